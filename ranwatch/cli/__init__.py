@@ -1,0 +1,1 @@
+"""Wiring only. Commands import what they need when they run, so that `--help` is instant."""

@@ -1,0 +1,34 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from ranwatch.settings import Settings
+
+TraceArgument = Annotated[Path, typer.Argument(metavar="TRACE", help="A trace folder.", show_default=False)]
+ConfigOption = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="Settings, in TOML.")]
+SetOption = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting. May be repeated.")
+]
+BrokerOption = Annotated[
+    str,
+    typer.Option(
+        "--broker", metavar="HOST:PORT", envvar="RANWATCH_BROKER", help="Kafka brokers, separated by commas."
+    ),
+]
+HostOption = Annotated[str, typer.Option(help="The address to serve on.")]
+PortOption = Annotated[int, typer.Option(min=0, max=65535, help="The port to serve on.")]
+DEFAULT_BROKER = "127.0.0.1:9092"
+LOOPBACK = "127.0.0.1"
+
+
+def settings_from(
+    config: Path | None, assignments: list[str] | None, trace: Path | None = None
+) -> "Settings":
+    from ranwatch.settings import load_settings
+
+    files = [trace / "ranwatch.toml"] if trace and (trace / "ranwatch.toml").is_file() else []
+    return load_settings([*files, config] if config else files, assignments or ())

@@ -1,0 +1,1 @@
+"""What people see: the terminal, metrics and the web page."""

@@ -1,0 +1,1 @@
+"""One analysis each: a closed window in, findings out."""

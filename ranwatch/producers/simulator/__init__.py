@@ -1,0 +1,1 @@
+"""A seeded radio network that writes traces with known answers."""

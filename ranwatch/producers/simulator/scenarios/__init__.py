@@ -1,0 +1,1 @@
+"""One module per family of scenarios. Each has a `SCENARIOS` mapping from name to `Scenario`."""

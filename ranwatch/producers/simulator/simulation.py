@@ -1,0 +1,40 @@
+"""What a scenario gives, and how scenarios are found."""
+
+import pkgutil
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any
+
+import polars as pl
+
+from ranwatch.producers.simulator import scenarios
+from ranwatch.records import Stream
+
+Batch = Mapping[Stream, pl.DataFrame]
+
+
+@dataclass(frozen=True)
+class Simulation:
+    cells: pl.DataFrame
+    """The inventory, in canonical form."""
+    start_ms: int
+    end_ms: int
+    batches: Iterator[Batch]
+    """Canonical frames, made as they are asked for. Each stream's times never go back."""
+    truth: dict[str, Any] = field(default_factory=dict)
+    """Becomes `truth.json`. No monitor sees it."""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """Becomes `ranwatch.toml`: `timezone` and `holidays` only."""
+    maintenance: pl.DataFrame | None = None
+
+
+Scenario = Callable[[int], Simulation]
+"""Takes a seed. The first line of its docstring describes it to users."""
+
+
+def all_scenarios() -> dict[str, Scenario]:
+    found: dict[str, Scenario] = {}
+    for module in pkgutil.iter_modules(scenarios.__path__, f"{scenarios.__name__}."):
+        found |= import_module(module.name).SCENARIOS
+    return found

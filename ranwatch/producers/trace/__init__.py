@@ -1,0 +1,1 @@
+"""Trace folders: reading them in time order and writing them."""

@@ -1,0 +1,7 @@
+"""The `[clusters]` settings."""
+
+from ranwatch.settings.section import Section
+
+
+class ClusterSettings(Section):
+    count: int | None = None

@@ -1,0 +1,7 @@
+"""The `[console]` settings."""
+
+from ranwatch.settings.section import Section
+
+
+class ConsoleSettings(Section):
+    pass

@@ -1,0 +1,7 @@
+"""The `[handover_outages]` settings."""
+
+from ranwatch.settings.section import Section
+
+
+class HandoverOutageSettings(Section):
+    pass

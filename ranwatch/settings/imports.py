@@ -1,0 +1,7 @@
+"""The `[imports]` settings."""
+
+from ranwatch.settings.section import Section
+
+
+class ImportSettings(Section):
+    pass

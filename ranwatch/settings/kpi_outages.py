@@ -1,0 +1,7 @@
+"""The `[kpi_outages]` settings."""
+
+from ranwatch.settings.section import Section
+
+
+class KpiOutageSettings(Section):
+    pass

@@ -1,0 +1,7 @@
+"""The `[mobility]` settings."""
+
+from ranwatch.settings.section import Section
+
+
+class MobilitySettings(Section):
+    pass

@@ -1,0 +1,7 @@
+"""The `[patterns]` settings."""
+
+from ranwatch.settings.section import Section
+
+
+class PatternSettings(Section):
+    pass

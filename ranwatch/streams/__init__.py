@@ -1,0 +1,1 @@
+"""The event-time engine and its two runners: replay and the Kafka worker."""

@@ -1,0 +1,1 @@
+"""The engine on Kafka: topics, the Faust agents and checkpoints."""

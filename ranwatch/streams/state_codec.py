@@ -1,0 +1,36 @@
+"""Saved state as MessagePack, with arrays in NumPy's format and frames in Arrow's. Nothing is pickled."""
+
+from io import BytesIO
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+import polars as pl
+
+T = TypeVar("T")
+_ARRAY, _FRAME = 1, 2
+
+
+def encode_state(state: Any) -> bytes:
+    return msgspec.msgpack.encode(state, enc_hook=_pack)
+
+
+def decode_state(data: bytes, state_type: type[T]) -> T:
+    return msgspec.msgpack.decode(data, type=state_type, ext_hook=_unpack)
+
+
+def _pack(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    buffer = BytesIO()
+    if isinstance(value, np.ndarray):
+        np.save(buffer, value, allow_pickle=False)
+        return msgspec.msgpack.Ext(_ARRAY, buffer.getvalue())
+    if isinstance(value, pl.DataFrame):
+        value.write_ipc_stream(buffer, compat_level=pl.CompatLevel.oldest())
+        return msgspec.msgpack.Ext(_FRAME, buffer.getvalue())
+    raise TypeError(f"state cannot hold a {type(value).__name__}")
+
+
+def _unpack(code: int, data: memoryview) -> Any:
+    return np.load(BytesIO(data), allow_pickle=False) if code == _ARRAY else pl.read_ipc_stream(BytesIO(data))
