@@ -1,0 +1,51 @@
+"""What a runner tells the console about itself. Both runners give the same `Snapshot`."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ranwatch.monitors.base import Status
+
+OUTCOMES = ("accepted", "duplicate", "late", "rejected")
+
+
+@dataclass(frozen=True)
+class LaneReport:
+    """One monitor in one region."""
+
+    region: str
+    monitor: str
+    stream: str
+    status: Status
+    watermark_ms: int | None
+    """The end of the last window that it judged."""
+    windows: int
+    failures: int
+    """Windows on which the monitor raised an exception."""
+    open_alerts: Mapping[tuple[str, str], int]
+    """Firing alerts by kind and severity."""
+    silent: bool
+
+
+@dataclass(frozen=True)
+class Timing:
+    count: int = 0
+    total_s: float = 0.0
+
+    def plus(self, count: int, seconds: float) -> "Timing":
+        return Timing(self.count + count, self.total_s + seconds)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    records: Mapping[tuple[str, str], int] = field(default_factory=dict)
+    """By stream and outcome. Records in an open window have no outcome yet."""
+    blanked: Mapping[str, int] = field(default_factory=dict)
+    """Optional values that were unusable and became missing, by stream."""
+    lanes: Sequence[LaneReport] = ()
+    window_time: Mapping[str, Timing] = field(default_factory=dict)
+    """Time spent on judging windows, by stream."""
+    checkpoint_time: Timing = Timing()
+    lag_messages: Mapping[tuple[str, int], int] = field(default_factory=dict)
+    """By stream and partition."""
+    incidents: Mapping[str, int] = field(default_factory=dict)
+    """By cause: `damaged_checkpoint`, `offsets_lost`, `commit_refused`."""
