@@ -1,0 +1,90 @@
+"""Macro networks in which cells fail."""
+
+from collections.abc import Sequence
+from math import ceil
+
+import numpy as np
+
+from ranwatch.producers.simulator.faults import Fault
+from ranwatch.producers.simulator.layout import SECTORS, hexagonal
+from ranwatch.producers.simulator.movement import Crowd, Wandering
+from ranwatch.producers.simulator.radio import Timing, simulate
+from ranwatch.producers.simulator.simulation import Scenario, Simulation
+from ranwatch.records import DATA_STREAMS, Stream
+
+INNER_SITES = 7
+
+
+def sleeping_cell(
+    seed: int,
+    *,
+    duration_s: float = 240,
+    fault_s: float | None = 150,
+    loss_db: float = 50,
+    users: int = 420,
+    spacing_m: float = 1750,
+    speed_kmh: float = 3,
+    streams: Sequence[Stream] = ("mdt",),
+) -> Simulation:
+    """19 rural sites with walking users around the inner seven; one sector loses 50 dB after 150 s."""
+    network = hexagonal(19, spacing_m, seed=seed, penetration_db=15)
+    cell_id = network.cell_ids[int(np.random.default_rng(seed).integers(INNER_SITES * SECTORS))]
+    return simulate(
+        network,
+        [Crowd(Wandering(network, users, speed_kmh, seed=seed, sites=INNER_SITES))],
+        Timing(duration_s, step_s=0.5, batch_s=20),
+        seed=seed,
+        faults=[] if fault_s is None else [Fault(cell_id, fault_s, loss_db=loss_db)],
+        streams=streams,
+    )
+
+
+def healthy(seed: int, *, duration_s: float = 600, users: int = 420) -> Simulation:
+    """The network of sleeping-cell for ten minutes, without a fault."""
+    return sleeping_cell(seed, duration_s=duration_s, fault_s=None, users=users)
+
+
+def city(seed: int, *, duration_s: float = 600) -> Simulation:
+    """A town on two carriers with all four streams; one cell dies and recovers, and another loses 12 dB."""
+    network = hexagonal(INNER_SITES, 500, seed=seed, carriers=2)
+    random = np.random.default_rng(seed)
+    dead = network.cell_ids[int(random.integers(SECTORS))]
+    # On the other carrier, so that the two faults do not blur each other.
+    sick = network.cell_ids[
+        SECTORS + int(random.integers(SECTORS)) + 2 * SECTORS * int(random.integers(1, 7))
+    ]
+    crowds = [
+        Crowd(Wandering(network, 900, 3, seed=seed)),
+        Crowd(Wandering(network, 300, 30, seed=seed)),
+        Crowd(Wandering(network, 20, 30, seed=seed), tracked=True),
+    ]
+    faults = [Fault(dead, 150, 330), Fault(sick, 400, loss_db=12, deadline_s=60)]
+    faults = [fault for fault in faults if fault.start_s < duration_s]
+    return simulate(network, crowds, Timing(duration_s, kpi_period_s=30), seed=seed, faults=faults)
+
+
+def large_network(
+    cells: int,
+    *,
+    seed: int = 0,
+    regions: int = 1,
+    carriers: int = 1,
+    streams: Sequence[Stream] = DATA_STREAMS,
+    timing: Timing = Timing(60),  # noqa: B008 (it is frozen)
+    users_per_cell: float = 10,
+    tracked_share: float = 0.02,
+    speed_kmh: float = 10,
+    faults: Sequence[Fault] = (),
+) -> Simulation:
+    """An urban network of any size, rounded up to whole sites, for benchmarks and tests."""
+    network = hexagonal(ceil(cells / (SECTORS * carriers)), seed=seed, carriers=carriers, regions=regions)
+    users = round(users_per_cell * len(network.site))
+    tracked = round(tracked_share * users)
+    crowds = [
+        Crowd(Wandering(network, users - tracked, speed_kmh, seed=seed)),
+        Crowd(Wandering(network, tracked, speed_kmh, seed=seed + 1), tracked=True),
+    ]
+    return simulate(network, crowds, timing, seed=seed, faults=faults, streams=streams)
+
+
+SCENARIOS: dict[str, Scenario] = {"sleeping-cell": sleeping_cell, "healthy": healthy, "city": city}
