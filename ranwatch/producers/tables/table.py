@@ -1,0 +1,49 @@
+"""What every table format offers."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+import polars as pl
+
+MAX_COLUMNS = 4000
+CELLS_PER_FRAME = 4_000_000
+LINE, PROBLEM = "_line", "_problem"
+
+IsKnown = Callable[[str], bool]
+"""Whether a text is the name of a wanted column. This is how the header is told from a title."""
+
+
+@dataclass(frozen=True)
+class Table:
+    label: str
+    """The file, and the sheet if there is one."""
+    columns: Sequence[str]
+    frames: Callable[[Collection[str]], Iterator[pl.DataFrame]]
+    """Reads all rows from the start, as `columns`, `_line` and perhaps `_problem`.
+
+    The columns passed to it may come as numbers. The others are text as written, unless the format has types.
+    """
+    notes: Sequence[str] = ()
+    """What was skipped on the way to the data."""
+    separator: str = ""
+
+
+def name_key(name: str) -> str:
+    """A column name without its case, spacing and punctuation.
+
+    >>> name_key("Cell ID ") == name_key("cell_id")
+    True
+    """
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def rows_per_frame(columns: int) -> int:
+    return min(200_000, CELLS_PER_FRAME // max(columns, 1))
+
+
+def listed(names: Sequence[str], most: int = 40) -> str:
+    """Column names for a message."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(repr(name[:80]) for name in names[:most]) + more
