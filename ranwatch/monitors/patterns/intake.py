@@ -1,0 +1,89 @@
+"""Adds a window's rows to the day's statistics, less those of dead cells and cells under maintenance."""
+
+from itertools import repeat
+
+import numpy as np
+
+from ranwatch.models.patterns.arrays import Floats, Integers, Mask
+from ranwatch.monitors.base import Window
+from ranwatch.monitors.patterns.state import PatternState
+
+_TRAFFIC_KPIS = ("users", "dl_volume", "ul_volume")
+_LEAST_AVAILABILITY = 0.9
+_NOT_BEHAVIOUR = ("time_ms", "cell_id", "availability")
+
+
+class Intake:
+    def __init__(self, state: PatternState, max_kpis: int) -> None:
+        self._state = state
+        self._max_kpis = max_kpis
+        # Caches. The state's lists are replaced, never edited, so identity tells when they are stale.
+        self._cells: list[str] | None = None
+        self._row_of: dict[str, int] = {}
+        self._kpis: list[str] | None = None
+        self._columns: list[str] = []
+        self._names: list[str] = []
+        self._sources = self._targets = self._unknown = np.zeros(0, np.intp)
+
+    def add(self, window: Window) -> None:
+        state, records = self._state, window.records
+        self._map_columns(records.columns)
+        table = records[self._names].to_numpy()
+        if len(self._unknown) and not np.isnan(table[:, self._unknown]).all():
+            self._add_kpis(table)
+        rows = self._rows(records.get_column("cell_id").to_list())
+
+        dead = self._dead(table)
+        if window.in_maintenance:
+            serviced = [self._row_of[cell] for cell in window.in_maintenance if cell in self._row_of]
+            state.serviced_today[serviced] = True
+            dead |= np.isin(rows, serviced)
+        values = np.full((len(rows), len(state.kpis)), np.nan)
+        values[:, self._targets] = table[:, self._sources]
+        state.today.add(rows[~dead], values[~dead])
+        state.history.last_seen[rows] = state.day
+
+    def _map_columns(self, columns: list[str]) -> None:
+        kpis = self._state.kpis
+        if columns == self._columns and kpis is self._kpis:
+            return
+        self._columns, self._kpis = columns, kpis
+        behaviour = [name for name in columns if name not in _NOT_BEHAVIOUR]
+        self._names = [*behaviour, "availability"]
+        position = {name: index for index, name in enumerate(kpis)}
+        found = np.array([position.get(name, -1) for name in behaviour], np.intp)
+        self._sources, self._unknown = np.flatnonzero(found >= 0), np.flatnonzero(found < 0)
+        self._targets = found[self._sources]
+
+    def _add_kpis(self, table: Floats) -> None:
+        state = self._state
+        new = [
+            self._names[column] for column in self._unknown[~np.isnan(table[:, self._unknown]).all(axis=0)]
+        ]
+        room = max(self._max_kpis - len(state.kpis), 0)
+        state.kpis_left_out = len(new) > room
+        if room:
+            state.set_kpis([*state.kpis, *new[:room]])
+            self._map_columns(self._columns)
+
+    def _rows(self, cells: list[str]) -> Integers:
+        state = self._state
+        if state.cells is not self._cells:
+            self._cells, self._row_of = state.cells, {cell: row for row, cell in enumerate(state.cells)}
+        rows = np.fromiter(map(self._row_of.get, cells, repeat(-1)), np.intp, len(cells))
+        if rows.min() >= 0:
+            return rows
+        state.set_cells([*state.cells, *sorted(set(cells).difference(self._row_of))])
+        return self._rows(cells)
+
+    def _dead(self, table: Floats) -> Mask:
+        """Unavailable, or without any traffic. With no traffic KPI to go by, zero in every KPI."""
+        state, column = self._state, self._names.index
+        for name in _TRAFFIC_KPIS:
+            if name not in state.traffic_kpis and (table[:, column(name)] > 0).any():
+                state.traffic_kpis.append(name)
+        signs = (
+            table[:, [column(name) for name in state.traffic_kpis]] if state.traffic_kpis else table[:, :-1]
+        )
+        idle = np.fmax.reduce(np.abs(signs), axis=1) == 0
+        return np.asarray(idle | (table[:, -1] < _LEAST_AVAILABILITY))
