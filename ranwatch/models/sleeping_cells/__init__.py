@@ -1,0 +1,1 @@
+"""Sleeping cells from MDT reports. `detector` joins the parts."""

@@ -1,0 +1,27 @@
+"""Array types, and the two things that every table with a row per cell needs."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.signedinteger[Any]]
+Hashes = NDArray[np.uint64]
+Flags = NDArray[np.bool_]
+Item = TypeVar("Item", bound=np.generic)
+
+NO_CELL = 0
+"""Cells are numbered from 1. Row 0 of every table takes what belongs to no cell, which saves masking."""
+
+
+def widened(table: NDArray[Item], cells: int, axis: int = -1) -> NDArray[Item]:
+    """`table` with zeros added along `axis`, up to `cells` entries."""
+    padding = [(0, 0)] * table.ndim
+    padding[axis] = (0, cells - table.shape[axis])
+    return np.pad(table, padding)
+
+
+def per_cell(cell: Ints, cells: int, values: Floats | Flags | None = None) -> Floats:
+    """The sum of `values`, or the count, for each cell."""
+    return np.bincount(cell, values, cells).astype(np.float32)

@@ -1,0 +1,73 @@
+"""What is usual for each cell, as ratios of fading sums."""
+
+import msgspec
+import numpy as np
+
+from ranwatch.models.sleeping_cells.arrays import Flags, Floats, widened
+from ranwatch.models.sleeping_cells.evidence import DEAD, Sum
+
+_TRAFFIC_MEMORY_S = 900
+_FEWEST_USERS = 60
+"""Traffic is remembered for longer where it takes longer to see this many users."""
+_REMEMBERED_REPORTS = 5000
+_PRIOR_REPORTS = 30
+
+
+def _ratios() -> Floats:
+    return np.zeros((2, 1), np.float32)
+
+
+class Baselines(msgspec.Struct):
+    """Each of shape (2, cells): a count, and what it is a share of."""
+
+    traffic: Floats = msgspec.field(default_factory=_ratios)
+    """Users served, of the region's."""
+    dominance: Floats = msgspec.field(default_factory=_ratios)
+    """Users served in its area, of those that the map promised."""
+    failures: Floats = msgspec.field(default_factory=_ratios)
+    """Failure-like reports in its area, of those labelled."""
+
+    def make_room(self, cells: int) -> None:
+        self.traffic = widened(self.traffic, cells)
+        self.dominance = widened(self.dominance, cells)
+        self.failures = widened(self.failures, cells)
+
+    def forget(self, cells: Flags) -> None:
+        self.traffic[:, cells] = self.dominance[:, cells] = self.failures[:, cells] = 0
+
+    def expected_users(self, users: Floats) -> Floats:
+        """Each cell's usual share of the present load. A crowd at a few cells does not count as load."""
+        share = self.traffic[0] / np.maximum(self.traffic[1], 1)
+        load = users.sum()
+        load = np.minimum(users, 2 * share * load + 3).sum()
+        expected: Floats = share * (load / max(share.sum(), 1))
+        return expected
+
+    def map_trust(self) -> Floats:
+        """Below 1 where the map has promised more than the cell kept."""
+        kept, promised = self.dominance + _PRIOR_REPORTS
+        trust: Floats = np.minimum(kept / promised, 1)
+        return trust
+
+    def failure_share(self) -> Floats:
+        """The cell's own past, drawn towards the region's while there is little of it."""
+        failing, labelled = self.failures
+        regional = (failing.sum() + 1) / (labelled.sum() + _PRIOR_REPORTS)
+        share: Floats = (failing + regional * _PRIOR_REPORTS) / (labelled + _PRIOR_REPORTS)
+        return share
+
+    def learn(self, window_sums: Floats, trust: Floats, learning: Flags, window_s: float) -> None:
+        sums = window_sums[:, DEAD] * learning
+        users = window_sums[Sum.SERVED, DEAD]
+        self.traffic *= 1 - np.float32(window_s / _TRAFFIC_MEMORY_S) * (
+            learning & (self.traffic[0] > _FEWEST_USERS)
+        )
+        self.traffic[0] += sums[Sum.SERVED]
+        self.traffic[1] += users.sum() * learning
+        for ratio, count, whole in (
+            (self.dominance, sums[Sum.IN_AREA_SERVED], sums[Sum.IN_AREA_EXPECTED] / trust),
+            (self.failures, sums[Sum.FAILING], sums[Sum.LABELLED]),
+        ):
+            ratio[0] += count
+            ratio[1] += whole
+            ratio *= _REMEMBERED_REPORTS / np.maximum(ratio[1], _REMEMBERED_REPORTS)

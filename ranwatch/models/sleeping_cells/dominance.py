@@ -1,0 +1,109 @@
+"""Dominance areas: which cell serves each place on each carrier, how surely and how strongly.
+
+Places are squares of three sizes, and a report is judged by the smallest that is known well enough. So one
+map suits a city and its countryside, a dense feed and a sparse one. They share a hash table of fixed size
+per cell, in which places that are seldom visited give way.
+"""
+
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from ranwatch.inventory import EARTH_RADIUS_M
+from ranwatch.models.sleeping_cells.arrays import NO_CELL, Flags, Floats, Hashes, Ints
+from ranwatch.models.sleeping_cells.witnesses import mixed, slot_of
+
+PLACE_M = 60
+_AXIS_BITS = 21
+_LEVEL_MASKS = np.array([[~(low << _AXIS_BITS | low)] for low in (0, 3, 15)]).view(np.uint64)
+"""Turn a key into those of the squares around it that are 1, 4 and 16 places wide."""
+_LEVEL_TAGS = np.array([[1], [2], [3]], np.uint64) << np.uint64(62)
+_PLACE = np.dtype(
+    [("key", "u8"), ("owner", "i4"), ("share", "f4"), ("visits", "f4"), ("rsrp", "f4"), ("visitor", "u4")]
+)
+_SLOTS_PER_CELL = 72
+_FEWEST_SLOTS = 16_384
+_KNOWN_VISITS = 3
+_REMEMBERED_VISITS = 100
+_REPEAT_VISIT = 0.1
+"""What a visit counts for when the last one was by the same user."""
+_DEPOSED_BELOW = 0.35
+_SUREST = 0.9
+
+
+def place_keys(latitude: Floats, longitude: Floats, earfcn: Ints, middle_latitude: float) -> Hashes:
+    """The carrier, row and column of each report's smallest place, in one integer."""
+    places_per_degree = np.radians(EARTH_RADIUS_M) / PLACE_M
+    row = ((latitude + 90) * places_per_degree).astype(np.int64)
+    column = ((longitude + 180) * (places_per_degree * np.cos(np.radians(middle_latitude)))).astype(np.int64)
+    return ((((earfcn & 0xFFFFF) << _AXIS_BITS | row) << _AXIS_BITS) | column).view(np.uint64)
+
+
+class Areas(NamedTuple):
+    """What the map says of each report's place."""
+
+    owner: Ints
+    """`NO_CELL` where the place is unknown."""
+    share: Floats
+    """The chance that the owner serves a report from there."""
+    rsrp_dbm: Floats
+
+
+class DominanceMap(msgspec.Struct):
+    places: NDArray[np.void] = msgspec.field(default_factory=lambda: np.zeros(_FEWEST_SLOTS, _PLACE))
+
+    def make_room(self, cells: int) -> None:
+        if cells * _SLOTS_PER_CELL > len(self.places):
+            kept = self.places[self.places["visits"] > 0]
+            kept = kept[np.argsort(kept["visits"], kind="stable")]
+            self.places = np.zeros(cells * _SLOTS_PER_CELL * 9 // 8, _PLACE)
+            self.places.put(slot_of(mixed(kept["key"]), len(self.places)), kept)
+
+    def forget(self, cells: Flags) -> None:
+        self.places[cells[self.places["owner"]]] = 0
+
+    def look_up(self, keys: Hashes) -> Areas:
+        level_keys, slots = self._slots(keys)
+        found = self.places.take(slots)
+        known = (found["key"] == level_keys) & (found["visits"] >= _KNOWN_VISITS)
+        level = ~known[0] * (2 - known[1])
+        chosen = found.take(level * len(keys) + np.arange(len(keys)))
+        share = np.minimum(chosen["share"] * chosen["visits"] / (chosen["visits"] + 1), _SUREST)
+        return Areas((chosen["owner"] * known.any(axis=0)).astype(np.intp), share, chosen["rsrp"])
+
+    def learn(self, keys: Hashes, serving: Ints, rsrp_dbm: Floats, witness: Hashes, frozen: Flags) -> None:
+        """Each place learns from its last report only, so a crowd counts as one visit.
+
+        Places that a `frozen` cell owns stay as they are.
+        """
+        level_keys, slots = self._slots(keys)
+        old = self.places.take(slots)
+        owner, visits, share, rsrp = (old[name].copy() for name in ("owner", "visits", "share", "rsrp"))
+        visitor = witness.astype(np.uint32)
+        same = old["key"] == level_keys
+        # Another place's slot is worn down by one visit, and taken when none is left.
+        taken = ~same & (visits < 1)
+        ours = same | taken
+        visits *= ~taken
+        weight = ours * (1 - np.float32(1 - _REPEAT_VISIT) * (same & (old["visitor"] == visitor)))
+        visits = np.minimum(visits + weight - ~ours, _REMEMBERED_VISITS)
+        rate = weight / np.maximum(visits, _REPEAT_VISIT)
+        share += rate * ((owner == serving) - share)
+        deposed = taken | (same & (share < _DEPOSED_BELOW))
+
+        new = np.empty_like(old)
+        new["key"] = np.where(taken, level_keys, old["key"])
+        new["owner"] = np.where(deposed, serving, owner)
+        new["share"] = np.where(deposed, 0.5 + np.float32(0.5) * taken, share)
+        new["visits"] = np.where(deposed, np.minimum(visits, _KNOWN_VISITS - 1), visits)
+        new["rsrp"] = rsrp + rate * (rsrp_dbm.astype(np.float32) - rsrp)
+        new["visitor"] = visitor
+        free = np.flatnonzero((owner == NO_CELL) | ~frozen.take(owner))
+        self.places.put(slots.take(free), new.take(free))
+
+    def _slots(self, keys: Hashes) -> tuple[Hashes, Ints]:
+        """Both of shape (3, reports), smallest places first."""
+        level_keys = (keys & _LEVEL_MASKS) | _LEVEL_TAGS
+        return level_keys, slot_of(mixed(level_keys), len(self.places))

@@ -1,0 +1,131 @@
+"""When a cell counts as suspect, as out of service, and as back.
+
+well -> suspect   Some evidence fits a fault. Nothing more is learnt about the cell.
+suspect -> out    The evidence reaches the threshold.
+out -> well       It serves users again, and evidence of health has built up in the same way.
+"""
+
+from enum import IntEnum
+
+import msgspec
+import numpy as np
+
+from ranwatch.models.sleeping_cells.arrays import NO_CELL, Flags, Floats, Hashes, Ints, widened
+from ranwatch.models.sleeping_cells.evidence import DEAD, WEAK, Ledgers, Sum, fits_fault, weigh
+from ranwatch.models.sleeping_cells.witnesses import distinct
+
+_SUSPECT_NATS = 6
+_RECOVERED_NATS = 12
+_REFUSED_USERS = 12
+_BUSY_USERS = 6
+"""Users per window that a cell must have had for its silence alone to mean anything."""
+
+
+class Fault(IntEnum):
+    """In order of precedence."""
+
+    NONE = 0
+    WEAKENED = 1
+    """It serves less of its area, and is heard less."""
+    REFUSING = 2
+    """Users hear it well above their own cell, yet it serves none."""
+    SILENT = 3
+    """It has all but stopped serving and being heard."""
+
+
+def _zeros() -> Floats:
+    return np.zeros(1, np.float32)
+
+
+class Verdicts(msgspec.Struct):
+    """All by cell."""
+
+    ledgers: Ledgers = msgspec.field(default_factory=Ledgers)
+    fault: Ints = msgspec.field(default_factory=lambda: np.zeros(1, np.int8))
+    since_ms: Ints = msgspec.field(default_factory=lambda: np.zeros(1, np.int64))
+    """When the fault began; without one, the end of the last window in which the cell served."""
+    score: Floats = msgspec.field(default_factory=_zeros)
+    """In nats."""
+    recovery: Floats = msgspec.field(default_factory=_zeros)
+    recent_users: Floats = msgspec.field(default_factory=_zeros)
+    """Per window, up to its last service."""
+    missed_users: Floats = msgspec.field(default_factory=_zeros)
+    """Those that it would have served since its last service."""
+    refused: Hashes = msgspec.field(default_factory=lambda: np.zeros(1, np.uint64))
+    """A sketch of the users who heard it well above their own cell since its last service."""
+
+    @property
+    def suspect(self) -> Flags:
+        return (self.score >= _SUSPECT_NATS) | (self.fault != Fault.NONE.value)
+
+    def make_room(self, cells: int) -> None:
+        self.ledgers.make_room(cells)
+        for name in self.__struct_fields__[1:]:
+            setattr(self, name, widened(getattr(self, name), cells))
+
+    def clear(self, cells: Flags, now_ms: int) -> None:
+        """Drop the faults of these cells and the evidence against them."""
+        self.ledgers.keep(~cells)
+        for values in (self.fault, self.score, self.recovery, self.missed_users, self.refused):
+            values[cells] = 0
+        self.since_ms[cells] = now_ms
+
+    def update(
+        self, sums: Floats, sketches: Hashes, refused: Hashes, span_ms: tuple[int, int], threshold_nats: float
+    ) -> None:
+        """Take one window's sums and sketches, shaped as a ledger's."""
+        start_ms, end_ms = span_ms
+        was_out = self.fault != Fault.NONE.value
+        self.ledgers.add(sums, sketches, start_ms)
+        scores, fits = weigh(self.ledgers.sums, self.ledgers.sketches).total, fits_fault(self.ledgers.sums)
+        # Much evidence that fits no fault is a change in the network. Keeping it would hide a later fault.
+        kept = (scores > 0) & (fits | (scores < 2 * threshold_nats))
+        kept[WEAK] |= was_out
+        self.ledgers.keep(kept)
+        scores *= fits & kept
+        refusal, silence = self._since_last_service(sums[:, DEAD], refused, threshold_nats)
+        by_fault = np.stack([scores[WEAK], refusal, np.maximum(scores[DEAD], silence)])
+        by_fault[:, NO_CELL] = 0
+        self.score = by_fault.max(axis=0)
+        np.putmask(self.since_ms, (sums[Sum.SERVED, DEAD] > 0) & ~was_out, end_ms)
+
+        proven = by_fault >= threshold_nats
+        if proven.any():
+            self._convict(proven, np.where(scores >= threshold_nats, self.ledgers.since_ms, 0), was_out)
+        if was_out.any():
+            self._release(np.flatnonzero(was_out), sums, sketches, end_ms)
+
+    def _since_last_service(
+        self, sums: Floats, refused: Hashes, threshold_nats: float
+    ) -> tuple[Floats, Floats]:
+        """Scores for the two faults that leave nothing in the ledgers.
+
+        A refusing cell is heard as usual. And in a feed with neither locations nor neighbours, all that shows
+        is a busy cell that stops at once.
+        """
+        idle = sums[Sum.SERVED] == 0
+        self.recent_users += ~idle * (sums[Sum.SERVED] - self.recent_users) / 2
+        self.missed_users = idle * (self.missed_users + sums[Sum.SERVED_EXPECTED])
+        self.refused = idle * (self.refused | refused)
+        refusal = np.minimum(distinct(self.refused) * (threshold_nats / _REFUSED_USERS), self.missed_users)
+        if sums[Sum.IN_AREA].any() or sums[Sum.HEARD].any():
+            return refusal, np.zeros_like(refusal)
+        return refusal, (self.recent_users >= _BUSY_USERS) * self.missed_users / 2
+
+    def _convict(self, proven: Flags, ledger_since_ms: Ints, was_out: Flags) -> None:
+        worst = (proven * np.arange(1, len(Fault))[:, None]).max(axis=0)
+        self.fault = np.where(worst > 0, worst, self.fault).astype(np.int8)
+        began_ms = np.where(ledger_since_ms[DEAD] > 0, ledger_since_ms[DEAD], ledger_since_ms[WEAK])
+        np.copyto(self.since_ms, began_ms, where=(began_ms > 0) & ~was_out)
+
+    def _release(self, out: Ints, sums: Floats, sketches: Hashes, end_ms: int) -> None:
+        served = sums[Sum.SERVED, DEAD, out]
+        nats = weigh(sums[:, :, out], sketches[:, :, out])
+        # The traffic that was usual before a long outage says little now, so only its presence counts.
+        unwitnessed = sums[Sum.IN_AREA, DEAD, out] + sums[Sum.AUDIENCE, DEAD, out] == 0
+        health = np.where(unwitnessed, np.maximum(-nats.traffic[DEAD], served / 4), -nats.witnessed[WEAK])
+        self.recovery[out] = np.clip(self.recovery[out] + health, 0, _RECOVERED_NATS)
+        back = np.zeros(len(self.fault), np.bool_)
+        back[out] = (self.recovery[out] >= _RECOVERED_NATS) & (served > 0)
+        if back.any():
+            self.clear(back, end_ms)

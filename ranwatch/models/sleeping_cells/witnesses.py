@@ -1,0 +1,50 @@
+"""Counting users rather than reports, since one user's reports say much the same thing."""
+
+import numpy as np
+
+from ranwatch.models.sleeping_cells.arrays import Floats, Hashes, Ints
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_DISTINCT_BY_BITS_SET = np.append(-64 * np.log1p(-np.arange(64) / 64), 1e9).astype(np.float32)
+
+
+def mixed(keys: Hashes) -> Hashes:
+    """A hash whose high bits depend on every bit of the key."""
+    product = keys * _GOLDEN
+    return (product ^ (product >> np.uint64(29))) * _GOLDEN
+
+
+def slot_of(hashes: Hashes, slots: int) -> Ints:
+    return (((hashes >> np.uint64(32)) * np.uint64(slots)) >> np.uint64(32)).view(np.int64)
+
+
+def best_of_each(witness: Hashes, merit: Ints, salt: int, at_most: int) -> Ints:
+    """The row of highest `merit` (below 2³¹) of each witness, or of a sample of about `at_most` witnesses.
+
+    Two witnesses that share a slot count as one. `salt` changes who does, and who is sampled.
+
+    >>> best_of_each(np.array([5, 9, 5], np.uint64), np.array([1, 1, 2]), salt=0, at_most=10).tolist()
+    [1, 2]
+    """
+    best = np.full(max(4 * min(len(witness), 4 * at_most), 4096), -1)
+    slot = slot_of(mixed(witness + np.uint64(salt)), len(best))
+    np.maximum.at(best, slot, (merit << 32) | np.arange(len(witness)))
+    rows = best.compress(best >= 0)[:at_most] & 0xFFFFFFFF
+    rows.sort()
+    return rows
+
+
+def sketch(cell: Ints, cells: int, witness: Hashes) -> Hashes:
+    """For each cell, 64 bits with one set by each of its witnesses. Sketches merge by `|`."""
+    bits = np.zeros(cells, np.uint64)
+    np.bitwise_or.at(bits, cell, np.uint64(1) << (witness >> np.uint64(58)))
+    return bits
+
+
+def distinct(sketches: Hashes) -> Floats:
+    """How many different witnesses made each sketch, by linear counting. Past about 300, a huge number.
+
+    >>> distinct(np.array([0, 0b10101], np.uint64)).round().tolist()
+    [0.0, 3.0]
+    """
+    return _DISTINCT_BY_BITS_SET.take(np.bitwise_count(sketches))

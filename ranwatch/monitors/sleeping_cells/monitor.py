@@ -1,0 +1,166 @@
+"""The sleeping-cell monitor: keeps the detector's cells in step with the network, and reports on them."""
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from ranwatch.inventory import Cells
+from ranwatch.local_time import DAY_MS
+from ranwatch.models.sleeping_cells.arrays import NO_CELL, Flags, Ints
+from ranwatch.models.sleeping_cells.detector import Detector
+from ranwatch.models.sleeping_cells.evidence import Sum
+from ranwatch.monitors.base import Assessment, Gauge, Json, Monitor, Status, Window
+from ranwatch.monitors.sleeping_cells.findings import finding
+from ranwatch.monitors.sleeping_cells.heat_map import heat_map
+from ranwatch.monitors.sleeping_cells.history import History
+from ranwatch.monitors.sleeping_cells.labelling import Labelling
+from ranwatch.monitors.sleeping_cells.reading import Reading
+from ranwatch.monitors.sleeping_cells.roster import MOST_CELLS, Roster
+from ranwatch.settings import Settings
+
+_LEARNT_USERS = 60
+"""Per cell, counted once in each window."""
+_LEARNT_WINDOWS = 12
+_FORGET_AFTER_MS = 30 * DAY_MS
+
+
+class SleepingCellState(msgspec.Struct):
+    roster: Roster = msgspec.field(default_factory=Roster)
+    detector: Detector = msgspec.field(default_factory=Detector)
+    labelling: Labelling = msgspec.field(default_factory=Labelling)
+    history: History = msgspec.field(default_factory=History)
+    middle_latitude: float | None = None
+    """Fixes the width of the map's columns."""
+    foreign: Ints = msgspec.field(default_factory=lambda: np.zeros(0, np.int64))
+    """Cells of other regions."""
+    located_share: float = 0
+    with_neighbours_share: float = 0
+
+
+class SleepingCellMonitor(Monitor[SleepingCellState]):
+    state_type = SleepingCellState
+    # The detector has its own hysteresis.
+    resolve_after = 1
+
+    def __init__(self, settings: Settings, state: SleepingCellState) -> None:
+        super().__init__(settings, state)
+        self._inventory: Cells | None = None
+
+    def assess(self, window: Window) -> Assessment:
+        if window.records.is_empty():
+            return Assessment()
+        state, settings = self.state, self.settings.sleeping_cells
+        reading = Reading(window)
+        self._follow_inventory(window)
+        rows, witness = reading.one_per_user(state.detector.cells)
+        if not len(rows):
+            return Assessment()
+        cells = self._number_cells(reading.cell_ids(rows), window)
+        if not cells[0].all():
+            watched = cells[0] != NO_CELL
+            rows, witness, cells = rows[watched], witness[watched], cells[:, watched]
+        reading.note_carriers(rows, cells[0], state.roster)
+        if state.middle_latitude is None and reading.is_located.any():
+            state.middle_latitude = float(np.median(reading.column("latitude")[reading.is_located]))
+        reports = reading.reports(rows, witness, cells, state.roster.earfcn, state.middle_latitude or 0)
+
+        def label(chosen: Ints, urgent: Flags) -> tuple[Ints, Flags]:
+            return state.labelling.label(reading, rows.take(chosen), urgent, settings.features)
+
+        excused = state.roster.flags(window.in_maintenance)
+        sums = state.detector.step(
+            reports, label, excused, (window.start_ms, window.end_ms), settings.alert_z
+        )
+        state.history.add(sums[Sum.SERVED], sums[Sum.SERVED_EXPECTED], window.end_ms)
+        state.labelling.learn(reading, settings.features)
+        rate = max(1 / state.labelling.windows, 0.01) / max(len(rows), 1)
+        state.located_share += rate * (len(reports.located) - state.located_share * len(rows))
+        with_neighbours = int(np.count_nonzero(reports.neighbours[0]))
+        state.with_neighbours_share += rate * (with_neighbours - state.with_neighbours_share * len(rows))
+
+        out = np.flatnonzero(state.detector.verdicts.fault)
+        findings = [finding(int(cell), state.detector, state.roster, state.history) for cell in out]
+        if state.labelling.windows % 720 == 0:
+            self._forget_the_long_gone(window.end_ms)
+        return Assessment(findings, assessed=state.roster.number_of)
+
+    def _number_cells(self, ids: pl.Series, window: Window) -> Ints:
+        """Shape (4, reports). A cell joins the roster when it first serves."""
+        roster = self.state.roster
+        cells = roster.numbers(ids).reshape(4, -1)
+        if cells[0].all():
+            return cells
+        newcomers = set(ids[np.flatnonzero(cells[0] == NO_CELL)]) - window.cells.retired
+        if not newcomers or len(roster.number_of) >= MOST_CELLS:
+            return cells
+        roster.admit(newcomers)
+        self.state.detector.make_room(len(roster.ids))
+        self.state.history.make_room(len(roster.ids))
+        self._inventory = None
+        self._follow_inventory(window)
+        return roster.numbers(ids).reshape(4, -1)
+
+    def _follow_inventory(self, window: Window) -> None:
+        """Forget retired cells, and note the carrier and region of the others."""
+        if window.cells is self._inventory:
+            return
+        self._inventory, roster, table = window.cells, self.state.roster, window.cells.table
+        self._forget(roster.flags(window.cells.retired), window.start_ms)
+        number = roster.numbers(table["cell_id"])
+        earfcn = table["earfcn"].to_numpy()
+        untold = (number != NO_CELL) & (roster.earfcn[number] == 0) & (earfcn < 2**30)
+        roster.earfcn[number[untold]] = earfcn[untold] + 1
+        self.state.foreign = number[(table["region"] != window.region).fill_null(False).to_numpy()]
+
+    def _forget_the_long_gone(self, now_ms: int) -> None:
+        """Ids that served a few reports long ago, such as misspelt ones. A cell that is out stays."""
+        verdicts = self.state.detector.verdicts
+        gone = (verdicts.since_ms < now_ms - _FORGET_AFTER_MS) & (verdicts.fault == 0)
+        gone[NO_CELL] = False
+        self._forget(gone, now_ms)
+        self._inventory = None
+
+    def _forget(self, cells: Flags, now_ms: int) -> None:
+        if cells.any():
+            self.state.roster.remove(cells)
+            self.state.detector.forget(cells, now_ms)
+            self.state.history.forget(cells)
+
+    def status(self) -> Status:
+        state, verdicts = self.state, self.state.detector.verdicts
+        own = np.setdiff1d(list(state.roster.number_of.values()), state.foreign).astype(np.intp)
+        if not len(own):
+            return Status(0)
+        users = state.detector.users_learnt / len(state.roster.number_of)
+        failing, labelled = state.detector.baselines.failures.sum(axis=1)
+        gauges = [
+            ("cells", "Cells that the sleeping-cell monitor watches.", len(own)),
+            ("cells_suspect", "Cells with some evidence of a fault, or out.", verdicts.suspect[own].sum()),
+            ("cells_out", "Cells that MDT reports show out of service.", (verdicts.fault[own] > 0).sum()),
+            ("located_ratio", "Share of recent users who reported a location.", state.located_share),
+            ("failure_like_ratio", "Usual share of reports like a link failure.", failing / max(labelled, 1)),
+        ]
+        ids = pl.Series(state.roster.ids, dtype=pl.String)[own]
+        return Status(
+            learnt=min(users / _LEARNT_USERS, state.labelling.windows / _LEARNT_WINDOWS, 1),
+            note=self._note(),
+            gauges=[Gauge(f"mdt_{name}", text, float(value)) for name, text, value in gauges],
+            cell_scores=pl.DataFrame(
+                {"cell_id": ids, "score": np.sqrt(2 * verdicts.score[own], dtype=float)}
+            ),
+        )
+
+    def _note(self) -> str:
+        state = self.state
+        if len(state.roster.number_of) >= MOST_CELLS:
+            return f"Only the first {MOST_CELLS:,} cells of this region are watched; split it into regions."
+        if max(state.located_share, state.with_neighbours_share) < 0.05:
+            return (
+                "The reports have neither locations nor neighbours, so only a busy cell that stops at once "
+                "is found; add latitude and longitude, or n1_cell_id and n1_rsrp."
+            )
+        return ""
+
+    def view(self) -> Json:
+        mapped = self.state.labelling.mapped.filled
+        return {"heat": heat_map(mapped)} if len(mapped) else {}
