@@ -1,0 +1,68 @@
+"""Groups in the space of embeddings, which are (users, steps, rank)."""
+
+from typing import Literal
+
+import numpy as np
+
+from ranwatch.models.mobility.slices import NONE, Floats, Indices, Mask, rank_within
+
+Method = Literal["hdbscan", "dbscan"]
+PAPER_EPSILON = 0.3
+MAX_SAMPLE = 256
+SAMPLE_PER_GROUP = 16
+_UNRELATED = 2**0.5
+
+
+def sample(labels: Indices, random: np.random.Generator) -> Indices:
+    """Users to fit and cluster: a few of each known group, so that a crowd hides no small group."""
+    order = np.lexsort([random.random(len(labels)), labels])
+    place, ungrouped = rank_within(labels[order]), labels[order] == NONE
+    # When there is not room for all, the ungrouped get about as much of it as all groups together.
+    priority = place / np.where(ungrouped, MAX_SAMPLE / SAMPLE_PER_GROUP / 2, 1)
+    wanted = np.flatnonzero(ungrouped | (place < SAMPLE_PER_GROUP))
+    return np.sort(order[wanted[np.argsort(priority[wanted], kind="stable")[:MAX_SAMPLE]]])
+
+
+def find_cores(embeddings: Floats, known: Mask, method: Method, min_size: int) -> Indices:
+    """A label for each user in a dense spot, else NONE. One group may give several, to be merged later."""
+    from sklearn import config_context
+    from sklearn.cluster import DBSCAN, HDBSCAN
+
+    users = len(embeddings)
+    # Without a far-off cluster to tell it from, HDBSCAN finds none where all users are one group.
+    distances = np.full((users + min_size, users + min_size), _UNRELATED)
+    distances[users:, users:] = 0
+    cosines = _cosines(embeddings, known, embeddings, known)
+    # A newcomer's few steps match every group that passed there, and must not tie those together.
+    steps = known.sum(axis=1)
+    cosines *= np.sqrt(np.minimum.outer(steps, steps) / np.maximum.outer(steps, steps))
+    distances[:users, :users] = np.sqrt(2 - 2 * np.minimum(cosines, cosines.T).clip(0, 1))
+    np.fill_diagonal(distances, 0)
+    if method == "dbscan":
+        clusterer = DBSCAN(PAPER_EPSILON, min_samples=min_size, metric="precomputed")
+    else:
+        clusterer = HDBSCAN(min_size, metric="precomputed", cluster_selection_method="leaf", copy=False)
+    with config_context(assume_finite=True, skip_parameter_validation=True):
+        labels: Indices = clusterer.fit_predict(distances)[:users]
+    return labels
+
+
+def nearest_group(embeddings: Floats, known: Mask, labels: Indices) -> Indices:
+    """For each user, the label whose members' mean embedding is nearest."""
+    groups = np.unique(labels[labels != NONE])
+    if not len(groups):
+        return labels
+    members = (labels == groups[:, None]).astype(np.float32)
+    reporting = members @ known
+    centres = (members @ embeddings.reshape(len(labels), -1)).reshape(len(groups), *embeddings.shape[1:])
+    centres /= np.maximum(reporting, 1)[:, :, None]
+    return groups[_cosines(embeddings, known, centres, reporting > 0).argmax(axis=1)]
+
+
+def _cosines(first: Floats, first_known: Mask, second: Floats, second_known: Mask) -> Floats:
+    """Of every pair, over the steps that both know."""
+    products = first.reshape(len(first), -1) @ second.reshape(len(second), -1).T
+    first_energy = np.einsum("utr,utr->ut", first, first) @ second_known.T.astype(np.float32)
+    second_energy = first_known.astype(np.float32) @ np.einsum("utr,utr->tu", second, second)
+    cosines: Floats = products / np.maximum(np.sqrt(first_energy * second_energy), 1e-9)
+    return cosines

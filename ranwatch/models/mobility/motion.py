@@ -1,0 +1,62 @@
+"""Reports become one time step, and the steps tell who is at rest."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ranwatch.models.mobility.slices import Floats, Indices, Mask, strongest
+
+ASSUMED_NOISE_DB = 2.0
+"""The error of one report, for users who report too seldom to show their own."""
+_WATCHED_CELLS = 4
+
+
+class Step(NamedTuple):
+    cells: Indices
+    """(users, slots), strongest first."""
+    levels_db: Floats
+    """(users, slots)"""
+    error_db2: Floats
+    """(users): the variance that noise alone gives these levels."""
+
+
+def average_reports(users: Indices, cells: Indices, levels_db: Floats, user_count: int, slots: int) -> Step:
+    """The mean of what was reported, so lost reports and uneven times bias nothing."""
+    width = int(cells.max(initial=0)) + 1
+    links, link = np.unique(users.astype(np.int64) * width + cells, return_inverse=True)
+    user, cell = np.divmod(links, width)
+    reports = np.bincount(link)
+    mean_db = np.bincount(link, levels_db) / reports
+    scatter = np.bincount(link, levels_db**2) - reports * mean_db**2
+
+    def per_user(values: Floats) -> Floats:
+        # Levels near the floor are cut off by it and look quieter than they are.
+        return np.bincount(user, values * mean_db, user_count) / np.maximum(weight, 1e-9)
+
+    weight = np.bincount(user, mean_db, user_count)
+    noise_db2 = (per_user(scatter) + ASSUMED_NOISE_DB**2 / 2) / (per_user(reports - 1.0) + 1 / 2)
+    return Step(*strongest(user, cell, mean_db, user_count, slots), noise_db2 * per_user(1 / reports))
+
+
+def at_rest(cells: Indices, levels_db: Floats, error_db2: Floats, known: Mask, still_db: float) -> Mask:
+    """Whose strongest cells stay audible, and vary by no more than `still_db` beyond twice their noise.
+
+    `cells` and `levels_db` are (users, steps, slots); `error_db2` and `known` are (users, steps).
+    """
+    everyone = np.arange(len(known))
+    latest = known.shape[1] - 1 - known[:, ::-1].argmax(axis=1)
+    watched = cells[everyone, latest, :_WATCHED_CELLS, None]
+    series_db = np.zeros((*watched.shape[:2], known.shape[1]), np.float32)
+    for slot in range(cells.shape[2]):
+        series_db += (cells[:, None, :, slot] == watched) * levels_db[:, None, :, slot]
+    series_db *= levels_db[everyone, latest, :_WATCHED_CELLS, None] > 0
+
+    heard = np.count_nonzero(series_db, axis=2)
+    mean_db = np.einsum("uct->uc", series_db) / np.maximum(heard, 1)
+    scatter = np.einsum("uct,uct->uc", series_db, series_db) - heard * mean_db**2
+    freedom = (mean_db * np.maximum(heard - 1, 0)).sum(axis=1)
+    variance_db2 = (mean_db * scatter).sum(axis=1) / np.maximum(freedom, 1e-9)
+    steps = np.maximum(known.sum(axis=1), 1)
+    audible = (mean_db * heard).sum(axis=1) >= (mean_db.sum(axis=1) * steps) / 2
+    still: Mask = variance_db2 <= still_db**2 + 2 * (error_db2 * known).sum(axis=1) / steps
+    return still & audible

@@ -1,0 +1,53 @@
+"""Cut a region into neighbourhoods of cells, each with few enough movers for one small CP model."""
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+
+from ranwatch.models.mobility.slices import NONE, Floats, Indices, Slices, strongest, strongest_of
+
+MAX_LOAD = 128
+"""Users in a neighbourhood's fit. A single cell may exceed it."""
+MAX_HOME_CELLS = 16
+_MEMORY = 0.7
+
+
+def home_cells(slices: Slices) -> Indices:
+    """(slices, 2): the two cells that each has heard best of late."""
+    best = strongest_of(slices.over_time(_MEMORY ** np.arange(slices.steps)[::-1]), 2)[0]
+    return np.where(best == NONE, best[:, :1], best)
+
+
+def partition(homes: Indices, loads: Floats) -> Indices:
+    """A neighbourhood for each row of `homes`, numbered from 0. Needs no coordinates.
+
+    Cells are joined along the borders with most users first, since that is where a cut would part companions.
+    """
+    cells, home = np.unique(homes, return_inverse=True)
+    load = np.bincount(home[:, 0], loads, len(cells))
+    if load.sum() <= MAX_LOAD and np.count_nonzero(load) <= MAX_HOME_CELLS:
+        return np.zeros(len(homes), np.intp)
+    borders, border = np.unique(np.sort(home, axis=1) @ [len(cells), 1], return_inverse=True)
+    busiest_first = borders[np.argsort(-np.bincount(border, loads), kind="stable")]
+    sets = DisjointSet(range(len(cells)))
+    totals = [(users, int(users > 0)) for users in load.tolist()]
+    for one, other in np.column_stack(np.divmod(busiest_first, len(cells))).tolist():
+        (one_load, one_cells), (other_load, other_cells) = totals[sets[one]], totals[sets[other]]
+        joint = (one_load + other_load, one_cells + other_cells)
+        if joint[0] <= MAX_LOAD and joint[1] <= MAX_HOME_CELLS and sets.merge(one, other):
+            totals[sets[one]] = joint
+    # Sparse traffic leaves islands, which share a model rather than pay for one each.
+    island_of = np.array([sets[cell] for cell in range(len(cells))])
+    islands, island = np.unique(island_of[home[:, 0]], return_inverse=True)
+    fullness = (np.array(totals)[islands] / [MAX_LOAD, MAX_HOME_CELLS]).max(axis=1)
+    small = fullness < 0.5
+    shared = np.where(small, len(islands) + np.cumsum(fullness * small) // 0.75, np.arange(len(islands)))
+    return np.unique(shared, return_inverse=True)[1][island]
+
+
+def most_common(keys: Indices, values: Indices, count: int) -> Indices:
+    """For keys 0 to `count`, the value that comes with each most often, or NONE. Pairs with NONE are ignored."""
+    valid = (keys != NONE) & (values != NONE)
+    width = int(values.max(initial=0)) + 1
+    pairs, times = np.unique(keys[valid].astype(np.int64) * width + values[valid], return_counts=True)
+    key, value = np.divmod(pairs, width)
+    return strongest(key, value, times * 1.0, count, 1)[0][:, 0]

@@ -1,0 +1,32 @@
+"""Where groups have been and where they are heading, from their mean slices."""
+
+import numpy as np
+
+from ranwatch.models.mobility.slices import NONE, Indices, Slices, strongest_of
+
+_HYSTERESIS_DB = 3.0
+_TREND = np.array([-1.0, -0.5, 2.5])
+"""Weights of the last three steps that carry a level two and a half steps forward."""
+
+
+def serving_cells(groups: Slices) -> Indices:
+    """(groups, steps): the best cell, changed only for one that is clearly better, as in a handover."""
+    cells, levels_db = (part.reshape(*groups.known.shape, -1) for part in strongest_of(groups.levels_db, 2))
+    serving = cells[:, :, 0].copy()
+    close = levels_db[:, :, 0] - levels_db[:, :, 1] < _HYSTERESIS_DB
+    for step in range(1, groups.steps):
+        before = serving[:, step - 1]
+        stays = (serving[:, step] == NONE) | (
+            close[:, step] & (cells[:, step, 1] == before) & (before != NONE)
+        )
+        serving[stays, step] = before[stays]
+    return serving
+
+
+def next_cells(groups: Slices, present: Indices) -> Indices:
+    """The other cell that will be strongest if the trends hold, or NONE if none will be heard."""
+    weights = np.zeros(groups.steps)
+    weights[-len(_TREND) :] = _TREND
+    cells, levels_db = strongest_of(groups.over_time(weights), 2)
+    choice = (np.arange(len(groups)), (cells[:, 0] == present).astype(np.intp))
+    return np.where(levels_db[choice] > 0, cells[choice], NONE)

@@ -1,0 +1,137 @@
+"""The tensor, held sparse: a time × cell slice for each user, in dB above the reporting floor.
+
+A cell that a user did not report is a weak cell, and so zero. Only a step without any report is unknown.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+Floats = NDArray[np.floating]
+Indices = NDArray[np.integer]
+Mask = NDArray[np.bool_]
+
+NONE = -1
+"""In place of a group, a neighbourhood or a cell."""
+
+
+def rank_within(sorted_keys: Indices) -> Indices:
+    """How many equal keys come before each.
+
+    >>> rank_within(np.array([4, 4, 4, 7, 9, 9])).tolist()
+    [0, 1, 2, 0, 0, 1]
+    """
+    position = np.arange(len(sorted_keys))
+    first = np.ones(len(sorted_keys), bool)
+    first[1:] = sorted_keys[1:] != sorted_keys[:-1]
+    return position - np.maximum.accumulate(position * first)
+
+
+def strongest(rows: Indices, columns: Indices, values: Floats, count: int, k: int) -> tuple[Indices, Floats]:
+    """The columns and values of the `k` largest entries in each of `count` rows, padded with NONE and 0."""
+    order = np.argsort(rows * (2.0 * np.abs(values).max(initial=0).item() + 1) - values, kind="stable")
+    place = rank_within(rows[order])
+    order, place = order[place < k], place[place < k]
+    best_columns, best_values = np.full((count, k), NONE), np.zeros((count, k))
+    best_columns[rows[order], place] = columns[order]
+    best_values[rows[order], place] = values[order]
+    return best_columns, best_values
+
+
+def strongest_of(matrix: sparse.csr_array, k: int) -> tuple[Indices, Floats]:
+    return strongest(row_of_entries(matrix), matrix.indices, matrix.data, matrix.shape[0], k)
+
+
+def row_of_entries(matrix: sparse.csr_array) -> Indices:
+    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+
+
+def row_sums(matrix: sparse.csr_array, values: Floats) -> Floats:
+    """`values` stands in for the matrix's entries."""
+    sums: Floats = np.add.reduceat(np.append(values, np.float32(0)), matrix.indptr[:-1])
+    sums[matrix.indptr[:-1] == matrix.indptr[1:]] = 0
+    return sums
+
+
+def summed(matrix: sparse.csr_array, into: Indices, weights: Floats, count: int) -> sparse.csr_array:
+    """Add each row, weighted, to row `into` of a new matrix of `count` rows."""
+    adder = sparse.csc_array(
+        (weights.astype(np.float32), into.astype(np.int32), np.arange(len(into) + 1, dtype=np.int32)),
+        shape=(count, len(into)),
+    )
+    return adder.tocsr() @ matrix
+
+
+@dataclass(frozen=True)
+class Slices:
+    """Slices of users, or the mean slices of groups."""
+
+    levels_db: sparse.csr_array
+    """(slices × steps, cells), with the oldest step first."""
+    known: Mask
+    """(slices, steps)"""
+
+    @classmethod
+    def from_slots(cls, cells: Indices, levels_db: Floats, known: Mask, cell_count: int) -> "Slices":
+        """`cells` and `levels_db` are (users, steps, slots). A slot at level 0 is empty."""
+        starts = np.arange(0, cells.size + 1, cells.shape[2], dtype=np.int32)
+        entries = (levels_db.astype(np.float32).ravel(), cells.astype(np.int32).ravel(), starts)
+        matrix = sparse.csr_array(entries, shape=(known.size, cell_count))
+        matrix.eliminate_zeros()
+        return cls(matrix, known)
+
+    def __len__(self) -> int:
+        return len(self.known)
+
+    @property
+    def steps(self) -> int:
+        return int(self.known.shape[1])
+
+    @property
+    def cell_count(self) -> int:
+        return int(self.levels_db.shape[1])
+
+    @cached_property
+    def energy(self) -> Floats:
+        """(slices, steps): the sum of squares over cells."""
+        return row_sums(self.levels_db, self.levels_db.data**2).reshape(self.known.shape)
+
+    def rows(self, slices: Indices) -> Indices:
+        return (slices[:, None] * self.steps + np.arange(self.steps)).ravel()
+
+    def take(self, slices: Indices) -> "Slices":
+        return Slices(self.levels_db[self.rows(slices)], self.known[slices])
+
+    def totals(self, labels: Indices, count: int) -> tuple[sparse.csr_array, Indices]:
+        """For labels 0 to `count`: the sum of their slices, and (count, steps) how many of these are known."""
+        labelled = np.repeat(labels != NONE, self.steps)
+        into = self.rows(np.maximum(labels, 0))
+        reporting = np.bincount(into[labelled & self.known.ravel()], minlength=count * self.steps)
+        return summed(self.levels_db, into, labelled * 1.0, count * self.steps), reporting.reshape(count, -1)
+
+    def means(self, labels: Indices, count: int) -> "Slices":
+        return Slices.averaging(*self.totals(labels, count))
+
+    @classmethod
+    def averaging(cls, totals: sparse.csr_array, reporting: Indices) -> "Slices":
+        """Divides `totals` in place."""
+        shares = ((reporting > 0) / np.maximum(reporting, 1)).astype(np.float32)
+        totals.data *= np.repeat(shares.ravel(), np.diff(totals.indptr))
+        return cls(totals, reporting > 0)
+
+    def over_time(self, weights: Floats) -> sparse.csr_array:
+        """(slices, cells): the sum over steps, with weights (steps) or (slices, steps)."""
+        into = np.repeat(np.arange(len(self)), self.steps)
+        return summed(self.levels_db, into, np.broadcast_to(weights, self.known.shape).ravel(), len(self))
+
+    def dense(self, cells: Indices) -> Floats:
+        """(slices, steps, len(cells)). An unknown step between known ones repeats the one before it."""
+        steps = np.arange(self.steps)
+        latest = np.maximum.accumulate(self.known * steps, axis=1)
+        source = np.where(steps <= latest[:, -1:], latest, steps)
+        tensor = self.levels_db[:, cells].toarray().reshape(len(self), self.steps, len(cells))
+        filled: Floats = tensor[np.arange(len(self))[:, None], source]
+        return filled

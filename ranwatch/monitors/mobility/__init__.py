@@ -1,0 +1,3 @@
+from ranwatch.monitors.mobility.monitor import MobilityMonitor
+
+__all__ = ["MobilityMonitor"]

@@ -1,0 +1,176 @@
+"""Finds the users who move together, from the SINR that they report."""
+
+from collections.abc import Mapping
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from ranwatch.models.mobility.membership import MIN_STEPS
+from ranwatch.models.mobility.slices import NONE, Indices
+from ranwatch.monitors.base import Assessment, Gauge, Json, Monitor, Status, Window
+from ranwatch.monitors.mobility.changes import Changes
+from ranwatch.monitors.mobility.grouping import Grouping, Step
+from ranwatch.monitors.mobility.groups import Group, describe, name_of
+from ranwatch.monitors.mobility.tensor import SlidingTensor
+
+_USER = np.dtype(
+    [("static", bool), ("group", np.int64), ("place", np.int32), ("former", np.int64), ("left_ms", np.int64)]
+)
+"""`place` is a neighbourhood. `former` is the established group that the user left at `left_ms`."""
+_NEWCOMER = np.array((False, NONE, NONE, NONE, 0), _USER)
+_GROUPS_IN_VIEW = 200
+
+
+class MobilityState(msgspec.Struct):
+    tensor: SlidingTensor | None = None
+    users: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(0, _USER))
+    """By the tensor's user numbers."""
+    grouping: Grouping = msgspec.field(default_factory=Grouping)
+    groups: dict[int, Group] = {}
+    changes: Changes = msgspec.field(default_factory=Changes)
+    steps_seen: int = 0
+    dropped_reports: int = 0
+    overloaded: bool = False
+
+
+class _Everything:
+    def __contains__(self, subject: object) -> bool:
+        return True
+
+
+class MobilityMonitor(Monitor[MobilityState]):
+    state_type = MobilityState
+
+    def assess(self, window: Window) -> Assessment:
+        if window.records.is_empty():
+            return Assessment()
+        state, settings = self.state, self.settings.mobility
+        tensor = self._slide(window)
+        before, groups_before = state.users["group"].copy(), state.groups
+        movers = self._set_aside_static(tensor)
+        state.groups = self._group(tensor, movers) if len(movers) else {}
+
+        users = state.users
+        left = (before != users["group"]) & np.isin(before, state.changes.established())
+        users["former"][left], users["left_ms"][left] = before[left], window.end_ms
+        stale = (users["former"] == users["group"]) | (users["left_ms"] < window.end_ms - 2 * tensor.span_ms)
+        users["former"][stale] = NONE
+        state.changes.update(
+            state.groups,
+            users["group"],
+            users["former"],
+            settings.large_group,
+            window.end_ms,
+            tensor.span_ms // 2,
+        )
+        findings = [notice.finding for notice in state.changes.notices]
+        return Assessment(findings, _Everything(), changed=state.groups != groups_before)
+
+    def _slide(self, window: Window) -> SlidingTensor:
+        state, settings = self.state, self.settings.mobility
+        steps = max(MIN_STEPS, round(1000 * settings.window_s / window.length_ms))
+        layout, tensor = (steps, window.length_ms, settings.floor_db), state.tensor
+        if (
+            tensor is None
+            or (tensor.steps, tensor.step_ms, tensor.floor_db) != layout
+            or not 0 < window.end_ms - tensor.end_ms < tensor.span_ms
+        ):
+            tensor = self._start_over(SlidingTensor.empty(*layout, window.start_ms))
+        passed = (window.end_ms - tensor.end_ms) // tensor.step_ms
+        for neighbourhood in state.grouping.neighbourhoods:
+            neighbourhood.model = neighbourhood.model and neighbourhood.model.shifted(passed)
+        dropped = tensor.push(window.records, window.end_ms, settings)
+        state.dropped_reports += dropped
+        state.overloaded = dropped > 0
+        state.steps_seen = min(state.steps_seen + 1, steps)
+        state.users = np.append(state.users, np.full(len(tensor.users) - len(state.users), _NEWCOMER))
+        state.users[tensor.drop_departed()] = _NEWCOMER
+        return tensor
+
+    def _start_over(self, tensor: SlidingTensor) -> SlidingTensor:
+        """Nothing in the window is of use any more. What became of the groups is unknown, so none is told."""
+        state = self.state
+        state.tensor, state.users, state.steps_seen = tensor, np.zeros(0, _USER), 0
+        state.grouping = Grouping(next_id=state.grouping.next_id, fits=state.grouping.fits)
+        state.changes = Changes(quiet_until_ms=tensor.end_ms + 3 * tensor.span_ms // 2)
+        return tensor
+
+    def _set_aside_static(self, tensor: SlidingTensor) -> Indices:
+        """Returns the movers. Users with too short a past are neither."""
+        users = self.state.users
+        judged = np.flatnonzero(tensor.known.sum(axis=1) >= MIN_STEPS)
+        static = tensor.at_rest(judged, self.settings.mobility.still_db)
+        users["static"][judged] = static
+        moving = np.zeros(len(users), bool)
+        moving[judged[~static]] = True
+        users["group"][~moving] = users["place"][~moving] = NONE
+        return np.flatnonzero(moving)
+
+    def _group(self, tensor: SlidingTensor, movers: Indices) -> dict[int, Group]:
+        users, slices = self.state.users, tensor.slices(movers)
+        step = Step(self.state.grouping, self.settings.mobility, slices, tensor.end_ms)
+        users["group"][movers], users["place"][movers] = step.run(
+            users["group"][movers], users["place"][movers]
+        )
+        return describe(tensor, slices, users["group"][movers])
+
+    def current(self) -> Mapping[str, Json]:
+        return {group.id: msgspec.structs.asdict(group) for group in self.state.groups.values()}
+
+    def tables(self) -> Mapping[str, pl.DataFrame]:
+        state = self.state
+        ids = state.tensor.users.ids if state.tensor else pl.Series(dtype=pl.String)
+        names = {group_id: name_of(group_id) for group_id in state.groups} | {NONE: "ungrouped"}
+        group = pl.Series(state.users["group"]).replace_strict(names, return_dtype=pl.String)
+        group = group.scatter(np.flatnonzero(state.users["static"]), "static")
+        return {"groups": pl.DataFrame({"ue_id": ids, "group": group}).drop_nulls("ue_id").sort("ue_id")}
+
+    def view(self) -> Json:
+        largest = sorted(self.state.groups.values(), key=lambda group: -group.size)[:_GROUPS_IN_VIEW]
+        users = self._user_counts()
+        groups = [msgspec.structs.asdict(group) for group in largest]
+        return {"groups": groups, "static": users["static"], "ungrouped": users["ungrouped"]}
+
+    def status(self) -> Status:
+        state, grouping = self.state, self.state.grouping
+        fitted = [each for each in grouping.neighbourhoods if each.residuals]
+        rank = max((each.model.rank for each in fitted if each.model), default=0)
+        residual = sum(each.residuals[-1] for each in fitted) / max(len(fitted), 1)
+        gauges = [
+            Gauge("mobility_groups", "Groups of users who move together.", len(state.groups)),
+            Gauge("mobility_neighbourhoods", "Neighbourhoods with a CP model.", len(fitted)),
+            Gauge("mobility_rank", "The highest CP rank of any neighbourhood.", rank),
+            Gauge("mobility_residual_ratio", "The mean share of energy that the models miss.", residual),
+            Gauge("mobility_dropped_reports", "Reports left out for lack of room.", state.dropped_reports),
+            Gauge("mobility_unsampled_users", "Ungrouped users left out of recent fits.", grouping.unsampled),
+            *(
+                Gauge("mobility_refits", "CP fits so far.", grouping.fits.get(cause, 0), {"cause": cause})
+                for cause in ("new", "drift", "interval")
+            ),
+            *(
+                Gauge("mobility_users", "Users being followed.", count, {"state": name})
+                for name, count in self._user_counts().items()
+            ),
+        ]
+        learnt = state.steps_seen / state.tensor.steps if state.tensor else 0.0
+        return Status(learnt, self._note(), gauges)
+
+    def _user_counts(self) -> dict[str, int]:
+        state = self.state
+        present = state.tensor.users.ids.count() if state.tensor else 0
+        static, grouped = int(state.users["static"].sum()), sum(group.size for group in state.groups.values())
+        return {"grouped": grouped, "static": static, "ungrouped": present - static - grouped}
+
+    def _note(self) -> str:
+        state, tensor = self.state, self.state.tensor
+        if state.overloaded:
+            return (
+                "Some users are not followed for lack of room. Raise mobility.max_users or split the region."
+            )
+        if tensor and state.steps_seen == tensor.steps and tensor.known.sum(axis=1).max() < MIN_STEPS:
+            return (
+                "No user reports often enough above the SINR floor to be grouped. "
+                "Raise mobility.window_s or lower mobility.floor_db."
+            )
+        return ""
