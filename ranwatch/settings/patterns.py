@@ -18,7 +18,7 @@ class PatternSettings(Section):
     """The longest time between trainings."""
     lasting_days: int = Field(3, ge=2, le=5)
     """Days that a change must last before it is reported."""
-    least_move: float = Field(0.45, gt=0)
+    least_move: float = Field(0.4, gt=0)
     """The smallest change that is reported, as a share of the typical distance between two cells."""
     alert_days: int = Field(7, ge=1)
     """Days after which a change counts as the new normal and its alert resolves."""

@@ -46,11 +46,12 @@ class Catalogue(msgspec.Struct):
     def grow_forest(self) -> Any:
         return grow_forest(self.rows, self.row_patterns)
 
-    def misfit(self, points: Floats) -> Floats:
-        return som.nearest(points, self.neurons)[1]
+    def misfit(self, profiles: Floats) -> Floats:
+        return som.nearest(self.space.filled_points(profiles), self.neurons)[1]
 
-    def classify(self, forest: Any, points: Floats) -> Integers:
-        return np.where(self.misfit(points) > self.reach, NO_PATTERN, forest.predict(or_zero(points)))
+    def classify(self, forest: Any, profiles: Floats) -> Integers:
+        patterns = forest.predict(or_zero(self.space.filled_points(profiles)))
+        return np.where(self.misfit(profiles) > self.reach, NO_PATTERN, patterns)
 
 
 def grow_forest(rows: Floats, patterns: Integers) -> Any:
@@ -79,7 +80,7 @@ def train(
     """
     sampled = sample(len(anchors))
     space = Space.fit(days)
-    points = space.points(anchors)
+    points = space.filled_points(anchors)
     places, neurons = som.train_map(points[sampled], _SEED)
     # Neurons that are nearer to each other than one cell's days differ by chance alone.
     groups = som.merge(neurons, max(som.merge_threshold(neurons, detail), 1.5 * space.noise))
@@ -104,7 +105,7 @@ def train(
     to_old = np.where(neuron_patterns == old_ids[:, None], distances, np.inf).min(axis=1)
     patterns = np.where(fits & (old_ids > 0) & (to_old <= _LOYALTY * misfit + space.noise), old_ids, patterns)
 
-    examples = space.points(np.concatenate([anchors[sampled, None], days], axis=1))
+    examples = space.filled_points(np.concatenate([anchors[sampled, None], days], axis=1))
     rows, row_patterns = _forest_rows(examples, patterns[sampled])
     day_points = examples[:, 1:][~np.isnan(examples[:, 1:]).all(axis=2)]
     catalogue = Catalogue(

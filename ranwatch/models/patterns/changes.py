@@ -28,7 +28,7 @@ from ranwatch.models.patterns.arrays import (
 from ranwatch.models.patterns.features import Space
 from ranwatch.models.patterns.history import History
 
-FAR_FACTOR = 1.33
+_FAR_FACTOR = 1.25
 """A slide, or a step that stays within one pattern, must be this many times the least move."""
 _REGION_FACTOR = 1.75
 _CELL_FACTOR = 2.0
@@ -71,7 +71,7 @@ def follow(
     history.novel_days[cells] = np.where(novel | paused, history.novel_days[cells] + novel, 0)
     if working:
         since = history.away_since[cells]
-        far = away > max(FAR_FACTOR * least, crowd)
+        far = away > max(_FAR_FACTOR * least, crowd)
         history.away_since[cells] = np.where(far, np.where(since > 0, since, day), 0)
 
 
@@ -90,10 +90,10 @@ def lasting_moves(
     profiles = known_mean(history.working_profiles(cells, recent), axis=1)
     points, anchors = space.points(profiles), space.points(history.anchors[cells])
     moved = distance(points, anchors)
-    patterns = classify(points)
+    patterns = classify(profiles)
 
     relabelled = patterns != history.patterns[cells]
-    changed = moved > np.where(relabelled, least, np.where(stepped, FAR_FACTOR * least, np.inf))
+    changed = moved > np.where(relabelled, least, np.where(stepped, _FAR_FACTOR * least, np.inf))
     scatter = _scatter(history, space, cells, np.where(stepped[:, None], ~recent, recent))
     changed &= moved > _CELL_FACTOR * or_zero(scatter)
     in_vain = cells[~changed & (novel_working_days[cells] > lasting_days)]

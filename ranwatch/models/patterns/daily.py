@@ -6,7 +6,7 @@ import numpy as np
 from ranwatch.models.patterns.arrays import Floats, Integers, or_zero, take
 
 STATISTICS = ("mean", "std", "p5", "p95")
-MEAN = STATISTICS.index("mean")
+MEAN, P5 = STATISTICS.index("mean"), STATISTICS.index("p5")
 # Squares of larger values would overflow float32.
 _LARGEST = 1e18
 # From 12 to 30 values, the rank nearest to the 5th percentile is the second. With fewer it is the first.

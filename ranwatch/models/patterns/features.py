@@ -16,7 +16,7 @@ from ranwatch.models.patterns.arrays import (
     or_zero,
     take,
 )
-from ranwatch.models.patterns.daily import MEAN, STATISTICS
+from ranwatch.models.patterns.daily import MEAN, P5, STATISTICS
 
 _KNEE_SHARE = 0.1
 _CONSTANT_BELOW = 1e-5
@@ -113,4 +113,13 @@ class Space(msgspec.Struct):
 
     def points(self, profiles: Floats) -> Floats:
         """Shape (..., 4 × KPIs)."""
-        return (self.z_scores(profiles) * self.weight).reshape(*profiles.shape[:-2], self.weight.size)
+        return self._flattened(self.z_scores(profiles))
+
+    def filled_points(self, profiles: Floats) -> Floats:
+        """For the map and the forest: an unknown 5th percentile is taken to rank as the mean does."""
+        z = self.z_scores(profiles)
+        z[..., P5, :] = np.where(np.isnan(z[..., P5, :]), z[..., MEAN, :], z[..., P5, :])
+        return self._flattened(z)
+
+    def _flattened(self, z_scores: Floats) -> Floats:
+        return (z_scores * self.weight).reshape(*z_scores.shape[:-2], self.weight.size)

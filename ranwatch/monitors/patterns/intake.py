@@ -4,12 +4,14 @@ from itertools import repeat
 
 import numpy as np
 
+from ranwatch.local_time import HOUR_MS
 from ranwatch.models.patterns.arrays import Floats, Integers, Mask
 from ranwatch.monitors.base import Window
 from ranwatch.monitors.patterns.state import PatternState
 
 _TRAFFIC_KPIS = ("users", "dl_volume", "ul_volume")
 _LEAST_AVAILABILITY = 0.9
+_DAYTIME = range(8, 21)
 _NOT_BEHAVIOUR = ("time_ms", "cell_id", "availability")
 
 
@@ -25,7 +27,7 @@ class Intake:
         self._names: list[str] = []
         self._sources = self._targets = self._unknown = np.zeros(0, np.intp)
 
-    def add(self, window: Window) -> None:
+    def add(self, window: Window, local_hour: int) -> None:
         state, records = self._state, window.records
         self._map_columns(records.columns)
         table = records[self._names].to_numpy()
@@ -33,14 +35,19 @@ class Intake:
             self._add_kpis(table)
         rows = self._rows(records.get_column("cell_id").to_list())
 
-        dead = self._dead(table)
+        absent = table[:, -1] < _LEAST_AVAILABILITY
         if window.in_maintenance:
             serviced = [self._row_of[cell] for cell in window.in_maintenance if cell in self._row_of]
             state.serviced_today[serviced] = True
-            dead |= np.isin(rows, serviced)
+            absent |= np.isin(rows, serviced)
+        idle = self._idle(table)
+        if local_hour not in _DAYTIME:
+            # Quiet cells and those that save energy are idle at night, and their day is still whole.
+            state.idle_night_hours[rows[idle & ~absent]] += window.length_ms / HOUR_MS
+        alive = ~(idle | absent)
         values = np.full((len(rows), len(state.kpis)), np.nan)
         values[:, self._targets] = table[:, self._sources]
-        state.today.add(rows[~dead], values[~dead])
+        state.today.add(rows[alive], values[alive])
         state.history.last_seen[rows] = state.day
 
     def _map_columns(self, columns: list[str]) -> None:
@@ -76,8 +83,8 @@ class Intake:
         state.set_cells([*state.cells, *sorted(set(cells).difference(self._row_of))])
         return self._rows(cells)
 
-    def _dead(self, table: Floats) -> Mask:
-        """Unavailable, or without any traffic. With no traffic KPI to go by, zero in every KPI."""
+    def _idle(self, table: Floats) -> Mask:
+        """Without any traffic. With no traffic KPI to go by, zero in every KPI."""
         state, column = self._state, self._names.index
         for name in _TRAFFIC_KPIS:
             if name not in state.traffic_kpis and (table[:, column(name)] > 0).any():
@@ -85,5 +92,4 @@ class Intake:
         signs = (
             table[:, [column(name) for name in state.traffic_kpis]] if state.traffic_kpis else table[:, :-1]
         )
-        idle = np.fmax.reduce(np.abs(signs), axis=1) == 0
-        return np.asarray(idle | (table[:, -1] < _LEAST_AVAILABILITY))
+        return np.asarray(np.fmax.reduce(np.abs(signs), axis=1) == 0)

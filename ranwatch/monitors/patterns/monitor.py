@@ -13,7 +13,7 @@ from ranwatch.models.patterns import catalogue as catalogues
 from ranwatch.models.patterns import changes
 from ranwatch.models.patterns.arrays import Floats, Integers, known_mean
 from ranwatch.models.patterns.catalogue import FIRST_ID, UNLABELLED, Catalogue
-from ranwatch.models.patterns.daily import MEAN, DayStatistics
+from ranwatch.models.patterns.daily import MEAN, P5, DayStatistics
 from ranwatch.models.patterns.descriptions import describe
 from ranwatch.monitors.base import Assessment, Json, Monitor, Status, Window
 from ranwatch.monitors.patterns import alerts, reports
@@ -55,7 +55,7 @@ class PatternMonitor(Monitor[PatternState]):
             state.today.end_hour()
         state.day, state.hour = day, local.hour
         state.period_hours = max(window.length_ms / HOUR_MS, 1.0)
-        self._intake.add(window)
+        self._intake.add(window, local.hour)
 
         last = window.calendar.local(middle_ms + window.length_ms).toordinal() > day
         if last:
@@ -108,10 +108,15 @@ class PatternMonitor(Monitor[PatternState]):
         """The cells that had a whole day, and their profiles."""
         state, today = self.state, self.state.today
         today.end_hour()
-        cells = state.history.whole_days(today.hours() * state.period_hours, state.serviced_today)
+        alive = today.hours()
+        hours = np.where(alive > 0, alive * state.period_hours + state.idle_night_hours, 0)
+        cells = state.history.whole_days(hours, state.serviced_today)
         statistics = today.statistics()[cells]
+        # The hours that a cell lost may have been its quietest, as when it sleeps at night.
+        statistics[alive[cells] < alive.max() - 1, P5] = np.nan
         state.today, state.hour = DayStatistics.blank(len(state.cells), len(state.kpis)), None
         state.serviced_today.fill(False)
+        state.idle_night_hours.fill(0)
         if len(cells):
             state.scale.learn(statistics)
             state.kpi_last_seen[~np.isnan(statistics[:, MEAN]).all(axis=0)] = state.day
@@ -121,22 +126,22 @@ class PatternMonitor(Monitor[PatternState]):
         self, catalogue: Catalogue, cells: Integers, profiles: Floats, working: bool, window: Window
     ) -> None:
         state, history, space = self.state, self.state.history, catalogue.space
-        points = space.points(profiles)
         if working:
-            self._watch_for_drift(catalogue, points)
+            self._watch_for_drift(catalogue, profiles)
         labelled = history.patterns[cells] != UNLABELLED
         least = self._options.least_move
-        changes.follow(history, space, cells[labelled], points[labelled], state.day, working, least)
+        points = space.points(profiles[labelled])
+        changes.follow(history, space, cells[labelled], points, state.day, working, least)
         moves = changes.lasting_moves(history, space, self._classify, least, self._options.lasting_days)
         if moves is not None:
             state.changes = alerts.open_changes(state, space, moves, window.calendar)
             changes.accept(history, moves)
 
-    def _watch_for_drift(self, catalogue: Catalogue, points: Floats) -> None:
+    def _watch_for_drift(self, catalogue: Catalogue, profiles: Floats) -> None:
         state = self.state
         if state.stale_since:
             return
-        state.misfits = _DRIFT.extended(state.misfits, float(catalogue.misfit(points).mean()))
+        state.misfits = _DRIFT.extended(state.misfits, float(catalogue.misfit(profiles).mean()))
         if self._kpis_in_use() != state.kpis[: catalogue.space.width] or _DRIFT.drifted(state.misfits):
             state.stale_since = state.day
 
@@ -209,11 +214,11 @@ class PatternMonitor(Monitor[PatternState]):
         )
         if len(cells):
             history.settle(cells)
-            history.patterns[cells] = self._classify(catalogue.space.points(history.anchors[cells]))
+            history.patterns[cells] = self._classify(history.anchors[cells])
 
-    def _classify(self, points: Floats) -> Integers:
+    def _classify(self, profiles: Floats) -> Integers:
         catalogue = self.state.catalogue
         assert catalogue is not None
         if self._forest is None:
             self._forest = catalogue.grow_forest()
-        return catalogue.classify(self._forest, points)
+        return catalogue.classify(self._forest, profiles)

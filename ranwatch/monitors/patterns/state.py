@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from ranwatch.models.patterns.arrays import Floats, Integers, Mask, take
+from ranwatch.models.patterns.arrays import Floats, Integers, Mask, or_zero, take
 from ranwatch.models.patterns.catalogue import Catalogue
 from ranwatch.models.patterns.daily import DayStatistics
 from ranwatch.models.patterns.features import LogScale
@@ -45,6 +45,7 @@ class PatternState(msgspec.Struct):
     """The local hour that is being added up. None once the day has been judged."""
     period_hours: float = 1.0
     today: DayStatistics = msgspec.field(default_factory=DayStatistics.blank)
+    idle_night_hours: Floats = msgspec.field(default_factory=lambda: np.zeros(0, np.float32))
     serviced_today: Mask = msgspec.field(default_factory=lambda: np.zeros(0, bool))
 
     scale: LogScale = msgspec.field(default_factory=LogScale.blank)
@@ -65,6 +66,7 @@ class PatternState(msgspec.Struct):
         index = _positions(cells, self.cells)
         self.cells = list(cells)
         self.today = self.today.select(index, axis=1)
+        self.idle_night_hours = or_zero(take(self.idle_night_hours, index, 0))
         self.serviced_today = take(self.serviced_today, index, 0)
         self.history = self.history.select_cells(index)
 
