@@ -34,3 +34,8 @@ def _pack(value: Any) -> Any:
 
 def _unpack(code: int, data: memoryview) -> Any:
     return np.load(BytesIO(data), allow_pickle=False) if code == _ARRAY else pl.read_ipc_stream(BytesIO(data))
+
+
+def plain_json(value: Any) -> Any:
+    """What a value reads as after a trip through JSON: lists for tuples and arrays, None for NaN."""
+    return msgspec.json.decode(msgspec.json.encode(value, enc_hook=lambda array: array.tolist()))

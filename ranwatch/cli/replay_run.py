@@ -1,0 +1,88 @@
+"""A trace through the engine to the terminal and the output folder."""
+
+from contextlib import nullcontext
+from pathlib import Path
+
+import polars as pl
+
+from ranwatch.console.replay_folder import ReplayFolder, summary_of
+from ranwatch.console.terminal import AlertPrinter, note, progress
+from ranwatch.errors import InputError
+from ranwatch.monitors.base import Json
+from ranwatch.producers.trace.reader import Trace
+from ranwatch.settings import Settings
+from ranwatch.streams.replay import Replay, Step, abreast
+from ranwatch.streams.reports import Snapshot
+
+
+class ReplayRun:
+    def __init__(self, path: Path, settings: Settings, out: Path | None) -> None:
+        self._trace = Trace(path, settings, self._refused)
+        self._trace.require_records()
+        self._settings = settings
+        self._folder = ReplayFolder(out) if out else None
+        self._printer = AlertPrinter()
+        self._alerts: list[Json] = []
+        self._first_refusals: dict[str, str] = {}
+
+    def run(self, report: bool) -> None:
+        trace, folder = self._trace, self._folder
+        with folder or nullcontext():
+            replay = Replay(self._settings, trace.inventory, trace.recorded)
+            with progress("Replaying") as advance:
+                for frames in abreast({stream: trace.records(stream) for stream in trace.streams}):
+                    self._show(replay.feed_together(frames))
+                    advance(
+                        sum(map(len, frames.values())), total=None if trace.recorded else trace.valid.total()
+                    )
+                self._show(replay.finish())
+                for stream in trace.streams:
+                    replay.count_unread(stream, trace.rejected[stream], trace.blanked[stream])
+                snapshot = replay.snapshot()
+                if folder:
+                    folder.write_results(summary_of(snapshot, trace.streams), replay.tables())
+                if folder and report:
+                    from ranwatch.console.report import write_report
+
+                    write_report(
+                        folder.path / "report.html",
+                        replay.inventory.latest,
+                        self._alerts,
+                        replay.views(),
+                        snapshot,
+                    )
+        self._sum_up(snapshot)
+
+    def _show(self, step: Step) -> None:
+        self._alerts += step.alerts
+        self._printer.print(step.alerts)
+        if self._folder:
+            self._folder.add_alerts(step.alerts)
+        for stream, rows in step.rejected:
+            self._refused(stream, rows)
+
+    def _refused(self, stream: str, rejected: pl.DataFrame) -> None:
+        rows = self._trace.located(stream, rejected)
+        if rows.height:
+            self._first_refusals.setdefault(stream, self._trace.describe_first(rows))
+        if self._folder:
+            self._folder.add_rejected(rows)
+
+    def _sum_up(self, snapshot: Snapshot) -> None:
+        trace = self._trace
+        if not any(trace.valid[stream] for stream in trace.streams) and self._first_refusals:
+            raise InputError(f"no usable records: {[*self._first_refusals.values()][-1]}")
+        for stream, counts in summary_of(snapshot, trace.streams)["streams"].items():
+            counts["unusable optional values"] = trace.blanked[stream]
+            shown = (f"{count:,} {name}" for name, count in counts.items() if count or name == "read")
+            note(f"{stream}: {', '.join(shown)}")
+        for stream, refusal in self._first_refusals.items():
+            note(f"First refused {stream} record: {refusal}")
+        for lane in snapshot.lanes:
+            if lane.status.note or lane.status.learnt < 1:
+                remark = (
+                    lane.status.note or f"still learning ({lane.status.learnt:.0%}), so it may miss faults."
+                )
+                note(f"{lane.monitor} in region {lane.region}: {remark}")
+        fired = sum(event["state"] == "firing" for event in self._alerts)
+        note(f"Alerts: {fired}." + (f" Results are in {self._folder.path}." if self._folder else ""))

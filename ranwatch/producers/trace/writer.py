@@ -1,0 +1,75 @@
+"""Writing a trace folder."""
+
+import gzip
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from types import TracebackType
+from typing import Self
+
+import polars as pl
+
+from ranwatch.errors import InputError
+from ranwatch.producers.trace.manifest import Manifest, read_manifest, write_manifest
+from ranwatch.producers.trace.reader import trace_files
+from ranwatch.records import DATA_STREAMS, SCHEMAS
+from ranwatch.streams.json_lines import with_iso_times
+
+
+class TraceWriter:
+    """Each stream that is appended to replaces the trace's files of that stream, once the block ends well.
+
+    So a failed run leaves the trace as it was, and a stream's old records can be read while it is written.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._parts: dict[str, list[Path]] = {}
+        self._filled: dict[str, dict[str, bool]] = {}
+        self._exits = ExitStack()
+
+    def __enter__(self) -> Self:
+        self.path.mkdir(parents=True, exist_ok=True)
+        if read_manifest(self.path).recorded:
+            raise InputError(
+                f"{self.path} is a recording, which must stay as it arrived; choose another folder"
+            )
+        self._staging = Path(self._exits.enter_context(TemporaryDirectory(prefix=".writing-", dir=self.path)))
+        return self
+
+    def append(self, stream: str, records: pl.DataFrame) -> None:
+        """Canonical records. Later ones may bring new columns."""
+        parts = self._parts.setdefault(stream, [])
+        required = {field.column: field.required for field in SCHEMAS[stream].fields}
+        filled = self._filled.setdefault(stream, required)
+        records = records[[name for name in records.columns if not name.startswith("_")]]
+        for column in records:
+            filled[column.name] = filled.get(column.name, False) or column.null_count() < records.height
+        parts.append(self._staging / f"{stream}-{len(parts)}.arrow")
+        records.write_ipc_stream(parts[-1], compression="lz4")
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, stack: TracebackType | None
+    ) -> None:
+        with self._exits:
+            if error is None:
+                for stream, written in [(stream, self._assemble(stream)) for stream in self._parts]:
+                    final = written.replace(self.path / written.name)
+                    for other in trace_files(self.path, stream):
+                        if not other.samefile(final):
+                            other.unlink()
+                write_manifest(self.path, Manifest())
+
+    def _assemble(self, stream: str) -> Path:
+        names = [name for name, filled in self._filled[stream].items() if filled]
+        is_data = stream in DATA_STREAMS
+        path = self._staging / (f"{stream}.csv.gz" if is_data else f"{stream}.csv")
+        with gzip.GzipFile(path, "wb", compresslevel=1, mtime=0) if is_data else path.open("wb") as file:
+            for number, part in enumerate(self._parts[stream]):
+                records = pl.read_ipc_stream(part)
+                whole = records.with_columns(
+                    pl.lit(None, pl.Float64).alias(name) for name in names if name not in records.columns
+                )
+                file.write(with_iso_times(whole[names]).write_csv(include_header=number == 0).encode())
+                part.unlink()
+        return path

@@ -1,0 +1,1 @@
+"""Records in, alerts out, with no I/O and no clock. Start reading at `core`."""

@@ -1,0 +1,83 @@
+"""Which regions a record goes to: its own, and as a guest those that need it to judge a border cell."""
+
+from functools import lru_cache
+
+import numpy as np
+import polars as pl
+
+from ranwatch.inventory import Cells, east_north_m
+from ranwatch.records import DEFAULT_REGION, SCHEMAS
+
+# One ring of a hexagonal layout, with room for irregular ones.
+_BORDERING_SITES = 8
+# In units of the distance to a site's third nearest: further than this, sites do not share users.
+_BORDER_REACH = 2.0
+
+
+def with_regions(stream: str, records: pl.DataFrame, cells: Cells) -> pl.DataFrame:
+    """Set `_region`: the cell's region in the inventory, else the one that is there, else the default.
+
+    Guests and forwarded records keep theirs, so that workers whose inventories differ for a moment do not
+    pass a record back and forth.
+    """
+    given = pl.col("_region") if "_region" in records.columns else pl.lit(None, pl.String)
+    choices = [given, pl.lit(DEFAULT_REGION)]
+    if cells.region_of:
+        known = _region_of(pl.col(SCHEMAS[stream].cell_column), cells)
+        settled = [pl.col(name).is_null() for name in ("_guest", "_via") if name in records.columns]
+        choices.insert(0, pl.when(settled).then(known) if settled else known)
+    return records.with_columns(_region=pl.coalesce(choices))
+
+
+def guests_of(stream: str, records: pl.DataFrame, cells: Cells) -> pl.DataFrame:
+    """Copies of routed records for other regions, marked `_guest`, in the order of the originals."""
+    if stream not in ("mdt", "handovers") or _region_count(cells) < 2:
+        return records.clear()
+    if stream == "handovers":
+        copies = records.with_columns(_host=_region_of(pl.col("target_cell_id"), cells))
+    else:
+        copies = records.join(_bordering_regions(cells), on="cell_id", maintain_order="left_right")
+    crossing = copies.filter(pl.col("_host") != pl.col("_region"))
+    return crossing.with_columns(_region="_host", _guest=True).drop("_host")
+
+
+def with_guests(stream: str, records: pl.DataFrame, cells: Cells) -> pl.DataFrame:
+    """Routed records in time order, with their guest copies among them."""
+    routed = with_regions(stream, records, cells)
+    guests = guests_of(stream, routed, cells)
+    if guests.is_empty():
+        return routed
+    return pl.concat([routed, guests], how="diagonal").sort("time_ms", maintain_order=True)
+
+
+def _region_of(cell_ids: pl.Expr, cells: Cells) -> pl.Expr:
+    return cell_ids.replace_strict(cells.table["cell_id"], cells.table["region"], default=None)
+
+
+@lru_cache(maxsize=2)
+def _region_count(cells: Cells) -> int:
+    return cells.table["region"].drop_nulls().n_unique()
+
+
+@lru_cache(maxsize=2)
+def _bordering_regions(cells: Cells) -> pl.DataFrame:
+    """`cell_id` and `_host`: the other regions with a site next to this cell's.
+
+    By place and not by the neighbours in a report, because nobody hears a dead cell.
+    """
+    from scipy.spatial import KDTree
+
+    place = ["latitude", "longitude"]
+    located = cells.table.drop_nulls([*place, "region"]).with_columns(pl.col(place).round(4))
+    sites = located.select(*place, "region").unique().sort(*place, "region")
+    if sites.height < 2:
+        return pl.DataFrame(schema={"cell_id": pl.String, "_host": pl.String})
+    latitude, longitude = sites["latitude"].to_numpy(), sites["longitude"].to_numpy()
+    positions_m = east_north_m(latitude, longitude, (float(np.median(latitude)), float(longitude[0])))
+    distance_m, nearest = KDTree(positions_m).query(positions_m, k=min(_BORDERING_SITES + 1, sites.height))
+    reach_m = _BORDER_REACH * distance_m[:, min(3, sites.height - 1)]
+    site, rank = np.nonzero(distance_m <= reach_m[:, None])
+    one, other = np.r_[site, nearest[site, rank]], np.r_[nearest[site, rank], site]
+    pairs = sites[one].with_columns(_host=sites["region"].gather(other))
+    crossing = pairs.filter(pl.col("_host") != pl.col("region")).unique()
+    return located.join(crossing, on=[*place, "region"]).select("cell_id", "_host").sort("cell_id", "_host")
