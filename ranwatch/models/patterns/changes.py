@@ -26,7 +26,7 @@ from ranwatch.models.patterns.arrays import (
     or_zero,
 )
 from ranwatch.models.patterns.features import Space
-from ranwatch.models.patterns.history import History
+from ranwatch.models.patterns.history import IS_WORKING, History
 
 _FAR_FACTOR = 1.25
 """A slide, or a step that stays within one pattern, must be this many times the least move."""
@@ -64,6 +64,11 @@ def follow(
     earlier = (history.days[suspects] > 0) & (history.days[suspects] < start[novel, None] - 1)
     to_days = distance(points[novel, None], space.points(history.profiles[suspects]))
     novel[novel] = np.where(earlier, to_days, np.inf).min(axis=1) > bar
+    if not working:
+        # A cell's first days off are unlike its working days, which is no news.
+        novel &= ((history.days[cells] > 0) & (history.days[cells] < start[:, None]) & ~IS_WORKING).any(
+            axis=1
+        )
 
     # Cells can differ on working days alone, so an ordinary day off does not end a run that has some.
     paused = (since > 0) & (history.working_days(history.novel_since)[cells] > 0) & (not working)

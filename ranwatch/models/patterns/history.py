@@ -62,7 +62,10 @@ class History(msgspec.Struct):
 
     def remember(self, cells: Integers, profiles: Floats, day: int, working: bool) -> None:
         slots = np.flatnonzero(working == IS_WORKING)
-        oldest = slots[self.days[cells][:, slots].argmin(axis=1)]
+        days = self.days[cells][:, slots]
+        # One day from before a run stays, to compare the run's days with.
+        latest_before = np.where(days < self.novel_since[cells, None], days, 0).max(axis=1, keepdims=True)
+        oldest = slots[np.where((days > 0) & (days == latest_before), day, days).argmin(axis=1)]
         self.profiles[cells, oldest] = profiles
         self.days[cells, oldest] = day
 
