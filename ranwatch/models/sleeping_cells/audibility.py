@@ -23,7 +23,7 @@ class Audience(NamedTuple):
 
     users: Floats
     expected: Floats
-    witnesses: Hashes
+    sketches: Hashes
 
 
 class Audibility(msgspec.Struct):
@@ -42,14 +42,15 @@ class Audibility(msgspec.Struct):
         gone = cells[:, None] | cells[self.neighbour]
         self.neighbour[gone], self.heard[gone], self.users[gone] = NO_CELL, 0, 0
 
-    def audience(self, users: Floats, witnesses: Hashes) -> Audience:
-        """From the number and the sketch of the users that each cell serves."""
+    def audience(self, users: Floats, sketches: Hashes) -> Audience:
+        """From the number and the sketches of the users that each cell serves."""
         chance = self.heard / (self.users + _UNHEARD_PRIOR)
         useful = np.flatnonzero((chance >= _USEFUL_CHANCE) & (users > 0)[:, None])
         source, target = useful // _RELATIONS, self.neighbour.take(useful).astype(np.intp)
         listeners = users.take(source)
-        merged = np.zeros_like(witnesses)
-        np.bitwise_or.at(merged, target, witnesses.take(source))
+        merged = np.zeros_like(sketches)
+        for whole, parts in zip(merged, sketches, strict=True):
+            np.bitwise_or.at(whole, target, parts.take(source))
         expected = listeners * np.minimum(chance.take(useful), _SUREST)
         return Audience(
             per_cell(target, len(users), listeners), per_cell(target, len(users), expected), merged
@@ -80,7 +81,7 @@ class Audibility(msgspec.Struct):
             self._admit(serving[strangers], neighbours[rank, strangers], frozen)
 
     def _admit(self, serving: Ints, stranger: Ints, frozen: Flags) -> None:
-        """One stranger for each serving cell takes the place of its least heard neighbour, if that is rare."""
+        """One stranger for each serving cell replaces its least heard neighbour, if that is rare."""
         newcomer = np.zeros(len(frozen), np.int32)
         newcomer[serving] = stranger
         cell = np.flatnonzero(newcomer)

@@ -1,7 +1,6 @@
 """One window's step: compare its reports with what is usual, update the verdicts, then learn."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import msgspec
 import numpy as np
@@ -12,39 +11,25 @@ from ranwatch.models.sleeping_cells.baselines import Baselines
 from ranwatch.models.sleeping_cells.dominance import DominanceMap
 from ranwatch.models.sleeping_cells.evidence import (
     AREA_ODDS,
-    AREA_PLACES,
-    AREA_USERS,
-    AUDIENCE_USERS,
     DEAD,
+    IN_AREA,
+    IN_AUDIENCE,
     RSRP_SPREAD_DB,
+    SKETCHES,
     WEAK,
     Sum,
 )
+from ranwatch.models.sleeping_cells.level_steps import Sightings, steps
+from ranwatch.models.sleeping_cells.reports import Reports
 from ranwatch.models.sleeping_cells.verdicts import Verdicts
-from ranwatch.models.sleeping_cells.witnesses import mixed, sketch
+from ranwatch.models.sleeping_cells.witnesses import sketch
 
 _EAGER_USERS_PER_CELL = 400
 """Until so many are seen the maps learn from every window; then from about one user per cell and window."""
 _LONGEST_PAUSE = 12
 """Windows."""
 _LABEL_ABOVE_NATS = 4
-
-
-@dataclass(frozen=True)
-class Reports:
-    """One report from each user in a window."""
-
-    witness: Hashes
-    serving: Ints
-    neighbours: Ints
-    """Shape (3, reports)."""
-    passed_over: Ints
-    """The neighbour on the same carrier that is far stronger than the serving cell, or `NO_CELL`."""
-    rsrp_dbm: Floats
-    located: Ints
-    """Which of the reports have a place."""
-    place: Hashes
-    """For each of `located`."""
+_LARGEST_DROP_DB = 2 * RSRP_SPREAD_DB
 
 
 Labeller = Callable[[Ints, Flags], tuple[Ints, Flags]]
@@ -54,6 +39,7 @@ Labeller = Callable[[Ints, Flags], tuple[Ints, Flags]]
 class Detector(msgspec.Struct):
     dominance: DominanceMap = msgspec.field(default_factory=DominanceMap)
     audibility: Audibility = msgspec.field(default_factory=Audibility)
+    sightings: Sightings = msgspec.field(default_factory=Sightings)
     baselines: Baselines = msgspec.field(default_factory=Baselines)
     verdicts: Verdicts = msgspec.field(default_factory=Verdicts)
     users_learnt: int = 0
@@ -65,7 +51,7 @@ class Detector(msgspec.Struct):
         return len(self.verdicts.fault)
 
     def make_room(self, cells: int) -> None:
-        for part in (self.dominance, self.audibility, self.baselines, self.verdicts):
+        for part in (self.dominance, self.audibility, self.sightings, self.baselines, self.verdicts):
             part.make_room(cells)
 
     def forget(self, cells: Flags, now_ms: int) -> None:
@@ -78,10 +64,15 @@ class Detector(msgspec.Struct):
     ) -> Floats:
         """Returns the window's sums, shape (len(Sum), cells). `excused` cells are under maintenance."""
         sums = np.zeros((len(Sum), 2, self.cells), np.float32)
-        sketches = np.zeros((3, 2, self.cells), np.uint64)
+        sketches = np.zeros((SKETCHES, 2, self.cells), np.uint64)
         trust = self.baselines.map_trust()
         self._compare_audiences(reports, sums, sketches)
+        falls = self.sightings.swap(reports.witness, reports.cells, reports.rsrp_dbm, span_ms[1])
+        sums[Sum.STEPPED], sums[Sum.STEP_DB], sums[Sum.STEP_NATS] = steps(
+            *falls, reports.weight**2, self.cells
+        )
         owner = self._compare_areas(reports, label, trust, sums, sketches)
+        sums[:, :, NO_CELL] = 0
         passing = np.flatnonzero(reports.passed_over)
         refused = sketch(reports.passed_over[passing], self.cells, reports.witness[passing])
 
@@ -98,16 +89,17 @@ class Detector(msgspec.Struct):
         return sums[:, DEAD]
 
     def _compare_audiences(self, reports: Reports, sums: Floats, sketches: Hashes) -> None:
-        users = per_cell(reports.serving, self.cells)
-        sums[Sum.SERVED] = users
+        cells, serving = self.cells, reports.serving
+        sums[Sum.SERVED] = users = per_cell(serving, cells, reports.weight)
         sums[Sum.SERVED_EXPECTED] = expected = self.baselines.expected_users(users)
         if reports.neighbours.any():
-            # A sudden crowd stands in one spot, from which it need not hear the usual neighbours.
-            usual_users = np.minimum(users, 1.5 * expected + 2)
-            witnesses = sketch(reports.serving, self.cells, reports.witness)
-            audience = self.audibility.audience(usual_users, witnesses)
-            sums[Sum.AUDIENCE], sums[Sum.HEARD_EXPECTED], sketches[AUDIENCE_USERS] = audience
-            sums[Sum.HEARD] = per_cell(reports.neighbours.ravel(), self.cells)
+            # From one spot a crowd need not hear the usual neighbours, so it promises next to nothing.
+            listeners = np.minimum(per_cell(serving, cells, reports.weight**2), 1.5 * expected + 2)
+            by_server = np.stack([sketch(serving, cells, who) for who in (reports.witness, reports.spot)])
+            audience = self.audibility.audience(listeners, by_server)
+            sums[Sum.AUDIENCE], sums[Sum.HEARD_EXPECTED] = audience.users, audience.expected
+            sketches[IN_AUDIENCE] = audience.sketches[:, None]
+            sums[Sum.HEARD] = per_cell(reports.neighbours.ravel(), cells, np.tile(reports.weight**2, 3))
 
     def _compare_areas(
         self, reports: Reports, label: Labeller, trust: Floats, sums: Floats, sketches: Hashes
@@ -116,44 +108,45 @@ class Detector(msgspec.Struct):
         located, cells = reports.located, self.cells
         if not len(located):
             return located
-        owner, share, usual_dbm = self.dominance.look_up(reports.place)
+        owner, share, usual_dbm, square = self.dominance.look_up(reports.place)
         share *= trust.take(owner)
+        weight = reports.weight.take(located)
         served = reports.serving.take(located) == owner
-        drop_db = np.clip(usual_dbm - reports.rsrp_dbm.take(located), -2 * RSRP_SPREAD_DB, 2 * RSRP_SPREAD_DB)
-        sums[Sum.IN_AREA] = per_cell(owner, cells)
-        sums[Sum.IN_AREA_SERVED] = per_cell(owner, cells, served)
-        sums[Sum.IN_AREA_EXPECTED] = per_cell(owner, cells, share)
-        sums[Sum.RSRP_DROP_DB] = per_cell(owner, cells, drop_db)
-        unserved_nats = -np.log(1 - share * (1 - AREA_ODDS))
+        drop_db = np.clip(usual_dbm - reports.rsrp_dbm[0].take(located), -_LARGEST_DROP_DB, _LARGEST_DROP_DB)
+        sums[Sum.IN_AREA] = per_cell(owner, cells, weight)
+        sums[Sum.IN_AREA_SERVED] = per_cell(owner, cells, weight * served)
+        sums[Sum.IN_AREA_EXPECTED] = per_cell(owner, cells, weight * share)
+        sums[Sum.RSRP_DROP_DB] = per_cell(owner, cells, weight * drop_db)
+        unserved_nats = -weight * np.log(1 - share * (1 - AREA_ODDS))
         sums[Sum.IN_AREA_NATS] = [per_cell(owner, cells, nats) for nats in unserved_nats]
         sums[Sum.IN_AREA_NATS] += sums[Sum.IN_AREA_SERVED] * np.log(AREA_ODDS)
-        sketches[AREA_USERS] = sketch(owner, cells, reports.witness.take(located))
-        sketches[AREA_PLACES] = sketch(owner, cells, mixed(reports.place))
+        sketches[IN_AREA] = [[sketch(owner, cells, who)] for who in (reports.witness.take(located), square)]
 
         doubted = self.verdicts.suspect | (sums[Sum.IN_AREA_NATS, WEAK] > _LABEL_ABOVE_NATS)
         doubted[NO_CELL] = False
         labelled, failing = label(located, doubted.take(owner))
         if len(labelled):
-            sums[Sum.LABELLED] = per_cell(owner[labelled], cells)
-            sums[Sum.FAILING] = per_cell(owner[labelled], cells, failing)
+            sums[Sum.LABELLED] = per_cell(owner[labelled], cells, weight[labelled])
+            sums[Sum.FAILING] = per_cell(owner[labelled], cells, weight[labelled] * failing)
             sums[Sum.FAILING_EXPECTED] = sums[Sum.LABELLED] * self.baselines.failure_share()
-        sums[:, :, NO_CELL] = 0
         return owner
 
     def _learn_maps(self, reports: Reports, owner: Ints, frozen: Flags, seed: int) -> None:
         self.users_learnt += len(reports.serving)
         if self.users_learnt > _EAGER_USERS_PER_CELL * self.cells:
             self.pause = min(len(reports.serving) // self.cells, _LONGEST_PAUSE)
+        random = np.random.default_rng(abs(seed))
         if reports.neighbours.any():
-            self.audibility.learn(reports.serving, reports.neighbours, frozen)
+            rows = np.flatnonzero(random.random(len(reports.weight), np.float32) < reports.weight**2)
+            self.audibility.learn(reports.serving.take(rows), reports.neighbours.take(rows, axis=1), frozen)
         healthy = np.flatnonzero(~frozen.take(owner) & ~frozen.take(reports.serving.take(reports.located)))
         if len(healthy):
-            np.random.default_rng(seed).shuffle(healthy)
+            random.shuffle(healthy)
             rows = reports.located.take(healthy)
             self.dominance.learn(
                 reports.place.take(healthy),
                 reports.serving.take(rows),
-                reports.rsrp_dbm.take(rows),
+                reports.rsrp_dbm[0].take(rows),
                 reports.witness.take(rows),
                 frozen,
             )

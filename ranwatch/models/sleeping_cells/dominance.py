@@ -20,15 +20,16 @@ _AXIS_BITS = 21
 _LEVEL_MASKS = np.array([[~(low << _AXIS_BITS | low)] for low in (0, 3, 15)]).view(np.uint64)
 """Turn a key into those of the squares around it that are 1, 4 and 16 places wide."""
 _LEVEL_TAGS = np.array([[1], [2], [3]], np.uint64) << np.uint64(62)
-_PLACE = np.dtype(
-    [("key", "u8"), ("owner", "i4"), ("share", "f4"), ("visits", "f4"), ("rsrp", "f4"), ("visitor", "u4")]
-)
-_SLOTS_PER_CELL = 72
+_FIELDS = {"key": "u8", "owner": "i4", "visits": "f4", "share": "f4", "rsrp": "f4", "visitors": "u4"}
+_PLACE = np.dtype(list(_FIELDS.items()))
+_SLOTS_PER_CELL = 48
 _FEWEST_SLOTS = 16_384
 _KNOWN_VISITS = 3
 _REMEMBERED_VISITS = 100
-_REPEAT_VISIT = 0.1
-"""What a visit counts for when the last one was by the same user."""
+_REPEAT_VISIT = 0.25
+"""What a visit counts for when the place's 32-bit sketch of its visitors already has the user."""
+_DOUBT = np.array([0.5, 1, 4], np.float32)
+"""Visitors whom the owner did not serve, assumed for each size, since a few users show little of a square."""
 _DEPOSED_BELOW = 0.35
 _SUREST = 0.9
 
@@ -49,6 +50,8 @@ class Areas(NamedTuple):
     share: Floats
     """The chance that the owner serves a report from there."""
     rsrp_dbm: Floats
+    square: Hashes
+    """Which square this comes from. Where the map is wrong, it is wrong for all reports in one."""
 
 
 class DominanceMap(msgspec.Struct):
@@ -70,8 +73,10 @@ class DominanceMap(msgspec.Struct):
         known = (found["key"] == level_keys) & (found["visits"] >= _KNOWN_VISITS)
         level = ~known[0] * (2 - known[1])
         chosen = found.take(level * len(keys) + np.arange(len(keys)))
-        share = np.minimum(chosen["share"] * chosen["visits"] / (chosen["visits"] + 1), _SUREST)
-        return Areas((chosen["owner"] * known.any(axis=0)).astype(np.intp), share, chosen["rsrp"])
+        visitors = np.bitwise_count(chosen["visitors"])
+        share = np.minimum(chosen["share"] * visitors / (visitors + _DOUBT.take(level)), _SUREST)
+        square = mixed(np.where(known[0], level_keys[0], level_keys[1]))
+        return Areas((chosen["owner"] * known.any(axis=0)).astype(np.intp), share, chosen["rsrp"], square)
 
     def learn(self, keys: Hashes, serving: Ints, rsrp_dbm: Floats, witness: Hashes, frozen: Flags) -> None:
         """Each place learns from its last report only, so a crowd counts as one visit.
@@ -80,15 +85,15 @@ class DominanceMap(msgspec.Struct):
         """
         level_keys, slots = self._slots(keys)
         old = self.places.take(slots)
-        owner, visits, share, rsrp = (old[name].copy() for name in ("owner", "visits", "share", "rsrp"))
-        visitor = witness.astype(np.uint32)
+        owner, visits, share, rsrp, visitors = (old[name].copy() for name in list(_FIELDS)[1:])
+        visitor = np.uint32(1) << (witness >> np.uint64(59)).astype(np.uint32)
         same = old["key"] == level_keys
-        # Another place's slot is worn down by one visit, and taken when none is left.
+        # Another place's slot is worn down, and taken when no visit is left.
         taken = ~same & (visits < 1)
         ours = same | taken
         visits *= ~taken
-        weight = ours * (1 - np.float32(1 - _REPEAT_VISIT) * (same & (old["visitor"] == visitor)))
-        visits = np.minimum(visits + weight - ~ours, _REMEMBERED_VISITS)
+        weight = ours * (1 - np.float32(1 - _REPEAT_VISIT) * (same & (visitors & visitor > 0)))
+        visits = np.minimum(visits + weight - np.float32(_REPEAT_VISIT) * ~ours, _REMEMBERED_VISITS)
         rate = weight / np.maximum(visits, _REPEAT_VISIT)
         share += rate * ((owner == serving) - share)
         deposed = taken | (same & (share < _DEPOSED_BELOW))
@@ -99,7 +104,7 @@ class DominanceMap(msgspec.Struct):
         new["share"] = np.where(deposed, 0.5 + np.float32(0.5) * taken, share)
         new["visits"] = np.where(deposed, np.minimum(visits, _KNOWN_VISITS - 1), visits)
         new["rsrp"] = rsrp + rate * (rsrp_dbm.astype(np.float32) - rsrp)
-        new["visitor"] = visitor
+        new["visitors"] = visitors * ~deposed | visitor * ours
         free = np.flatnonzero((owner == NO_CELL) | ~frozen.take(owner))
         self.places.put(slots.take(free), new.take(free))
 

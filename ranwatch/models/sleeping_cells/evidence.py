@@ -6,7 +6,7 @@ that falls to zero: Page's CUSUM. So a dense feed decides in one window and a sp
 keep it honest on reports that are not independent:
 
 - Evidence is scaled down until no user, and no place, counts more than a few times.
-- A cell's own traffic follows the crowd, so its loss can at most double what others have witnessed.
+- A cell's own traffic follows the crowd, so its loss can at most double what its area and its RSRP show.
 """
 
 from enum import IntEnum
@@ -19,15 +19,18 @@ from ranwatch.models.sleeping_cells.arrays import Flags, Floats, Hashes, Ints, w
 from ranwatch.models.sleeping_cells.witnesses import distinct
 
 DEAD, WEAK = range(2)
-AREA_ODDS = np.array([[0.01], [0.15]], np.float32)
+AREA_ODDS = np.array([[0.01], [0.2]], np.float32)
 """What each fault does to the odds that the cell serves a report from its own area."""
-_HEARD_LEFT = np.array([[0.1], [0.55]], np.float32)
-_TRAFFIC_LEFT = np.array([[0.05], [0.4]], np.float32)
+_HEARD_LEFT = np.array([[0.1], [0.6]], np.float32)
+_TRAFFIC_LEFT = np.array([[0.05], [0.5]], np.float32)
+_MOST_TRAFFIC = np.array([[0.12], [0.75]], np.float32)
+_MOST_HEARD = np.array([[0.25], [0.85]], np.float32)
 _RSRP_DROP_DB = 5.0
 RSRP_SPREAD_DB = 8.0
 _FAILURE_RISE = 2.0
 _COUNTS_PER_USER = 2.0
-_COUNTS_PER_PLACE = 6.0
+_COUNTS_PER_SPOT = 3.0
+_CLEAR_STEP_NATS = 4
 
 
 class Sum(IntEnum):
@@ -50,10 +53,15 @@ class Sum(IntEnum):
     SERVED = 11
     """Users that it served, anywhere."""
     SERVED_EXPECTED = 12
+    STEPPED = 13
+    """Users who had heard it before, in windows where they saw its RSRP step down."""
+    STEP_DB = 14
+    STEP_NATS = 15
 
 
-AREA_USERS, AREA_PLACES, AUDIENCE_USERS = range(3)
-"""The rows of a ledger's sketches."""
+SKETCHES = 4
+IN_AREA, IN_AUDIENCE = slice(0, 2), slice(2, 4)
+"""The rows of a ledger's sketches: for each, its users and their spots."""
 
 
 class Nats(NamedTuple):
@@ -63,30 +71,27 @@ class Nats(NamedTuple):
     rsrp: Floats
     failures: Floats
     heard: Floats
+    step: Floats
     traffic: Floats
 
     @property
-    def witnessed(self) -> Floats:
-        return self.share + self.rsrp + self.failures + self.heard
-
-    @property
     def total(self) -> Floats:
-        witnessed = self.witnessed
-        return witnessed + np.minimum(self.traffic, np.maximum(witnessed, 0))
+        witnessed = self.share + self.rsrp + self.failures + self.step
+        return witnessed + self.heard + np.minimum(self.traffic, np.maximum(witnessed, 0))
 
 
 def independence(sums: Floats, sketches: Hashes) -> tuple[Floats, Floats]:
     """The part of the reports that counts, in the area and in the audience."""
-    users, places, listeners = distinct(sketches)
-    in_area = np.minimum(_COUNTS_PER_USER * users, _COUNTS_PER_PLACE * places)
-    return (
-        np.minimum(in_area / np.maximum(sums[Sum.IN_AREA], 1), 1),
-        np.minimum(_COUNTS_PER_USER * listeners / np.maximum(sums[Sum.AUDIENCE], 1), 1),
-    )
+    different = distinct(sketches)
+    counts = np.minimum(_COUNTS_PER_USER * different[0::2], _COUNTS_PER_SPOT * different[1::2])
+    # An area with far more users than its cell would serve holds a crowd, and the map has not seen that.
+    counts[0] = np.minimum(counts[0], 1.5 * sums[Sum.SERVED_EXPECTED] + 4)
+    area, audience = np.minimum(counts / np.maximum(sums[[Sum.IN_AREA, Sum.AUDIENCE]], 1), 1)
+    return area, audience
 
 
 def weigh(sums: Floats, sketches: Hashes) -> Nats:
-    """`sums` has shape (len(Sum), 2, cells) and `sketches` (3, 2, cells)."""
+    """`sums` has shape (len(Sum), 2, cells) and `sketches` (SKETCHES, 2, cells)."""
     area, audience = independence(sums, sketches)
     excess_drop_db = sums[Sum.RSRP_DROP_DB] - _RSRP_DROP_DB / 2 * sums[Sum.IN_AREA]
     return Nats(
@@ -94,6 +99,7 @@ def weigh(sums: Floats, sketches: Hashes) -> Nats:
         area * excess_drop_db * (_RSRP_DROP_DB / RSRP_SPREAD_DB**2),
         area * _poisson(sums[Sum.FAILING], sums[Sum.FAILING_EXPECTED], np.float32(_FAILURE_RISE)),
         audience * _poisson(sums[Sum.HEARD], sums[Sum.HEARD_EXPECTED], _HEARD_LEFT),
+        sums[Sum.STEP_NATS],
         _poisson(sums[Sum.SERVED], sums[Sum.SERVED_EXPECTED], _TRAFFIC_LEFT),
     )
 
@@ -104,26 +110,24 @@ def _poisson(observed: Floats, expected: Floats, factor: Floats | np.float32) ->
     return nats
 
 
-def fits_fault(sums: Floats) -> Flags:
+def fits_fault(sums: Floats, nats: Nats) -> Flags:
     """Whether every kind of report that the feed has points the same way. Shape (2, cells).
 
-    A crowd that arrives leaves the cell's own traffic as it was. One that leaves, and a gap in the cell's own
-    feed, leave it heard as before. A new neighbour that takes over does not lower the RSRP.
+    A crowd that arrives leaves the cell's own traffic as it was, and a gap in the cell's own feed leaves it
+    heard as before. A cell that its users leave, or that a new neighbour relieves, is served and heard less,
+    like a weakened one; but then RSRP has not fallen, neither in a step nor across its area.
     """
-    lost_traffic = sums[Sum.SERVED] <= np.array([[0.15], [0.6]], np.float32) * sums[Sum.SERVED_EXPECTED]
-    heard_limit = np.array([[0.3], [0.8]], np.float32) * sums[Sum.HEARD_EXPECTED]
-    less_heard = (sums[Sum.HEARD] <= heard_limit) | (sums[Sum.HEARD_EXPECTED] < 1)
-    fits: Flags = lost_traffic & less_heard
-    located = sums[Sum.IN_AREA, WEAK] > sums[Sum.SERVED_EXPECTED, WEAK] / 4
-    lower_rsrp = sums[Sum.RSRP_DROP_DB, WEAK] >= _RSRP_DROP_DB / 2 * sums[Sum.IN_AREA, WEAK]
-    much_less_heard = sums[Sum.HEARD, WEAK] < 0.6 * sums[Sum.HEARD_EXPECTED, WEAK]
-    fits[WEAK] &= np.where(located, lower_rsrp, much_less_heard)
+    fits: Flags = sums[Sum.SERVED] <= _MOST_TRAFFIC * sums[Sum.SERVED_EXPECTED]
+    fits &= (sums[Sum.HEARD] <= _MOST_HEARD * sums[Sum.HEARD_EXPECTED]) | (sums[Sum.HEARD_EXPECTED] < 1)
+    area_lost = np.minimum(nats.share[WEAK], nats.rsrp[WEAK]) > 0
+    area_lost &= nats.share[WEAK] + nats.rsrp[WEAK] >= nats.total[WEAK] / 6
+    fits[WEAK] &= area_lost | (nats.step[WEAK] >= _CLEAR_STEP_NATS)
     return fits
 
 
 class Ledgers(msgspec.Struct):
     sums: Floats = msgspec.field(default_factory=lambda: np.zeros((len(Sum), 2, 1), np.float32))
-    sketches: Hashes = msgspec.field(default_factory=lambda: np.zeros((3, 2, 1), np.uint64))
+    sketches: Hashes = msgspec.field(default_factory=lambda: np.zeros((SKETCHES, 2, 1), np.uint64))
     since_ms: Ints = msgspec.field(default_factory=lambda: np.zeros((2, 1), np.int64))
     """The start of a ledger's first window, or 0 while it is empty."""
 

@@ -22,7 +22,7 @@ _BUSY_USERS = 6
 
 
 class Fault(IntEnum):
-    """In order of precedence."""
+    """Mildest first. While a cell is out its fault only worsens, so that an alert's severity does not flap."""
 
     NONE = 0
     WEAKENED = 1
@@ -47,6 +47,8 @@ class Verdicts(msgspec.Struct):
     score: Floats = msgspec.field(default_factory=_zeros)
     """In nats."""
     recovery: Floats = msgspec.field(default_factory=_zeros)
+    """Evidence of health from its area and its audience."""
+    traffic_recovery: Floats = msgspec.field(default_factory=_zeros)
     recent_users: Floats = msgspec.field(default_factory=_zeros)
     """Per window, up to its last service."""
     missed_users: Floats = msgspec.field(default_factory=_zeros)
@@ -66,8 +68,8 @@ class Verdicts(msgspec.Struct):
     def clear(self, cells: Flags, now_ms: int) -> None:
         """Drop the faults of these cells and the evidence against them."""
         self.ledgers.keep(~cells)
-        for values in (self.fault, self.score, self.recovery, self.missed_users, self.refused):
-            values[cells] = 0
+        for name in self.__struct_fields__[1:]:
+            getattr(self, name)[cells] = 0
         self.since_ms[cells] = now_ms
 
     def update(
@@ -77,7 +79,8 @@ class Verdicts(msgspec.Struct):
         start_ms, end_ms = span_ms
         was_out = self.fault != Fault.NONE.value
         self.ledgers.add(sums, sketches, start_ms)
-        scores, fits = weigh(self.ledgers.sums, self.ledgers.sketches).total, fits_fault(self.ledgers.sums)
+        nats = weigh(self.ledgers.sums, self.ledgers.sketches)
+        scores, fits = nats.total, fits_fault(self.ledgers.sums, nats)
         # Much evidence that fits no fault is a change in the network. Keeping it would hide a later fault.
         kept = (scores > 0) & (fits | (scores < 2 * threshold_nats))
         kept[WEAK] |= was_out
@@ -108,24 +111,33 @@ class Verdicts(msgspec.Struct):
         self.missed_users = idle * (self.missed_users + sums[Sum.SERVED_EXPECTED])
         self.refused = idle * (self.refused | refused)
         refusal = np.minimum(distinct(self.refused) * (threshold_nats / _REFUSED_USERS), self.missed_users)
-        if sums[Sum.IN_AREA].any() or sums[Sum.HEARD].any():
+        if not _is_bare(sums):
             return refusal, np.zeros_like(refusal)
         return refusal, (self.recent_users >= _BUSY_USERS) * self.missed_users / 2
 
     def _convict(self, proven: Flags, ledger_since_ms: Ints, was_out: Flags) -> None:
         worst = (proven * np.arange(1, len(Fault))[:, None]).max(axis=0)
-        self.fault = np.where(worst > 0, worst, self.fault).astype(np.int8)
+        self.fault = np.maximum(self.fault, worst).astype(np.int8)
         began_ms = np.where(ledger_since_ms[DEAD] > 0, ledger_since_ms[DEAD], ledger_since_ms[WEAK])
         np.copyto(self.since_ms, began_ms, where=(began_ms > 0) & ~was_out)
 
     def _release(self, out: Ints, sums: Floats, sketches: Hashes, end_ms: int) -> None:
-        served = sums[Sum.SERVED, DEAD, out]
         nats = weigh(sums[:, :, out], sketches[:, :, out])
-        # The traffic that was usual before a long outage says little now, so only its presence counts.
-        unwitnessed = sums[Sum.IN_AREA, DEAD, out] + sums[Sum.AUDIENCE, DEAD, out] == 0
-        health = np.where(unwitnessed, np.maximum(-nats.traffic[DEAD], served / 4), -nats.witnessed[WEAK])
+        # An audience may have moved for good during a long outage, whereas places stay.
+        mapped = min(sums[Sum.IN_AREA, DEAD].sum() / max(sums[Sum.SERVED, DEAD].sum(), 1), 0.8)
+        health = -(nats.share + nats.rsrp + (1 - mapped) * nats.heard)[WEAK]
         self.recovery[out] = np.clip(self.recovery[out] + health, 0, _RECOVERED_NATS)
-        back = np.zeros(len(self.fault), np.bool_)
-        back[out] = (self.recovery[out] >= _RECOVERED_NATS) & (served > 0)
+        # A weakened cell can have its usual traffic at a busy hour. A silent one cannot.
+        health = -nats.traffic[DEAD if _is_bare(sums[:, DEAD]) else WEAK] * (
+            self.fault[out] != Fault.WEAKENED
+        )
+        self.traffic_recovery[out] = np.clip(self.traffic_recovery[out] + health, 0, _RECOVERED_NATS)
+        back = np.maximum(self.recovery, self.traffic_recovery) >= _RECOVERED_NATS
+        back &= sums[Sum.SERVED, DEAD] > 0
         if back.any():
             self.clear(back, end_ms)
+
+
+def _is_bare(sums: Floats) -> bool:
+    """Whether a window had neither known places nor neighbours."""
+    return not (sums[Sum.IN_AREA].any() or sums[Sum.HEARD].any())

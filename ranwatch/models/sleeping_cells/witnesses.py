@@ -34,11 +34,20 @@ def best_of_each(witness: Hashes, merit: Ints, salt: int, at_most: int) -> Ints:
     return rows
 
 
+def crowd_weights(spot: Hashes) -> Floats:
+    """1 for each user, but less where a spot holds many more users than most do, for they report alike."""
+    slot = slot_of(spot, 4 * len(spot))
+    occupants = np.bincount(slot)
+    usual = np.searchsorted(np.bincount(occupants)[1:].cumsum(), np.count_nonzero(occupants) / 2) + 1
+    weights: Floats = np.minimum(np.float32(2 * usual) / occupants.take(slot).astype(np.float32), 1)
+    return weights
+
+
 def sketch(cell: Ints, cells: int, witness: Hashes) -> Hashes:
     """For each cell, 64 bits with one set by each of its witnesses. Sketches merge by `|`."""
-    bits = np.zeros(cells, np.uint64)
-    np.bitwise_or.at(bits, cell, np.uint64(1) << (witness >> np.uint64(58)))
-    return bits
+    bits = np.zeros(64 * cells, np.bool_)
+    bits[cell << 6 | (witness >> np.uint64(58)).view(np.int64)] = True
+    return np.packbits(bits).view(np.uint64)
 
 
 def distinct(sketches: Hashes) -> Floats:

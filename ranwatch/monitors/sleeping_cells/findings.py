@@ -5,7 +5,13 @@ from math import copysign, log, sqrt
 import numpy as np
 
 from ranwatch.models.sleeping_cells.detector import Detector
-from ranwatch.models.sleeping_cells.evidence import DEAD, RSRP_SPREAD_DB, WEAK, Sum, independence
+from ranwatch.models.sleeping_cells.evidence import (
+    DEAD,
+    RSRP_SPREAD_DB,
+    WEAK,
+    Sum,
+    independence,
+)
 from ranwatch.models.sleeping_cells.verdicts import Fault
 from ranwatch.monitors.base import Finding, Json
 from ranwatch.monitors.sleeping_cells.history import History
@@ -67,6 +73,9 @@ def _evidence(cell: int, neighbours: list[int], detector: Detector) -> Json:
     if sums[Sum.HEARD_EXPECTED] > 0:
         numbers |= {"heard_as_neighbour": sums[Sum.HEARD], "heard_expected": sums[Sum.HEARD_EXPECTED]}
         z["heard"] = -_count_z(audience * sums[Sum.HEARD], audience * sums[Sum.HEARD_EXPECTED])
+    if (stepped := sums[Sum.STEPPED]) > 0:
+        numbers["rsrp_step_db"] = sums[Sum.STEP_DB] / stepped
+        z["rsrp_step"] = sqrt(2 * sums[Sum.STEP_NATS])
     return {name: round(value, 2) for name, value in numbers.items()} | {
         "z_scores": {name: round(value, 1) for name, value in z.items()}
     }

@@ -5,19 +5,18 @@ import polars as pl
 
 from ranwatch.models.sleeping_cells.arrays import NO_CELL, Floats, Hashes, Ints
 from ranwatch.models.sleeping_cells.classifier import FAILURE, FEATURES, HANDOVER, PERIODIC
-from ranwatch.models.sleeping_cells.detector import Reports
 from ranwatch.models.sleeping_cells.dominance import place_keys
+from ranwatch.models.sleeping_cells.reports import Reports
 from ranwatch.models.sleeping_cells.witnesses import best_of_each, mixed
 from ranwatch.monitors.base import Window
 from ranwatch.monitors.sleeping_cells.roster import Roster
 from ranwatch.records import NEIGHBOURS
 
 _CELL_COLUMNS = ("cell_id", *(f"{neighbour}_cell_id" for neighbour in NEIGHBOURS))
+_LEVEL_COLUMNS = ("rsrp", *(f"{neighbour}_rsrp" for neighbour in NEIGHBOURS))
 _USERS_PER_CELL = 40
 """Where a window holds more than this on average, a sample of its users is enough."""
 _FEWEST_SAMPLED = 2048
-_PASSED_OVER_DB = 6
-"""Above any usual handover margin."""
 _ANONYMOUS_DEGREES = 0.001
 
 
@@ -83,17 +82,14 @@ class Reading:
         self, rows: Ints, witness: Hashes, cells: Ints, earfcn: Ints, middle_latitude: float
     ) -> Reports:
         """`cells` has shape (4, rows), as `cell_ids` lists them, and `earfcn` is by cell."""
-        serving, strongest = cells[0], cells[1]
-        rsrp_dbm = self.column("rsrp").take(rows)
-        carrier = earfcn.take(serving).astype(np.int64)
-        passed_over = self.column("n1_rsrp").take(rows) >= rsrp_dbm + _PASSED_OVER_DB
-        passed_over &= earfcn.take(strongest) == carrier
+        rsrp_dbm = np.array([self.column(name).take(rows) for name in _LEVEL_COLUMNS], np.float32)
+        carrier, neighbour_carrier = earfcn.take(cells[:2]).astype(np.int64)
         located = np.flatnonzero(self.is_located.take(rows))
         latitude, longitude = (
             self.column(name).take(rows.take(located)) for name in ("latitude", "longitude")
         )
         place = place_keys(latitude, longitude, carrier.take(located), middle_latitude)
-        return Reports(witness, serving, cells[1:], strongest * passed_over, rsrp_dbm, located, place)
+        return Reports(witness, cells, rsrp_dbm, carrier == neighbour_carrier, located, place)
 
     def note_carriers(self, rows: Ints, serving: Ints, roster: Roster) -> None:
         if self.window.records.get_column("earfcn").null_count() < len(self.trigger):
