@@ -1,7 +1,10 @@
 """The `[handover_outages]` settings."""
 
+from pydantic import Field
+
 from ranwatch.settings.section import Section
 
 
 class HandoverOutageSettings(Section):
-    pass
+    evidence_needed: float = Field(6, ge=4, le=100)
+    """For an alert on lost handovers, as a log likelihood ratio. Higher is quieter and slower."""

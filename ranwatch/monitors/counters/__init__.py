@@ -1,0 +1,1 @@
+"""What the KPI and handover outage monitors share."""

@@ -1,0 +1,117 @@
+"""The cells that a counter monitor knows, numbered for its arrays. They come, move, retire and fade."""
+
+from collections.abc import Iterable
+from itertools import repeat
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from ranwatch.inventory import Cells, east_north_m
+from ranwatch.local_time import DAY_MS
+from ranwatch.models.counters.columns import BLANK, Columns, Flags, Floats, Ints, column
+
+GIVEN_UP_AFTER_DAYS = 60
+"""Of the feed's days without a row. Its alert is resolved, and some days later the cell is forgotten."""
+FORGOTTEN_AFTER_DAYS = GIVEN_UP_AFTER_DAYS + 3
+MOVED_M = 100.0
+TURNED_DEGREES = 20.0
+_FEW_ROWS = 500
+"""Up to here a dictionary beats the fixed cost of a Polars call."""
+
+
+class Known(Columns):
+    """A monitor's state derives from this, so that all its arrays follow the roster."""
+
+    ids: list[str] = msgspec.field(default_factory=list)
+    place: Floats = column(np.float64, np.nan, 3)
+    """Latitude, longitude and azimuth by the inventory."""
+    silent_days: Ints = column(np.int16, 0)
+    day: int = 0
+
+
+class Roster:
+    def __init__(self, known: Known) -> None:
+        self.known = known
+        self._cells: Cells | None = None
+        self._keep(np.arange(len(known.ids)))
+
+    def __len__(self) -> int:
+        return len(self.known.ids)
+
+    def review(self, cells: Cells, time_ms: int) -> Ints | None:
+        """Drop the cells that retired, moved or faded; one that moved returns as new with its next row.
+
+        Returns each cell's new number, or -1, daily and whenever a cell was dropped.
+        """
+        known, day = self.known, time_ms // DAY_MS
+        new_day = day != known.day
+        if cells is self._cells and not new_day:
+            return None
+        gone = np.zeros(len(self), np.bool_)
+        if new_day:
+            known.day = day
+            known.silent_days += 1
+            gone |= known.silent_days > FORGOTTEN_AFTER_DAYS
+        if cells is not self._cells:
+            self._cells = cells
+            gone[self.numbers_of(cells.retired)] = True
+            gone |= self._note_places()
+        if gone.any():
+            self._keep((~gone).nonzero()[0])
+        elif not new_day:
+            return None
+        return np.where(gone, -1, (~gone).cumsum() - 1)
+
+    def admit(self, ids: pl.Series) -> Ints:
+        """The number of each id, which counts as heard from; -1 for retired cells. Follows `review`."""
+        numbers = self._look_up(ids)
+        if numbers.min() < 0:
+            retired = self._cells.retired if self._cells else frozenset()
+            if new := sorted(set(ids.filter(numbers < 0).unique()) - retired):
+                self._keep(np.arange(len(self)), new)
+                self._note_places()
+                numbers = self._look_up(ids)
+            self.known.silent_days[numbers[numbers >= 0]] = 0
+        else:
+            self.known.silent_days[numbers] = 0
+        return numbers
+
+    def numbers_of(self, ids: Iterable[str]) -> Ints:
+        """Of those that are known, in no particular order."""
+        return np.array([self.number_of[cell] for cell in ids if cell in self.number_of], np.intp)
+
+    def names(self, cells: Ints) -> list[str]:
+        return [self.known.ids[cell] for cell in cells.tolist()]
+
+    def given_up(self) -> Flags:
+        return self.known.silent_days > GIVEN_UP_AFTER_DAYS
+
+    def _keep(self, cells: Ints, new: list[str] | None = None) -> None:
+        ids = self.names(cells) + (new or [])
+        self.known.rearrange(np.concatenate([cells, np.full(len(ids) - len(cells), BLANK)]))
+        self.known.ids = ids
+        self.number_of = dict(zip(ids, range(len(ids)), strict=True))
+        self._enum: pl.Enum | None = None
+
+    def _look_up(self, ids: pl.Series) -> Ints:
+        if len(ids) <= _FEW_ROWS or not self.number_of:
+            return np.fromiter(map(self.number_of.get, ids.to_list(), repeat(-1)), np.intp, len(ids))
+        if self._enum is None:
+            self._enum = pl.Enum(self.known.ids)
+        codes = ids.cast(self._enum, strict=False).to_physical().to_numpy()
+        return np.nan_to_num(codes, nan=-1).astype(np.intp)
+
+    def _note_places(self) -> Flags:
+        """Returns the cells that moved."""
+        old, new = self.known.place, np.full_like(self.known.place, np.nan)
+        if self._cells and self._cells.table.height:
+            numbers = self._look_up(self._cells.table["cell_id"])
+            places = self._cells.table["latitude", "longitude", "azimuth"].to_numpy()
+            new[:, numbers[numbers >= 0]] = places[numbers >= 0].T
+        self.known.place = np.where(np.isnan(new), old, new)
+        moved: Flags = np.abs((new[2] - old[2] + 180) % 360 - 180) > TURNED_DEGREES
+        for cell in (np.abs(new[:2] - old[:2]) > 0).any(axis=0).nonzero()[0]:
+            shift_m = east_north_m(new[0, [cell]], new[1, [cell]], (old[0, cell], old[1, cell]))
+            moved[cell] |= np.linalg.norm(shift_m) > MOVED_M
+        return moved

@@ -1,0 +1,30 @@
+"""Rows from other regions are copies, which are missing for a period when that region's feed is late."""
+
+import numpy as np
+
+from ranwatch.inventory import Cells
+from ranwatch.models.counters.columns import Flags, Floats, Ints
+from ranwatch.monitors.base import Window
+from ranwatch.monitors.counters.roster import Roster
+
+
+class Borders:
+    def __init__(self) -> None:
+        self._cells: Cells | None = None
+        self._ids: list[str] | None = None
+
+    def unheard(self, window: Window, roster: Roster, source: Ints, attempts: Floats) -> Flags | None:
+        """The cells of other regions from which no attempt came. None if all cells are of this region.
+
+        `source` and `attempts` are by relation.
+        """
+        if window.cells is not self._cells or roster.known.ids is not self._ids:
+            self._cells, self._ids = window.cells, roster.known.ids
+            regions = [window.cells.region_of.get(cell, window.region) for cell in self._ids]
+            names, self._region = np.unique(regions, return_inverse=True)
+            self._foreign = names != window.region
+        if not self._foreign.any():
+            return None
+        heard = np.bincount(self._region[source], attempts, len(self._foreign)) > 0
+        unheard: Flags = (self._foreign & ~heard)[self._region]
+        return unheard

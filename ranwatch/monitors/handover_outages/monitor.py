@@ -1,0 +1,145 @@
+"""Reads each period's handover counters into the tests for lost inbound traffic and for failing handovers."""
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from ranwatch.local_time import HOUR_MS, MINUTE_MS
+from ranwatch.models.counters.columns import Flags, Floats, Ints
+from ranwatch.models.counters.daily_cycle import Period
+from ranwatch.models.counters.relations import Relations
+from ranwatch.models.counters.traffic import PERIODS_FOR_LEVEL, Observation, TrafficTest
+from ranwatch.monitors.base import Assessment, Gauge, Monitor, Status, Window
+from ranwatch.monitors.counters.reporting import (
+    Judged,
+    Reporter,
+    UsualTraffic,
+    cell_gauges,
+    cell_scores,
+    share_learnt,
+)
+from ranwatch.monitors.counters.roster import Known, Roster
+from ranwatch.monitors.handover_outages.borders import Borders
+from ranwatch.monitors.handover_outages.findings import Findings, WatchedSources
+from ranwatch.settings import Settings
+
+ATTEMPTS_PER_USER_HOUR = 12.0
+"""Puts inbound handovers on the scale of users, on which the traffic test knows what is quiet."""
+FAST_PERIOD_MS = 2 * MINUTE_MS
+"""Counters this fast are judged by their last minutes until the daily cycle is known."""
+MOST_ATTEMPTS = 1e9
+
+
+class HandoverCells(Known):
+    traffic: TrafficTest = msgspec.field(default_factory=TrafficTest)
+
+
+def _no_relations() -> Relations:
+    relations = Relations()
+    relations.rearrange(np.zeros(0, np.intp))
+    return relations
+
+
+class HandoverState(msgspec.Struct):
+    cells: HandoverCells = msgspec.field(default_factory=HandoverCells)
+    relations: Relations = msgspec.field(default_factory=_no_relations)
+    refusing: list[str] = msgspec.field(default_factory=list)
+    """Cells into which most handovers fail."""
+    period_ms: int = HOUR_MS
+
+
+class HandoverOutageMonitor(Monitor[HandoverState]):
+    state_type = HandoverState
+
+    def __init__(self, settings: Settings, state: HandoverState) -> None:
+        super().__init__(settings, state)
+        state.relations.rearrange(np.arange(len(state.relations.source)))
+        self._roster = Roster(state.cells)
+        self._usual = UsualTraffic()
+        self._borders = Borders()
+
+    def assess(self, window: Window) -> Assessment:
+        if window.records.is_empty():
+            return Assessment()
+        state, roster, relations, test = (
+            self.state,
+            self._roster,
+            self.state.relations,
+            self.state.cells.traffic,
+        )
+        period = Period.of(window.start_ms, window.end_ms, window.calendar)
+        state.period_ms = period.length_ms
+        if (numbers := roster.review(window.cells, window.start_ms)) is not None:
+            relations.renumber(numbers)
+        attempts, tried, succeeded = self._read(window.records)
+        usual = self._usual.during(period, test.cycle)
+
+        watched = np.ones(len(roster), np.bool_)
+        if window.in_maintenance:
+            excused = roster.numbers_of(window.in_maintenance)
+            watched[excused] = False
+            test.coast(excused, usual)
+            both_watched = watched[relations.source] & watched[relations.target]
+            tried, succeeded = tried * both_watched, succeeded * both_watched
+        unheard = self._borders.unheard(window, self._roster, relations.source, attempts)
+        seen = self._observe(period, attempts, usual, watched, unheard)
+        needs_cycle = period.length_ms > FAST_PERIOD_MS
+        test.judge(seen, self.settings.handover_outages.evidence_needed, needs_cycle)
+        healthy = (seen.traffic >= 0) & ~test.suspected()
+        if unheard is not None:
+            healthy &= ~unheard
+        relations.learn_shares(attempts, healthy[relations.source] & healthy[relations.target])
+        relations.judge_success(period, tried, succeeded)
+        refused = relations.blame_targets(len(roster))
+        state.refusing = roster.names(np.unique(relations.target[refused])) if len(refused) else []
+
+        given_up = roster.given_up()
+        reporter = Reporter(test, roster, "inbound handovers", seen.counts_per_unit)
+        findings = Findings(reporter, relations, tried, succeeded).of(refused, watched & ~given_up)
+        # A cell that refused handovers is not well again just because none was tried.
+        well = (seen.traffic > 0) & (test.runs.periods == 0)
+        sources = WatchedSources(window.in_maintenance)
+        return Assessment(findings, Judged(roster.number_of, well | given_up, sources))
+
+    def status(self) -> Status:
+        state, test = self.state, self.state.cells.traffic
+        refusing = np.zeros(len(self._roster), np.bool_)
+        refusing[self._roster.numbers_of(state.refusing)] = True
+        learnt = share_learnt(test)
+        if state.period_ms <= FAST_PERIOD_MS:
+            learnt = min(1.0, float(test.periods_learnt.max(initial=0)) / PERIODS_FOR_LEVEL)
+        failing = float(state.relations.runs.alarmed.sum())
+        gauges = [
+            *cell_gauges("handover_cells", test, refusing),
+            Gauge("failing_relations", "Handover relations whose success rate has collapsed.", failing),
+        ]
+        return Status(learnt, "", gauges, cell_scores(test, self._roster, refusing))
+
+    def _read(self, records: pl.DataFrame) -> tuple[Floats, Floats, Floats]:
+        """By relation: all attempts, the attempts whose successes are known, and those successes."""
+        source = self._roster.admit(records.get_column("source_cell_id"))
+        target = self._roster.admit(records.get_column("target_cell_id"))
+        attempts = np.minimum(records.get_column("attempts").to_numpy(), MOST_ATTEMPTS)
+        successes = np.minimum(records.get_column("successes").to_numpy(), attempts)
+        between_cells = (source != target) & ((source | target) >= 0)
+        if not between_cells.all():
+            source, target = source[between_cells], target[between_cells]
+            attempts, successes = attempts[between_cells], successes[between_cells]
+        entries: Ints = self.state.relations.locate(source, target)
+        count = len(self.state.relations.source)
+        return (
+            np.bincount(entries, attempts, count),
+            np.bincount(entries, attempts * (successes == successes), count),
+            np.bincount(entries, np.fmax(successes, 0), count),
+        )
+
+    def _observe(
+        self, period: Period, attempts: Floats, usual: Floats, watched: Flags, unheard: Flags | None
+    ) -> Observation:
+        relations, test = self.state.relations, self.state.cells.traffic
+        counts_per_unit = ATTEMPTS_PER_USER_HOUR * period.length_ms / HOUR_MS
+        forecast = test.forecast(period, usual)
+        fed_share = relations.fed_share(attempts, forecast * counts_per_unit, unheard)
+        inbound = np.bincount(relations.target, attempts, len(watched)) / counts_per_unit
+        traffic = np.where(watched & (fed_share == fed_share), inbound, np.nan).astype(np.float32)
+        return Observation(period, traffic, usual, forecast * fed_share, counts_per_unit)
