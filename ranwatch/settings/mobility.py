@@ -12,7 +12,7 @@ class MobilitySettings(Section):
     """How much of each user's past is compared. Lengthen it for slow users or large cells."""
     floor_db: float = Field(-21, ge=-100, le=50)
     """A cell at or below this SINR counts as unheard."""
-    still_db: float = Field(1.5, ge=0)
+    still_db: float = Field(2, ge=0)
     """A user is at rest if its SINR varies by no more than this, beyond its noise."""
     clustering: Literal["hdbscan", "dbscan"] = "hdbscan"
     """`dbscan` is the paper's, with ε 0.3."""
@@ -24,7 +24,7 @@ class MobilitySettings(Section):
     """The floor of the CP rank, which is estimated from the singular values."""
     max_rank: int = Field(24, ge=1, le=128)
     """Its ceiling."""
-    refit_s: float = Field(30, gt=0)
+    refit_s: float = Field(30, gt=0, le=3600)
     """The longest time between fits. A rising residual brings one sooner."""
     max_users: int = Field(100_000, ge=1, le=1_000_000)
     """Users followed in one region. Reports of any more are counted and left out."""

@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from ranwatch.models.mobility.slices import NONE, Floats, Indices, Mask, rank_within
+from ranwatch.models.mobility.slices import NONE, Floats, Indices, Mask, rank_within, recency, renumber
 
 Method = Literal["hdbscan", "dbscan"]
 PAPER_EPSILON = 0.3
@@ -41,10 +41,27 @@ def find_cores(embeddings: Floats, known: Mask, method: Method, min_size: int) -
     if method == "dbscan":
         clusterer = DBSCAN(PAPER_EPSILON, min_samples=min_size, metric="precomputed")
     else:
-        clusterer = HDBSCAN(min_size, metric="precomputed", cluster_selection_method="leaf", copy=False)
+        clusterer = HDBSCAN(
+            min_size, min_samples=2, metric="precomputed", cluster_selection_method="leaf", copy=False
+        )
     with config_context(assume_finite=True, skip_parameter_validation=True):
         labels: Indices = clusterer.fit_predict(distances)[:users]
     return labels
+
+
+def keep_apart(cores: Indices, labels: Indices, min_size: int) -> Indices:
+    """Cut cores along the borders of known groups, so that only the test for merging joins two of them.
+
+    >>> keep_apart(np.array([0, 0, 0, 0, 0, -1]), np.array([7, 7, 9, 9, -1, 9]), 2).tolist()
+    [0, 0, 1, 1, -1, -1]
+    """
+    width = int(labels.max()) + 2
+    _, part, sizes = np.unique(cores * width + labels + 1, return_inverse=True, return_counts=True)
+    whole = sizes[part] >= min_size
+    # Odd members of a core that is cut find their group by projection. Other cores stay as they are.
+    cut = np.isin(cores, cores[whole])
+    parts = np.where(cut, np.where(whole, part, NONE), len(sizes) + cores)
+    return renumber(np.where(cores == NONE, NONE, parts))[0]
 
 
 def nearest_group(embeddings: Floats, known: Mask, labels: Indices) -> Indices:
@@ -52,6 +69,7 @@ def nearest_group(embeddings: Floats, known: Mask, labels: Indices) -> Indices:
     groups = np.unique(labels[labels != NONE])
     if not len(groups):
         return labels
+    embeddings = embeddings * np.sqrt(recency(known.shape[1]))[:, None]
     members = (labels == groups[:, None]).astype(np.float32)
     reporting = members @ known
     centres = (members @ embeddings.reshape(len(labels), -1)).reshape(len(groups), *embeddings.shape[1:])

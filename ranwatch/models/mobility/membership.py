@@ -2,7 +2,8 @@
 
 A model of modest rank cannot tell every lone mover from the groups around it, and knows nothing of the next
 neighbourhood. Distances here are between slices scaled to length 1 over the steps that both know: 0 for the
-same way at the same time, √2 for nothing in common. Labels count from 0, with NONE for no group.
+same way at the same time, √2 for nothing in common. Either may lag a step behind the other, as the tail of
+a convoy does. Labels count from 0, with NONE for no group.
 """
 
 import numpy as np
@@ -13,8 +14,11 @@ from ranwatch.models.mobility.slices import (
     NONE,
     Floats,
     Indices,
+    Mask,
     Slices,
     rank_within,
+    recency,
+    renumber,
     row_of_entries,
     row_sums,
     strongest,
@@ -22,32 +26,32 @@ from ranwatch.models.mobility.slices import (
 
 MIN_STEPS = 3
 """Fewer say nothing about movement."""
-MAX_SPREAD = 0.65
+MAX_SPREAD = 0.57
 """Of a group: the median distance of a member from the others."""
-REACH_SPREADS, REACH_LIMITS = 2.2, (0.5, 0.75)
+REACH_SPREADS, REACH_LIMITS = 2.0, (0.45, 0.68)
 """How far from the others a member may be."""
-MERGE_SPREADS, MERGE_LIMITS = 1.5, (0.2, 0.47)
-"""How close two groups must be, when one may lag a step behind the other, to be one."""
+LEEWAY = 1.15
+MERGE_SPREADS, MERGE_LIMITS = 3.0, (0.3, 0.45)
+"""How close two groups must be to be one."""
+_REACH_WITHOUT_LAG = 0.85
 _MERGE_ROUNDS = 4
 _UNRELATED = 2**0.5
 
 
-def renumber(labels: Indices) -> tuple[Indices, Indices]:
-    """Labels without gaps, and the old label of each new one."""
-    old = np.unique(labels[labels != NONE])
-    return np.where(labels == NONE, NONE, np.searchsorted(old, labels)), old
+def confirm(slices: Slices, labels: Indices, proposed: Indices, settled: Mask, min_size: int) -> Indices:
+    """Give each user the nearer of its present and its proposed group, if that is within reach.
 
-
-def confirm(slices: Slices, labels: Indices, proposed: Indices, min_size: int) -> Indices:
-    """Give each user the nearer of its present and its proposed group, if that is within reach."""
+    Users who are `settled` in a group get some leeway, so that a loose group does not come and go.
+    """
     count = int(labels.max(initial=NONE)) + 1
     if not count:
         return labels
     totals, reporting = slices.totals(labels, count)
     distances = _distances_from_others(slices, labels, totals, reporting)
-    spreads = _medians(distances, labels, count)
-    reach = np.clip(REACH_SPREADS * spreads, *REACH_LIMITS) * (spreads <= MAX_SPREAD)
-    confirmed = np.where((labels != NONE) & (distances < reach[labels]), labels, NONE)
+    lenient = distances / np.where(settled, LEEWAY, 1)
+    reach = np.clip(REACH_SPREADS * _medians(distances, labels, count), *REACH_LIMITS)
+    reach *= _medians(lenient, labels, count) <= MAX_SPREAD
+    confirmed = np.where((labels != NONE) & (lenient < reach[labels]), labels, NONE)
     if len(asking := np.flatnonzero((proposed != labels) & (proposed != NONE))):
         offers = proposed[asking]
         offered = _paired_distances(slices.take(asking), Slices.averaging(totals, reporting).take(offers))
@@ -88,7 +92,7 @@ def merge(slices: Slices, labels: Indices) -> Indices:
 
 def nearest_within_reach(users: Slices, groups: Slices) -> Indices:
     """For each user the nearest group of all, or NONE."""
-    user, group, distances = _close_pairs(users, groups, REACH_LIMITS[1], lag=0)
+    user, group, distances = _close_pairs(users, groups, _REACH_WITHOUT_LAG, lag=0)
     return strongest(user, group, -distances, len(users), 1)[0][:, 0]
 
 
@@ -99,31 +103,39 @@ def _distance(products: Floats, first_energy: Floats, second_energy: Floats) -> 
 
 
 def _paired_distances(first: Slices, second: Slices) -> Floats:
-    shared = first.known & second.known
-    terms = (_step_products(first, second.levels_db), first.energy, second.energy)
-    return _distance(*(np.einsum("ut,ut->u", term, shared) for term in terms))
+    """Between the slices in the same place. A lag is tried only for pairs that are not close anyway."""
+    distances = _lagged_distances(first, second, 0)
+    if len(far := np.flatnonzero(distances > REACH_LIMITS[0])):
+        first, second = first.take(far), second.take(far)
+        distances[far] = np.min(
+            [distances[far], *(_lagged_distances(first, second, n) for n in (-1, 1))], axis=0
+        )
+    return distances
 
 
-def _step_products(slices: Slices, others: sparse.csr_array) -> Floats:
-    both = slices.levels_db.multiply(others)
-    return row_sums(both, both.data).reshape(slices.known.shape)
+def _lagged_distances(first: Slices, second: Slices, lag: int) -> Floats:
+    source = np.arange(first.steps) + lag
+    inside = source.clip(0, first.steps - 1)
+    others = second.levels_db
+    if lag:
+        others = others[(np.arange(len(second))[:, None] * first.steps + inside).ravel()]
+    both = first.levels_db.multiply(others)
+    shared = first.known & second.known[:, inside] & (source == inside)
+    terms = (row_sums(both, both.data).reshape(shared.shape), first.energy, second.energy[:, inside])
+    weights = shared * recency(first.steps)
+    return _distance(*(np.einsum("ut,ut->u", term, weights) for term in terms))
 
 
 def _distances_from_others(
     slices: Slices, labels: Indices, totals: sparse.csr_array, reporting: Indices
 ) -> Floats:
-    """From each user to the mean of its group without it, lest a user vouch for itself."""
-    own = np.maximum(labels, 0)
-    with_total = _step_products(slices, totals[slices.rows(own)])
-    total_energy = row_sums(totals, totals.data**2).reshape(reporting.shape)[own]
-    others = reporting[own] - 1
-    share = (slices.known & (others > 0)) / np.maximum(others, 1)
-    distances = _distance(
-        ((with_total - slices.energy) * share).sum(axis=1),
-        (slices.energy * (share > 0)).sum(axis=1),
-        (np.maximum(total_energy - 2 * with_total + slices.energy, 0) * share**2).sum(axis=1),
-    )
-    return np.where(labels == NONE, _UNRELATED, distances)
+    """From each member to the mean of its group without it, lest a user vouch for itself."""
+    grouped = np.flatnonzero(labels != NONE)
+    members, own = slices.take(grouped), labels[grouped]
+    others = Slices.averaging(totals[slices.rows(own)] - members.levels_db, reporting[own] - members.known)
+    distances = np.full(len(labels), _UNRELATED)
+    distances[grouped] = _paired_distances(members, others)
+    return distances
 
 
 def _medians(values: Floats, labels: Indices, count: int) -> Floats:

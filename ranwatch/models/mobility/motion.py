@@ -8,7 +8,9 @@ from ranwatch.models.mobility.slices import Floats, Indices, Mask, strongest
 
 ASSUMED_NOISE_DB = 2.0
 """The error of one report, for users who report too seldom to show their own."""
-_WATCHED_CELLS = 4
+_MAX_NOISE_DB = 5.0
+"""Wider swings within a step come from moving through shadows."""
+_WATCHED_CELLS = 2
 
 
 class Step(NamedTuple):
@@ -35,6 +37,7 @@ def average_reports(users: Indices, cells: Indices, levels_db: Floats, user_coun
 
     weight = np.bincount(user, mean_db, user_count)
     noise_db2 = (per_user(scatter) + ASSUMED_NOISE_DB**2 / 2) / (per_user(reports - 1.0) + 1 / 2)
+    noise_db2 = np.minimum(noise_db2, _MAX_NOISE_DB**2)
     return Step(*strongest(user, cell, mean_db, user_count, slots), noise_db2 * per_user(1 / reports))
 
 
@@ -43,13 +46,16 @@ def at_rest(cells: Indices, levels_db: Floats, error_db2: Floats, known: Mask, s
 
     `cells` and `levels_db` are (users, steps, slots); `error_db2` and `known` are (users, steps).
     """
-    everyone = np.arange(len(known))
-    latest = known.shape[1] - 1 - known[:, ::-1].argmax(axis=1)
-    watched = cells[everyone, latest, :_WATCHED_CELLS, None]
-    series_db = np.zeros((*watched.shape[:2], known.shape[1]), np.float32)
+    so_far = known.cumsum(axis=1)
+    # A mover may linger under one cell, so the best cells of its first, middle and last steps are all watched.
+    moments = np.column_stack([(so_far > part * (so_far[:, -1:] - 1)).argmax(axis=1) for part in (0, 0.5, 1)])
+    watched = (np.arange(len(known))[:, None], moments, slice(_WATCHED_CELLS))
+    shape = (len(known), 3 * _WATCHED_CELLS, 1)
+    watched_cells = cells[watched].reshape(shape)
+    series_db = np.zeros((*shape[:2], known.shape[1]), np.float32)
     for slot in range(cells.shape[2]):
-        series_db += (cells[:, None, :, slot] == watched) * levels_db[:, None, :, slot]
-    series_db *= levels_db[everyone, latest, :_WATCHED_CELLS, None] > 0
+        series_db += (cells[:, None, :, slot] == watched_cells) * levels_db[:, None, :, slot]
+    series_db *= levels_db[watched].reshape(shape) > 0
 
     heard = np.count_nonzero(series_db, axis=2)
     mean_db = np.einsum("uct->uc", series_db) / np.maximum(heard, 1)

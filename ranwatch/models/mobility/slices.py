@@ -16,6 +16,18 @@ Mask = NDArray[np.bool_]
 
 NONE = -1
 """In place of a group, a neighbourhood or a cell."""
+_OLDEST_WEIGHT = 0.3
+
+
+def recency(steps: int) -> Floats:
+    """Weights for each step's energy, so that a user who changes group is followed sooner."""
+    return np.linspace(_OLDEST_WEIGHT, 1, steps, dtype=np.float32)
+
+
+def renumber(labels: Indices) -> tuple[Indices, Indices]:
+    """Labels without gaps, and the old label of each new one."""
+    old = np.unique(labels[labels != NONE])
+    return np.where(labels == NONE, NONE, np.searchsorted(old, labels)), old
 
 
 def rank_within(sorted_keys: Indices) -> Indices:

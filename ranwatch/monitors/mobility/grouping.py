@@ -12,8 +12,7 @@ from ranwatch.models.drift import DriftTest
 from ranwatch.models.mobility import clustering, decomposition, membership
 from ranwatch.models.mobility.decomposition import Model
 from ranwatch.models.mobility.neighbourhoods import home_cells, most_common, partition
-from ranwatch.models.mobility.slices import NONE, Indices, Slices
-from ranwatch.models.stable_ids import keep_ids
+from ranwatch.models.mobility.slices import NONE, Indices, Slices, renumber
 from ranwatch.settings.mobility import MobilitySettings
 
 DRIFT = DriftTest(tolerance=0.02, threshold=0.1)
@@ -45,20 +44,33 @@ class Step:
 
     def run(self, ids: Indices, places: Indices) -> tuple[Indices, Indices]:
         state = self._state
-        labels, id_of_label = membership.renumber(ids)
+        labels, id_of_label = renumber(ids)
         redraw = state.drawn_ms is None or self._now_ms - state.drawn_ms >= 1000 * self._settings.refit_s
         places = self._redraw(labels, places) if redraw else self._place(labels, places)
         labels = self._refit(labels, places, "interval" if redraw else "drift")
         if self._fitted:
             labels = membership.merge(self._slices, labels)
             places = _with_group(places, labels, labels)
-        labels = membership.confirm(
-            self._slices, labels, self._propose(labels, places), self._settings.min_group
-        )
+        proposed = self._propose(labels, places)
+        labels = membership.confirm(self._slices, labels, proposed, ids != NONE, self._settings.min_group)
         if self._fitted:
-            ids, state.next_id = keep_ids(ids, labels, state.next_id, min_overlap=0.5)
-            return ids, places
+            id_of_label = self._inherit(ids, labels)
         return np.append(id_of_label, NONE)[labels], places
+
+    def _inherit(self, ids: Indices, labels: Indices) -> Indices:
+        """An id for each label. It is an old group's if each of the two is the other's largest part.
+
+        Unlike an optimal matching, this costs no more than a sort, with thousands of groups.
+        """
+        old, id_of_old = renumber(ids)
+        count = int(labels.max()) + 1
+        ancestor = most_common(labels, old, count)
+        heir = np.append(most_common(old, labels, len(id_of_old)), NONE)
+        id_of_label = np.append(id_of_old, NONE)[ancestor]
+        fresh = np.flatnonzero((heir[ancestor] != np.arange(count)) & np.isin(np.arange(count), labels))
+        id_of_label[fresh] = self._state.next_id + np.arange(len(fresh))
+        self._state.next_id += len(fresh)
+        return id_of_label
 
     def _redraw(self, labels: Indices, places: Indices) -> Indices:
         state = self._state
@@ -126,8 +138,10 @@ class Step:
             model = decomposition.fit(slices, (settings.min_rank, settings.max_rank), earlier, self._random)
             _, embeddings, _ = decomposition.project(model, slices, new_step=False)
             cores = clustering.find_cores(embeddings, slices.known, settings.clustering, settings.min_group)
-            labels[users] = NONE
-            labels[chosen] = np.where(cores == NONE, NONE, next_label + cores)
+            cores = clustering.keep_apart(cores, labels[chosen], settings.min_group)
+            # A group in which no core was found stays, for as long as its members are confirmed.
+            labels[users[np.isin(labels[users], labels[chosen[cores != NONE]])]] = NONE
+            labels[chosen] = np.where(cores == NONE, labels[chosen], next_label + cores)
             next_label += int(cores.max()) + 1
             neighbourhood.model, neighbourhood.residuals = model, []
             self._fitted.add(place)

@@ -6,8 +6,8 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from ranwatch.models.mobility import membership, routes
-from ranwatch.models.mobility.slices import NONE, Indices, Slices
+from ranwatch.models.mobility import routes
+from ranwatch.models.mobility.slices import NONE, Indices, Slices, renumber
 from ranwatch.monitors.mobility.tensor import SlidingTensor
 
 Level = Literal["low", "medium", "high"]
@@ -29,7 +29,7 @@ def name_of(group_id: int) -> str:
 
 
 def describe(tensor: SlidingTensor, slices: Slices, ids: Indices) -> dict[int, Group]:
-    labels, id_of_label = membership.renumber(ids)
+    labels, id_of_label = renumber(ids)
     if not len(id_of_label):
         return {}
     means = slices.means(labels, len(id_of_label))

@@ -30,6 +30,8 @@ class MobilityState(msgspec.Struct):
     groups: dict[int, Group] = {}
     changes: Changes = msgspec.field(default_factory=Changes)
     steps_seen: int = 0
+    steps_unjudged: int = 0
+    """In a row, with no user who has reported often enough."""
     dropped_reports: int = 0
     overloaded: bool = False
 
@@ -49,7 +51,10 @@ class MobilityMonitor(Monitor[MobilityState]):
         tensor = self._slide(window)
         before, groups_before = state.users["group"].copy(), state.groups
         movers = self._set_aside_static(tensor)
-        state.groups = self._group(tensor, movers) if len(movers) else {}
+        if len(movers):
+            state.groups = self._group(tensor, movers)
+        else:
+            state.groups, state.grouping.neighbourhoods = {}, []
 
         users = state.users
         left = (before != users["group"]) & np.isin(before, state.changes.established())
@@ -100,6 +105,7 @@ class MobilityMonitor(Monitor[MobilityState]):
         """Returns the movers. Users with too short a past are neither."""
         users = self.state.users
         judged = np.flatnonzero(tensor.known.sum(axis=1) >= MIN_STEPS)
+        self.state.steps_unjudged = 0 if len(judged) else self.state.steps_unjudged + 1
         static = tensor.at_rest(judged, self.settings.mobility.still_db)
         users["static"][judged] = static
         moving = np.zeros(len(users), bool)
@@ -168,9 +174,11 @@ class MobilityMonitor(Monitor[MobilityState]):
             return (
                 "Some users are not followed for lack of room. Raise mobility.max_users or split the region."
             )
-        if tensor and state.steps_seen == tensor.steps and tensor.known.sum(axis=1).max() < MIN_STEPS:
+        if tensor and state.steps_unjudged >= tensor.steps:
             return (
                 "No user reports often enough above the SINR floor to be grouped. "
                 "Raise mobility.window_s or lower mobility.floor_db."
             )
+        if state.grouping.unsampled:
+            return "Some cells have more ungrouped movers than one fit takes, so new groups there are found late."
         return ""

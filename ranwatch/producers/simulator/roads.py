@@ -28,6 +28,13 @@ def drive(
     return np.stack(crossings, axis=1)
 
 
+def turn_off(route: Indices, radius_m: float, random: np.random.Generator) -> Indices:
+    """A route as long, which leaves the first crossing by another road."""
+    away = (_HEADINGS @ (route[0] - route[1])).argmax(keepdims=True)
+    other: Indices = drive(route[:1], away, len(route) - 1, radius_m, random)[0]
+    return other
+
+
 @dataclass(frozen=True)
 class OnRoads:
     """Arrays have a row per user. Users with one route and speed make a convoy."""

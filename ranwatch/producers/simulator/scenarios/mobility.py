@@ -13,7 +13,7 @@ from ranwatch.producers.simulator.layout import SECTORS, hexagonal
 from ranwatch.producers.simulator.network import Network
 from ranwatch.producers.simulator.radio import START_MS
 from ranwatch.producers.simulator.reports import AUDIBLE_SINR_DB
-from ranwatch.producers.simulator.roads import BLOCK_M, OnRoads, drive
+from ranwatch.producers.simulator.roads import BLOCK_M, OnRoads, drive, turn_off
 from ranwatch.producers.simulator.simulation import Batch, Scenario, Simulation
 
 _BATCH_MS = 5000
@@ -99,9 +99,8 @@ def _journeys(
     for n, each in enumerate(parties):
         if (leader := each.follows) is not None:
             routes[n], speed_m_s[n], head_start_m[n] = routes[leader], speed_m_s[leader], head_start_m[leader]
-            fork = int(min((head_start_m[n] + each.parts_s * speed_m_s[n]) / BLOCK_M, blocks))
-            # The mirror image of the rest of the leader's way, through the fork, is sure to lead apart.
-            routes[n, fork:] = 2 * routes[n, fork] - routes[n, fork:]
+            fork = int(min((head_start_m[n] + each.parts_s * speed_m_s[n]) / BLOCK_M, blocks - 1))
+            routes[n, fork:] = turn_off(routes[n, fork:], radius_m, random)
     return OnRoads(
         routes[party],
         speed_m_s[party],
