@@ -22,10 +22,10 @@ def keep_ids(
     old, ids = np.asarray(old_ids, np.int64), np.array(new_labels, np.int64)
     grouped = ids >= 0
     labels, row = np.unique(ids[grouped], return_inverse=True)
-    known, column = np.unique(old[grouped], return_inverse=True)
+    known, column, old_sizes = np.unique(old, return_inverse=True, return_counts=True)
     shared = np.zeros((len(labels), len(known)), np.int64)
-    np.add.at(shared, (row, column), 1)
-    smaller = np.minimum(shared.sum(axis=1, keepdims=True), shared.sum(axis=0))
+    np.add.at(shared, (row, column[grouped]), 1)
+    smaller = np.minimum(shared.sum(axis=1, keepdims=True), old_sizes)
     shared[(shared < min_overlap * smaller) | (known < 0)] = 0
 
     heirs, ancestors = linear_sum_assignment(shared, maximize=True)

@@ -73,6 +73,8 @@ class PatternMonitor(Monitor[PatternState]):
             note = (
                 f"Only {len(self.state.kpis)} KPIs shape the patterns. Raise patterns.max_kpis to use more."
             )
+        elif self.state.cells and not self.state.kpis:
+            note = "Patterns need a numeric KPI other than availability. Add some to the feed."
         return Status(learnt, note, reports.gauges(self.state))
 
     def current(self) -> Mapping[str, Json]:
@@ -113,7 +115,7 @@ class PatternMonitor(Monitor[PatternState]):
         cells = state.history.whole_days(hours, state.serviced_today)
         statistics = today.statistics()[cells]
         # The hours that a cell lost may have been its quietest, as when it sleeps at night.
-        statistics[alive[cells] < alive.max() - 1, P5] = np.nan
+        statistics[alive[cells] + 1 < alive.max(), P5] = np.nan
         state.today, state.hour = DayStatistics.blank(len(state.cells), len(state.kpis)), None
         state.serviced_today.fill(False)
         state.idle_night_hours.fill(0)
