@@ -41,7 +41,7 @@ class Standing:
 
 
 class Wandering:
-    """Users spread evenly around the first `sites` sites (all by default), who walk on gently bending paths."""
+    """Users spread evenly around the first `sites` sites (all by default), on gently bending paths."""
 
     _STRAIGHT_FOR_M = 500.0
 

@@ -47,6 +47,7 @@ class Network:
     shadowing_db: float = 8.0
     shadowing_correlation_m: float = 50.0
     penetration_db: float = 10.0
+    position_error_m: float = 10.0
 
     @property
     def carriers(self) -> int:

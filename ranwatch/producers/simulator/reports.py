@@ -14,7 +14,6 @@ from ranwatch.producers.simulator.connections import FAILED_HANDOVER, SILENT, Ev
 from ranwatch.producers.simulator.network import EARFCNS, Indices, Network, latitude_longitude
 from ranwatch.records import NEIGHBOURS, SCHEMAS, TRIGGERS
 
-POSITION_ERROR_M = 10.0
 AUDIBLE_SINR_DB = -23.0
 AUDIBLE_RSRP_DBM = -140.0
 _ZERO_HEADROOM_RSRP_DBM = -118.0
@@ -59,7 +58,7 @@ class Span:
 def mdt_frame(network: Network, user_ids: pl.Series, span: Span, random: np.random.Generator) -> pl.DataFrame:
     served = span.served
     rows = np.arange(len(served.step))
-    error_m = POSITION_ERROR_M * random.standard_normal((len(rows), 2), np.float32)
+    error_m = network.position_error_m * random.standard_normal((len(rows), 2), np.float32)
     latitude, longitude = latitude_longitude(span.paths_m[served.step, served.user] + error_m)
     # Uplink power control makes up for 0.8 of the path loss, as is usual under TS 36.213 clause 5.1.1.
     headroom_db = 0.8 * (served.rsrp_dbm - _ZERO_HEADROOM_RSRP_DBM)

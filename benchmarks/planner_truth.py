@@ -1,0 +1,143 @@
+"""Judges plans by applying them in the simulator, to users that the planner never saw."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ranwatch.inventory import Cells
+from ranwatch.models.planning.search import Space, genetic
+from ranwatch.models.radio import link
+from ranwatch.monitors.base import Window
+from ranwatch.monitors.planner.monitor import PlannerMonitor, PlannerState
+from ranwatch.producers.simulator.layout import hexagonal
+from ranwatch.producers.simulator.movement import Crowd, Wandering
+from ranwatch.producers.simulator.network import Network
+from ranwatch.producers.simulator.radio import Timing, activity_at, simulate
+from ranwatch.settings import Settings
+
+TILTS_DEG = np.arange(16.0)
+THRESHOLD_DB = link.SERVED_SINR_DB
+
+
+def received(network, places_m, cells=None):
+    """Shape (cells, users), in units of the noise."""
+    cells = np.arange(len(network.site)) if cells is None else cells
+    return link.linear(network.rsrp_dbm(places_m, cells[None]) - link.NOISE_DBM).T.copy()
+
+
+def sinr_db(best, total):
+    return link.decibels(best / (activity_at(1) * (total - best) + 1))
+
+
+def best_sinr_db(power):
+    return sinr_db(power.max(axis=0), power.sum(axis=0))
+
+
+def monitor_after(simulation, settings=None):
+    """A planner monitor that has been given each of the simulation's batches as a window."""
+    monitor, cells = PlannerMonitor(settings or Settings(), PlannerState()), Cells(simulation.cells)
+    for batch in simulation.batches:
+        start_ms = batch["mdt"]["time_ms"][0]
+        monitor.assess(Window(start_ms, start_ms + 5000, batch["mdt"], cells=cells))
+    return monitor
+
+
+@dataclass(frozen=True)
+class Case:
+    """A network of 19 sites in which one of the centre site's sectors dies."""
+
+    network: Network
+    lost: int
+
+    @classmethod
+    def of(cls, seed, spacing_m=1750, tilt_deg=6, penetration_db=20):
+        return cls(
+            hexagonal(19, spacing_m, seed=seed, tilt_deg=tilt_deg, penetration_db=penetration_db), seed % 3
+        )
+
+    @property
+    def lost_id(self):
+        return self.network.cell_ids[self.lost]
+
+    def history(self, users=5000, duration_s=3600):
+        """Reports of the healthy network, one from each user a minute."""
+        crowd = Crowd(Wandering(self.network, users, 10, seed=self.network.seed))
+        timing = Timing(duration_s, step_s=60, batch_s=60)
+        return simulate(self.network, [crowd], timing, seed=self.network.seed, streams=["mdt"])
+
+    def tilts(self, changes):
+        tilt_deg = self.network.tilt_deg.copy()
+        for change in changes:
+            tilt_deg[self.network.index_of(change["cell_id"])] = change["tilt_to"]
+        return tilt_deg
+
+
+class Users:
+    """Fresh users all over a case's network. Of those far from the threshold, a few stand for many."""
+
+    def __init__(self, case, count, draw):
+        self.case = case
+        places_m = Wandering(case.network, count, seed=1000 * draw + case.network.seed).places_m
+        healthy_db, dark_db = np.hstack(
+            [self._levels(part) for part in np.array_split(places_m, count // 2000)]
+        )
+        cut_off = (healthy_db > THRESHOLD_DB) & (dark_db <= THRESHOLD_DB)
+        one_in = np.where(
+            cut_off, 1, np.array([1, 3, 12, 50])[np.digitize(abs(dark_db - THRESHOLD_DB), [1, 3, 6])]
+        )
+        kept = np.arange(count) % one_in == 0
+        self.places_m, self.weight = places_m[kept], one_in[kept].astype(np.float32)
+        self.had_service, self.cut_off = healthy_db[kept] > THRESHOLD_DB, cut_off[kept]
+        self.unaided = dark_db[kept] > THRESHOLD_DB
+
+    def _levels(self, places_m):
+        power = received(self.case.network, places_m)
+        return best_sinr_db(power), best_sinr_db(np.delete(power, self.case.lost, axis=0))
+
+    def verdict(self, tilt_deg):
+        power = received(replace(self.case.network, tilt_deg=tilt_deg), self.places_m)
+        served = best_sinr_db(np.delete(power, self.case.lost, axis=0)) > THRESHOLD_DB
+        gained = self.weight * (served.astype(int) - self.unaided)
+        return Verdict(
+            int(self.cut_off.sum()), gained @ self.cut_off, gained @ self.had_service, gained.sum()
+        )
+
+    def ideal_tilts(self, evaluations=16_000, neighbours=24):
+        """A long search on the simulator's own signals, with more cells to tilt and no cost for changes."""
+        network = self.case.network
+        places_m, weight = self.places_m[self.had_service], self.weight[self.had_service]
+        dark = received(network, places_m)
+        dark[self.case.lost] = 0
+        cells = np.argsort(-(dark / dark.sum(axis=0)) @ self.cut_off[self.had_service])[:neighbours]
+        others = np.delete(dark, cells, axis=0)
+        other_best, other_total = others.max(axis=0), others.sum(axis=0)
+        tilted = (replace(network, tilt_deg=np.full(len(network.site), tilt)) for tilt in TILTS_DEG)
+        options = np.stack([received(each, places_m, cells) for each in tilted], axis=1)
+
+        def unserved(plan):
+            best, total = other_best.copy(), other_total.copy()
+            for power, chosen in zip(options, plan, strict=True):
+                np.maximum(best, power[chosen], out=best)
+                total += power[chosen]
+            return weight @ (sinr_db(best, total) <= THRESHOLD_DB)
+
+        space = Space(
+            lambda plans: np.array([unserved(plan) for plan in plans]),
+            np.full(len(cells), len(TILTS_DEG)),
+            network.tilt_deg[cells].astype(np.intp),
+        )
+        tilt_deg = network.tilt_deg.copy()
+        tilt_deg[cells] = TILTS_DEG[genetic(space, evaluations)]
+        return tilt_deg
+
+
+class Verdict(NamedTuple):
+    cut_off: int
+    """Users who lost service to the outage."""
+    recovered: float
+    """Those of them whom the tilts serve again."""
+    won_back: float
+    """That, less the other users whom the tilts cut off."""
+    more_served: float
+    """The change in all users served, against doing nothing."""

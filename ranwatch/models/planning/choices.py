@@ -1,0 +1,44 @@
+"""Scores whole populations of plans. In a plan, each of some cells takes one of its options."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from scipy.special import expit
+
+from ranwatch.models.planning.radio_map import RadioMap
+from ranwatch.models.planning.survey import Indices
+from ranwatch.models.radio.antenna import Floats
+from ranwatch.models.radio.link import SERVED_SINR_DB
+
+_DOUBT_DB = 0.35
+_VALUES_PER_CHUNK = 60_000
+
+
+def served_chance(sinr_db: Floats) -> Floats:
+    """A soft threshold, since a report's SINR is only known to about a decibel."""
+    chance: Floats = expit((sinr_db - SERVED_SINR_DB) / _DOUBT_DB)
+    return chance
+
+
+class Choices:
+    def __init__(self, radio: RadioMap, cells: Indices, factors: Sequence[Floats]) -> None:
+        """`factors` has, for each cell, what its options do to its power: shape (options, reports or 1)."""
+        self.radio = radio
+        self.counts = np.array([len(options) for options in factors])
+        self.power = [
+            (radio.power[c] * options).astype(np.float32) for c, options in zip(cells, factors, strict=True)
+        ]
+        others = np.delete(radio.power, cells, axis=0)
+        self._best, self._total = others.max(axis=0), others.sum(axis=0)
+
+    def outcomes(self, plans: Indices) -> Iterator[tuple[Indices, Floats, Floats]]:
+        """Chunks of the plans (plans, cells), with the best power and the SINR of each (plans, reports)."""
+        size = max(1, _VALUES_PER_CHUNK // len(self._best))
+        for at in range(0, len(plans), size):
+            chunk = plans[at : at + size]
+            best, total = np.tile(self._best, (len(chunk), 1)), np.tile(self._total, (len(chunk), 1))
+            for options, chosen in zip(self.power, chunk.T, strict=True):
+                power = options.take(chosen, axis=0)
+                np.maximum(best, power, out=best)
+                total += power
+            yield chunk, best, self.radio.sinr_db(best, total)

@@ -1,0 +1,129 @@
+"""Predicts a user's PRB per megabit from the RSRP and RSRQ of its cell and three neighbours, without location."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.compose import TransformedTargetRegressor
+from sklearn.decomposition import PCA, SparsePCA
+from sklearn.ensemble import AdaBoostRegressor, BaggingRegressor, HistGradientBoostingRegressor
+from sklearn.neighbors import KNeighborsRegressor
+from sklearn.neural_network import MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVR
+from sklearn.tree import DecisionTreeRegressor
+
+from ranwatch.models.planning.radio_map import RadioMap
+from ranwatch.models.planning.survey import Reports
+from ranwatch.models.radio import link
+from ranwatch.models.radio.antenna import Floats
+
+TRAINING_REPORTS = 6000
+_UNHEARD_RSRP_DBM, _UNHEARD_RSRQ_DB = -140.0, -34.0
+_SINR_STEPS_PER_DB, _SINR_RANGE_DB = 8, (-12, 32)
+
+REDUCTIONS: dict[str, Callable[[], Any]] = {
+    "none": lambda: "passthrough",
+    "PCA": partial(PCA, 5, random_state=0),
+    "sparse PCA": partial(SparsePCA, 5, alpha=4, max_iter=20, tol=1e-4, method="cd", random_state=0),
+}
+REGRESSORS: dict[str, Callable[[], Any]] = {
+    "k-NN": partial(KNeighborsRegressor, 7),
+    "neural network": partial(MLPRegressor, hidden_layer_sizes=(16,), solver="lbfgs", max_iter=100),
+    "SVM": partial(SVR, C=10, epsilon=0.2),
+    "tree": partial(DecisionTreeRegressor, min_samples_leaf=5, max_depth=10),
+}
+ENSEMBLES: dict[str, Callable[[Any], Any]] = {
+    "bagged": partial(BaggingRegressor, n_estimators=8, max_samples=0.5, random_state=0),
+    "boosted": partial(AdaBoostRegressor, n_estimators=4, random_state=0),
+    "gradient-boosted": lambda _: HistGradientBoostingRegressor(
+        max_iter=60, max_leaf_nodes=12, min_samples_leaf=10, early_stopping=False, random_state=0
+    ),
+}
+
+
+class Recipe(NamedTuple):
+    reduction: str
+    regressor: str
+    ensemble: str
+
+    def build(self) -> Any:
+        regressor = ENSEMBLES[self.ensemble](REGRESSORS[self.regressor]())
+        pipeline = make_pipeline(StandardScaler(), REDUCTIONS[self.reduction](), regressor)
+        return TransformedTargetRegressor(pipeline, transformer=StandardScaler(), check_inverse=False)
+
+
+DEFAULT = Recipe("none", "tree", "gradient-boosted")
+RECIPES = (DEFAULT, *(Recipe(*parts) for parts in product(REDUCTIONS, REGRESSORS, ("bagged", "boosted"))))
+
+
+def features(rsrp_dbm: Floats, rsrq_db: Floats) -> Floats:
+    """Two arrays (reports, 4) give (reports, 8). What was not heard is at the reporting floor."""
+    return np.hstack([np.fmax(rsrp_dbm, _UNHEARD_RSRP_DBM), np.fmax(rsrq_db, _UNHEARD_RSRQ_DB)])
+
+
+def target(prb_per_mbit: Floats, sinr_db: Floats) -> tuple[Floats, bool]:
+    """What to predict, with NaN where unknown, and whether it had to be derived from SINR."""
+    derived = bool(np.isfinite(prb_per_mbit).sum() < max(1, np.isfinite(sinr_db).sum() / 10))
+    return link.prb_per_mbit(sinr_db) if derived else prb_per_mbit, derived
+
+
+def nrmse(predicted: Floats, actual: Floats) -> float:
+    """The root mean square error over the range of the actual values.
+
+    >>> nrmse(np.array([1.0, 9.0]), np.array([0.0, 10.0]))
+    0.1
+    """
+    return float(np.sqrt(np.mean((predicted - actual) ** 2)) / np.ptp(actual))
+
+
+@dataclass(frozen=True)
+class CostCurve:
+    """PRB per megabit by SINR: the model boiled down to a look-up that a search can afford."""
+
+    table: Floats
+
+    def __call__(self, sinr_db: Floats) -> Floats:
+        steps = (sinr_db.clip(*_SINR_RANGE_DB) - _SINR_RANGE_DB[0]) * _SINR_STEPS_PER_DB
+        return self.table.take(steps.astype(np.intp))
+
+
+class QosModel:
+    """The default recipe, trained on recorded reports and applied to what a plan would make of them."""
+
+    def __init__(self, reports: Reports, recorded: RadioMap) -> None:
+        sinr_db = np.where(np.isfinite(reports.sinr_db), reports.sinr_db, recorded.best_sinr_db())
+        cost, self.derived = target(reports.prb_per_mbit, sinr_db)
+        rows = np.flatnonzero(np.isfinite(cost))
+        rows = rows[:: 1 + len(rows) // TRAINING_REPORTS]
+        rsrp_dbm, rsrq_db = _as_reported(recorded.take(rows, recorded.weight[rows]))
+        measured_db = reports.rsrq_db[rows]
+        # Equipment differs in what it counts into RSRQ. What is missing is worked out from the map.
+        gaps_db = (measured_db - rsrq_db)[np.isfinite(measured_db[:, 0]), 0]
+        self._rsrq_offset_db = float(np.median(gaps_db)) if len(gaps_db) else 0.0
+        self._model = DEFAULT.build().fit(features(rsrp_dbm, rsrq_db + self._rsrq_offset_db), cost[rows])
+
+    def predict(self, radio: RadioMap) -> Floats:
+        rsrp_dbm, rsrq_db = _as_reported(radio)
+        cost: Floats = self._model.predict(features(rsrp_dbm, rsrq_db + self._rsrq_offset_db))
+        return cost
+
+    def curve(self, radio: RadioMap) -> CostCurve:
+        from sklearn.isotonic import IsotonicRegression
+
+        fitted = IsotonicRegression(increasing=False, out_of_bounds="clip")
+        fitted.fit(radio.best_sinr_db().astype(np.float64), self.predict(radio))
+        low, high = _SINR_RANGE_DB
+        grid_db = np.linspace(low, high, (high - low) * _SINR_STEPS_PER_DB + 1)
+        return CostCurve(fitted.predict(grid_db).astype(np.float32))
+
+
+def _as_reported(radio: RadioMap) -> tuple[Floats, Floats]:
+    strongest = np.sort(np.ascontiguousarray(radio.power.T), axis=1)[:, :-5:-1]
+    level_db = link.decibels(np.maximum(strongest, 1e-9))
+    wideband = radio.activity * radio.power.sum(axis=0) + 1
+    return level_db + radio.noise_dbm, link.rsrq_db(level_db, wideband[:, None])

@@ -1,0 +1,154 @@
+"""What every nearby cell delivers at the place of every report.
+
+A report names four cells at most, but a plan changes others too, and once a cell is lost the fifth matters.
+Sectors of one site share their path, so one that was heard gives the others by the antenna pattern. For a
+site that was not heard, a path loss model gives the expected power, knowing that it was too weak to be
+named. The reported SINR then says how much interference these cells add up to.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.optimize import least_squares
+from scipy.special import log_ndtr
+
+from ranwatch.models.planning.survey import ELSEWHERE, Indices, Mask, Masts, Reports
+from ranwatch.models.radio.antenna import Floats
+from ranwatch.models.radio.link import NOISE_DBM, decibels, linear
+
+_NEPERS_PER_DB = float(np.log(10)) / 10
+_FIT_ROUNDS = 25
+_FIT_REPORTS = 2000
+_USUAL_SLOPE_DB = -37.6
+_SINR_SATURATES_DB = 20
+_UNHEARD_SPREAD, _MEASURED_SPREAD = 0.5, 0.2
+"""Relative errors of the estimated power of unheard cells, and of the interference that a report implies."""
+
+
+@dataclass(frozen=True)
+class RadioMap:
+    power: Floats
+    """(cells + 4, reports), in units of the noise. The last four rows are heard cells outside `Masts`."""
+    activity: float
+    """The share of an interferer's power that a user feels."""
+    noise_dbm: float
+    place_m: Floats
+    weight: Floats
+
+    def sinr_db(self, best: Floats, total: Floats) -> Floats:
+        """From the power of the strongest cell and of all cells."""
+        return decibels(np.maximum(best, 1e-9) / (self.activity * np.maximum(total - best, 0) + 1))
+
+    def best_sinr_db(self) -> Floats:
+        return self.sinr_db(self.power.max(axis=0), self.power.sum(axis=0))
+
+    def scaled(self, cells: Indices, factors: Floats | float) -> Self:
+        power = self.power.copy()
+        power[cells] *= factors
+        return replace(self, power=power)
+
+    def take(self, rows: Indices, weight: Floats) -> Self:
+        return replace(self, power=self.power.take(rows, axis=1), place_m=self.place_m[rows], weight=weight)
+
+
+def radio_map(masts: Masts, reports: Reports) -> RadioMap:
+    count = len(masts.place_m)
+    report, slot = np.nonzero(np.isfinite(reports.rsrp_dbm))
+    row = np.where(reports.cells[report, slot] == ELSEWHERE, count + slot, reports.cells[report, slot])
+    heard_dbm = np.full((count + 4, len(reports)), np.nan, np.float32)
+    heard_dbm[row, report] = reports.rsrp_dbm[report, slot]
+    weakest_dbm = np.nanmin(reports.rsrp_dbm, axis=1)
+    unheard = np.zeros_like(heard_dbm)
+    for cells in map(np.flatnonzero, (masts.small, ~masts.small)):
+        if np.isfinite(heard_dbm[cells]).any():
+            estimate_dbm = _estimate_dbm(masts, cells, reports.place_m, heard_dbm[cells], weakest_dbm)
+            unheard[cells] = linear(estimate_dbm - NOISE_DBM)
+    unheard[row, report] = 0
+    heard = np.nan_to_num(linear(heard_dbm - NOISE_DBM))
+    activity, noise, scale = _calibrate(reports, unheard.sum(axis=0))
+    power = heard + np.minimum(unheard * scale, linear(weakest_dbm - NOISE_DBM))
+    noise_dbm = NOISE_DBM + 10 * float(np.log10(noise))
+    return RadioMap((power / noise).astype(np.float32), activity, noise_dbm, reports.place_m, reports.weight)
+
+
+def _estimate_dbm(
+    masts: Masts, cells: Indices, points_m: Floats, heard_dbm: Floats, weakest_dbm: Floats
+) -> Floats:
+    sent_dbm = masts.power_dbm[cells, None] + masts.gain_db(points_m, cells, masts.tilt_deg[cells])
+    sites_m, site = np.unique(masts.place_m[cells].round(), axis=0, return_inverse=True)
+    of_site = (site == np.arange(len(sites_m))[:, None]).astype(np.float32)
+    sectors_heard = of_site @ np.isfinite(heard_dbm)
+    known = sectors_heard > 0
+    measured_db = of_site @ np.nan_to_num(heard_dbm - sent_dbm) / np.maximum(sectors_heard, 1)
+    ceiling_db = weakest_dbm - np.array([sent_dbm[sectors > 0].max(axis=0) for sectors in of_site])
+    distance_m = np.hypot(*(points_m[:, axis] - sites_m[:, axis, None] for axis in (0, 1)))
+    path_db = _path_gain_db(np.maximum(distance_m, 3), np.where(known, measured_db, ceiling_db), known)
+    estimate_dbm: Floats = np.minimum(sent_dbm + path_db[site], weakest_dbm)
+    return estimate_dbm
+
+
+def _path_gain_db(distance_m: Floats, level_db: Floats, known: Mask) -> Floats:
+    """Censored regression on distance, by expectation-maximisation. All arrays are (sites, reports).
+
+    `level_db` is the path gain where `known`, and an upper bound on it elsewhere. Each report also has an
+    offset of its own, for the walls and clutter around the user.
+    """
+    reference_m = np.median(distance_m[known])
+    decades = np.log10(distance_m / reference_m)
+    terms = np.stack([np.ones_like(decades), decades, np.minimum(distance_m / reference_m, 4) - 1], axis=-1)
+    excess_db = level_db - _USUAL_SLOPE_DB * decades
+    some = np.unique(np.r_[: known.shape[1] : 1 + known.shape[1] // _FIT_REPORTS, known.any(axis=0).argmax()])
+    design = terms[:, some].reshape(-1, 3).astype(np.float64)
+    # A slight pull toward the usual slope settles the fit when all reports are equally far away.
+    solver = np.linalg.solve(design.T @ design + np.diag([0, 1.0, 1.0]), design.T)
+    coefficients, sigma_db = np.array([np.median(excess_db[known]), 0, 0]), 8.0
+    offset_db = np.zeros(len(some))
+    for _ in range(_FIT_ROUNDS):
+        trend_db = terms[:, some] @ coefficients
+        filled_db, variance = _fill(trend_db + offset_db, sigma_db, excess_db[:, some], known[:, some])
+        coefficients = solver @ (filled_db - offset_db).ravel()
+        residual_db = filled_db - terms[:, some] @ coefficients
+        offset_db = residual_db.sum(axis=0) / (len(known) + 1)
+        offset_db -= offset_db.mean()
+        sigma_db = float(np.clip(np.sqrt(np.mean((residual_db - offset_db) ** 2 + variance)), 2, 12))
+    trend_db = terms @ coefficients.astype(np.float32)
+    # A site that was heard says more about the user's surroundings than the many that were not.
+    mean_db = trend_db + ((excess_db - trend_db) * known).sum(axis=0) / (known.sum(axis=0) + 2)
+    for _ in range(3):
+        filled_db = _fill(mean_db, sigma_db, excess_db, known)[0]
+        mean_db = trend_db + (filled_db - trend_db).sum(axis=0) / (len(known) + 1)
+    bound, spread = (excess_db - mean_db) / sigma_db, sigma_db * _NEPERS_PER_DB
+    mean_power_db = mean_db + (spread**2 / 2 + log_ndtr(bound - spread) - log_ndtr(bound)) / _NEPERS_PER_DB
+    return np.where(known, level_db, mean_power_db + _USUAL_SLOPE_DB * decades)
+
+
+def _fill(mean_db: Floats, sigma_db: float, level_db: Floats, known: Mask) -> tuple[Floats, Floats]:
+    """Mean and variance of each value: itself if known, else those of a normal cut off at `level_db`."""
+    bound = np.clip((level_db - mean_db) / sigma_db, -30, 30)
+    mills = np.exp(-(bound**2) / 2 - log_ndtr(bound)) / (2 * np.pi) ** 0.5
+    variance = sigma_db**2 * np.maximum(1 - bound * mills - mills**2, 0)
+    return np.where(known, level_db, mean_db - sigma_db * mills), variance * ~known
+
+
+def _calibrate(reports: Reports, unheard: Floats) -> tuple[float, float, Floats]:
+    """Activity, noise and each report's factor on its unheard cells, such that the reported SINR results.
+
+    Powers are in units of the textbook noise. Without SINR, it is a full load and that noise.
+    """
+    neighbours = np.nansum(linear(reports.rsrp_dbm[:, 1:] - NOISE_DBM), axis=1)
+    felt = linear(reports.rsrp_dbm[:, 0] - reports.sinr_db - NOISE_DBM)
+    usable = reports.sinr_db < _SINR_SATURATES_DB
+    rows = np.flatnonzero(usable)[:: 1 + len(reports) // (2 * _FIT_REPORTS)]
+
+    def misfit(logs: Floats) -> Floats:
+        activity, noise, bias = np.exp(logs)
+        modelled = activity * (neighbours[rows] + bias * unheard[rows]) + noise
+        return np.r_[np.log(modelled / felt[rows]), 0.5 * logs]
+
+    activity, noise, bias = np.exp(least_squares(misfit, np.zeros(3), loss="soft_l1", f_scale=0.3).x).tolist()
+    expected = np.maximum(activity * bias * unheard, 1e-6)
+    surprise = np.where(usable, felt - activity * neighbours - noise - expected, 0)
+    doubt = (_UNHEARD_SPREAD * expected) ** 2
+    trust = doubt / (doubt + (_MEASURED_SPREAD * (activity * neighbours + noise + expected)) ** 2)
+    return activity, noise, bias * np.clip(1 + trust * surprise / expected, 0.1, 10)

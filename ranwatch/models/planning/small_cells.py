@@ -1,0 +1,54 @@
+"""Which small cells to keep on, so that a megabit costs the fewest resource blocks."""
+
+import numpy as np
+
+from ranwatch.models.planning.choices import Choices, served_chance
+from ranwatch.models.planning.qos import CostCurve
+from ranwatch.models.planning.radio_map import RadioMap
+from ranwatch.models.planning.search import Space, genetic, greedy
+from ranwatch.models.planning.survey import Indices
+from ranwatch.models.radio.antenna import Floats
+
+# In units of the present mean PRB per megabit.
+COST_OF_ALL_CELLS = 0.1
+COST_OF_DROPPING_ALL = 5.0
+COST_OF_OVERLOAD = 1.0
+
+
+def switching_space(radio: RadioMap, cells: Indices, curve: CostCurve, load_growth: float) -> Space:
+    """Option 0 is off and 1 is on. No cell should carry over `load_growth` times the busiest one's load."""
+    choices = Choices(radio, cells, [np.array([[0.0], [1.0]])] * len(cells))
+    share = (radio.weight / radio.weight.sum()).astype(np.float32)
+    present_db = radio.best_sinr_db()
+    served, prb = served_chance(present_db), curve(present_db)
+    power = radio.power[cells]
+    capacity = load_growth * max(((power == radio.power.max(axis=0)) @ (prb * share)).max(), 1e-9)
+
+    def cost(plans: Indices) -> Floats:
+        costs = []
+        for chunk, best, sinr_db in choices.outcomes(plans):
+            usage = curve(sinr_db) * share
+            busiest = [
+                ((power[on > 0] == b) @ u).max(initial=0) for on, b, u in zip(chunk, best, usage, strict=True)
+            ]
+            costs.append(
+                usage.sum(axis=1) / (prb @ share)
+                + COST_OF_ALL_CELLS * chunk.mean(axis=1)
+                + COST_OF_DROPPING_ALL * np.maximum(served - served_chance(sinr_db), 0) @ share
+                + COST_OF_OVERLOAD * np.maximum(np.array(busiest) / capacity - 1, 0)
+            )
+        return np.concatenate(costs)
+
+    return Space(cost, choices.counts, np.ones(len(cells), np.intp))
+
+
+def fewest_then_best(space: Space, evaluations: int) -> Indices:
+    """Switches cells off greedily, then lets the genetic search do better with no more cells than that."""
+    spent = min(evaluations // 2, len(space.counts) ** 2)
+    start = greedy(space, spent)
+
+    def cost(plans: Indices) -> Floats:
+        surplus: Floats = np.maximum(plans.sum(axis=1) - start.sum(), 0.0)
+        return space.cost(plans) + surplus
+
+    return genetic(Space(cost, space.counts, start), evaluations - spent)

@@ -1,0 +1,114 @@
+"""Takes a few reports from each window, and files them in batches to keep the cost per window low."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from ranwatch.inventory import Cells
+from ranwatch.monitors.base import Adviser, Assessment, Gauge, Json, Monitor, Status, Window
+from ranwatch.monitors.planner.sample import ANTENNA_COLUMNS, Sample, moved_cells
+from ranwatch.settings import Settings
+from ranwatch.settings.planner import PlannerSettings
+
+ONE_IN = 32
+REPORTS_PER_WINDOW_AT_LEAST = 100
+_PENDING_WINDOWS, _PENDING_REPORTS = 16, 8000
+_LEARNT_AT_REPORTS = 1000
+
+
+class Pick(msgspec.Struct, frozen=True):
+    records: pl.DataFrame
+    one_in: int
+
+
+class PlannerState(msgspec.Struct):
+    sample: Sample = msgspec.field(default_factory=Sample)
+    pending: tuple[Pick, ...] = ()
+    antennas: pl.DataFrame | None = None
+    """How the region's antennas stood when the sample was taken."""
+
+
+def _filed(sample: Sample, pending: Sequence[Pick], limit: int) -> Sample:
+    if not pending:
+        return sample
+    stands_for = np.repeat([pick.one_in for pick in pending], [pick.records.height for pick in pending])
+    return sample.with_reports(pl.concat([pick.records for pick in pending], rechunk=True), limit, stands_for)
+
+
+@dataclass(frozen=True)
+class TiltAdviser(Adviser):
+    slow = True
+
+    sample: Sample
+    pending: tuple[Pick, ...]
+    cells: Cells
+    settings: PlannerSettings
+
+    def advise(self, cells: Sequence[str], since_ms: int) -> Json:
+        from ranwatch.monitors.planner.compensation import compensate
+
+        sample = _filed(self.sample, self.pending, self.settings.reports_kept)
+        if not sample.cell_ids:
+            return {}
+        advice = compensate(sample.table(since_ms), self.cells.table, cells, self.settings).advice
+        restore = [
+            {"cell_id": change["cell_id"], "tilt": change["tilt_from"]} for change in advice["changes"]
+        ]
+        return {"advice": advice} | ({"on_resolve": {"restore_tilts": restore}} if restore else {})
+
+
+class PlannerMonitor(Monitor[PlannerState]):
+    state_type = PlannerState
+
+    def __init__(self, settings: Settings, state: PlannerState) -> None:
+        super().__init__(settings, state)
+        self._cells: Cells | None = None
+
+    def assess(self, window: Window) -> Assessment:
+        state, records = self.state, window.records
+        if records.is_empty():
+            return Assessment()
+        if window.cells is not self._cells:
+            self._follow_inventory(window)
+        if records["latitude"].null_count() == records.height:
+            return Assessment()
+        if records["latitude"].null_count() > records.height / 2:
+            records = records.drop_nulls("latitude")
+        one_in = min(ONE_IN, max(1, records.height // REPORTS_PER_WINDOW_AT_LEAST))
+        picked = records.gather_every(one_in, window.start_ms // window.length_ms % one_in).drop("ue_id")
+        if window.in_maintenance:
+            picked = picked.filter(~pl.col("cell_id").is_in(list(window.in_maintenance)))
+        state.pending += (Pick(picked, one_in),)
+        waiting = sum(pick.records.height for pick in state.pending)
+        if len(state.pending) >= _PENDING_WINDOWS or waiting >= _PENDING_REPORTS:
+            self._file()
+        return Assessment()
+
+    def status(self) -> Status:
+        kept = self.state.sample.reports.height + sum(pick.records.height for pick in self.state.pending)
+        gauge = Gauge("planner_sampled_reports", "Located reports kept for compensation advice.", kept)
+        note = "" if kept else "Compensation advice needs MDT reports with latitude and longitude."
+        return Status(min(1.0, kept / _LEARNT_AT_REPORTS), note, [gauge])
+
+    def adviser(self) -> Adviser | None:
+        if self._cells is None or not (self.state.pending or self.state.sample.cell_ids):
+            return None
+        return TiltAdviser(self.state.sample, self.state.pending, self._cells, self.settings.planner)
+
+    def _file(self) -> None:
+        state = self.state
+        state.sample, state.pending = (
+            _filed(state.sample, state.pending, self.settings.planner.reports_kept),
+            (),
+        )
+
+    def _follow_inventory(self, window: Window) -> None:
+        self._cells = window.cells
+        own = window.cells.table.filter(pl.col("region").eq(window.region).fill_null(True))
+        before, self.state.antennas = self.state.antennas, own.select(ANTENNA_COLUMNS)
+        if before is not None and (moved := moved_cells(before, own)):
+            self._file()
+            self.state.sample = self.state.sample.without(moved)
