@@ -5,6 +5,7 @@ import numpy as np
 
 from ranwatch.models.sleeping_cells.arrays import Flags, Floats, widened
 from ranwatch.models.sleeping_cells.evidence import DEAD, Sum
+from ranwatch.models.sleeping_cells.reports import Reports
 
 _TRAFFIC_MEMORY_S = 900
 _FEWEST_USERS = 60
@@ -18,7 +19,7 @@ def _ratios() -> Floats:
 
 
 class Baselines(msgspec.Struct):
-    """Each of shape (2, cells): a count, and what it is a share of."""
+    """The arrays have shape (2, cells): a count, and what it is a share of."""
 
     traffic: Floats = msgspec.field(default_factory=_ratios)
     """Users served, of the region's."""
@@ -26,6 +27,22 @@ class Baselines(msgspec.Struct):
     """Users served in its area, of those that the map promised."""
     failures: Floats = msgspec.field(default_factory=_ratios)
     """Failure-like reports in its area, of those labelled."""
+
+    located_share: float = 0
+    with_neighbours_share: float = 0
+    windows: int = 0
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether the feed has next to no locations and no neighbours."""
+        return max(self.located_share, self.with_neighbours_share) < 0.02
+
+    def note_feed(self, reports: Reports) -> None:
+        self.windows += 1
+        rate, users = max(1 / self.windows, 0.01), max(len(reports.witness), 1)
+        self.located_share += rate * (len(reports.located) / users - self.located_share)
+        with_neighbours = int(np.count_nonzero(reports.neighbours[0])) / users
+        self.with_neighbours_share += rate * (with_neighbours - self.with_neighbours_share)
 
     def make_room(self, cells: int) -> None:
         self.traffic = widened(self.traffic, cells)

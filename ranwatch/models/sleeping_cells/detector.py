@@ -65,6 +65,7 @@ class Detector(msgspec.Struct):
         """Returns the window's sums, shape (len(Sum), cells). `excused` cells are under maintenance."""
         sums = np.zeros((len(Sum), 2, self.cells), np.float32)
         sketches = np.zeros((SKETCHES, 2, self.cells), np.uint64)
+        self.baselines.note_feed(reports)
         trust = self.baselines.map_trust()
         self._compare_audiences(reports, sums, sketches)
         falls = self.sightings.swap(reports.witness, reports.cells, reports.rsrp_dbm, span_ms[1])
@@ -77,7 +78,7 @@ class Detector(msgspec.Struct):
         refused = sketch(reports.passed_over[passing], self.cells, reports.witness[passing])
 
         spared = excused & (self.verdicts.fault == 0)
-        self.verdicts.update(sums, sketches, refused, span_ms, alert_z**2 / 2)
+        self.verdicts.update(sums, sketches, refused, self.baselines, span_ms, alert_z**2 / 2)
         if spared.any():
             self.verdicts.clear(spared, span_ms[1])
 

@@ -30,7 +30,7 @@ RSRP_SPREAD_DB = 8.0
 _FAILURE_RISE = 2.0
 _COUNTS_PER_USER = 2.0
 _COUNTS_PER_SPOT = 3.0
-_CLEAR_STEP_NATS = 4
+_CLEAR_STEP_NATS = 5
 
 
 class Sum(IntEnum):
@@ -118,10 +118,12 @@ def fits_fault(sums: Floats, nats: Nats) -> Flags:
     like a weakened one; but then RSRP has not fallen, neither in a step nor across its area.
     """
     fits: Flags = sums[Sum.SERVED] <= _MOST_TRAFFIC * sums[Sum.SERVED_EXPECTED]
-    fits &= (sums[Sum.HEARD] <= _MOST_HEARD * sums[Sum.HEARD_EXPECTED]) | (sums[Sum.HEARD_EXPECTED] < 1)
-    area_lost = np.minimum(nats.share[WEAK], nats.rsrp[WEAK]) > 0
-    area_lost &= nats.share[WEAK] + nats.rsrp[WEAK] >= nats.total[WEAK] / 6
-    fits[WEAK] &= area_lost | (nats.step[WEAK] >= _CLEAR_STEP_NATS)
+    less_heard = sums[Sum.HEARD] <= _MOST_HEARD * sums[Sum.HEARD_EXPECTED]
+    fits &= np.where(sums[Sum.HEARD_EXPECTED] >= 1, less_heard, nats.rsrp > 0)
+    share, rsrp, step = nats.share[WEAK], nats.rsrp[WEAK], nats.step[WEAK]
+    area_lost = (np.minimum(share, rsrp) > 0) & (share + rsrp >= nats.total[WEAK] / 6)
+    half_heard = sums[Sum.HEARD, WEAK] < sums[Sum.HEARD_EXPECTED, WEAK] / 2
+    fits[WEAK] &= area_lost | (step >= _CLEAR_STEP_NATS) | (half_heard & (np.maximum(step, rsrp) >= 1.5))
     return fits
 
 

@@ -16,11 +16,12 @@ _SLOTS_PER_CELL = 24
 _FEWEST_SLOTS = 4096
 _OLDEST_S = 30
 _LARGEST_DB = 16
-_STEP_DB = 8
+_USUAL_FALL_DB = 4
+_STEP_DB = 7
 _PRIOR_PAIRS = 30
 _PRIOR_SPREAD_DB = 7
 _MOST_NATS_EACH = 1.2
-_CHANCE_NATS = 4
+_CHANCE_NATS = 3
 """What chance gives now and then. Without this allowance, such windows would add up."""
 
 
@@ -67,6 +68,6 @@ class Sightings(msgspec.Struct):
         weakest_dbm = np.fmin.reduce(rsrp_dbm)
         lead_db = np.fmax(rsrp_dbm - weakest_dbm, 0) * (cells != NO_CELL)
         fall_db = old_dbm - weakest_dbm - ((before[:, None] == cells) * lead_db).max(axis=1)
-        # What both cells lost is the user's own doing, such as going indoors.
-        fall_db -= np.maximum(fall_db * (before != NO_CELL), 0)[::-1]
+        # A large fall of the other cell too is the user's own doing, such as going indoors.
+        fall_db -= np.maximum(fall_db * (before != NO_CELL) - _USUAL_FALL_DB, 0)[::-1]
         return before, np.clip(fall_db, -_LARGEST_DB, _LARGEST_DB)

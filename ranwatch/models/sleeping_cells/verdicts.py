@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from ranwatch.models.sleeping_cells.arrays import NO_CELL, Flags, Floats, Hashes, Ints, widened
+from ranwatch.models.sleeping_cells.baselines import Baselines
 from ranwatch.models.sleeping_cells.evidence import DEAD, WEAK, Ledgers, Sum, fits_fault, weigh
 from ranwatch.models.sleeping_cells.witnesses import distinct
 
@@ -22,7 +23,7 @@ _BUSY_USERS = 6
 
 
 class Fault(IntEnum):
-    """Mildest first. While a cell is out its fault only worsens, so that an alert's severity does not flap."""
+    """Mildest first. While a cell is out its fault only worsens, so that the severity does not flap."""
 
     NONE = 0
     WEAKENED = 1
@@ -69,11 +70,18 @@ class Verdicts(msgspec.Struct):
         """Drop the faults of these cells and the evidence against them."""
         self.ledgers.keep(~cells)
         for name in self.__struct_fields__[1:]:
-            getattr(self, name)[cells] = 0
+            if name != "recent_users":
+                getattr(self, name)[cells] = 0
         self.since_ms[cells] = now_ms
 
     def update(
-        self, sums: Floats, sketches: Hashes, refused: Hashes, span_ms: tuple[int, int], threshold_nats: float
+        self,
+        sums: Floats,
+        sketches: Hashes,
+        refused: Hashes,
+        feed: Baselines,
+        span_ms: tuple[int, int],
+        threshold_nats: float,
     ) -> None:
         """Take one window's sums and sketches, shaped as a ledger's."""
         start_ms, end_ms = span_ms
@@ -82,12 +90,12 @@ class Verdicts(msgspec.Struct):
         nats = weigh(self.ledgers.sums, self.ledgers.sketches)
         scores, fits = nats.total, fits_fault(self.ledgers.sums, nats)
         # Much evidence that fits no fault is a change in the network. Keeping it would hide a later fault.
-        kept = (scores > 0) & (fits | (scores < 2 * threshold_nats))
+        kept = (scores > 0) & (fits | (scores < 4 * threshold_nats))
         kept[WEAK] |= was_out
         self.ledgers.keep(kept)
         scores *= fits & kept
         refusal, silence = self._since_last_service(sums[:, DEAD], refused, threshold_nats)
-        by_fault = np.stack([scores[WEAK], refusal, np.maximum(scores[DEAD], silence)])
+        by_fault = np.stack([scores[WEAK], refusal, np.maximum(scores[DEAD], silence * feed.is_bare)])
         by_fault[:, NO_CELL] = 0
         self.score = by_fault.max(axis=0)
         np.putmask(self.since_ms, (sums[Sum.SERVED, DEAD] > 0) & ~was_out, end_ms)
@@ -96,7 +104,7 @@ class Verdicts(msgspec.Struct):
         if proven.any():
             self._convict(proven, np.where(scores >= threshold_nats, self.ledgers.since_ms, 0), was_out)
         if was_out.any():
-            self._release(np.flatnonzero(was_out), sums, sketches, end_ms)
+            self._release(np.flatnonzero(was_out), sums, sketches, feed, end_ms)
 
     def _since_last_service(
         self, sums: Floats, refused: Hashes, threshold_nats: float
@@ -111,8 +119,6 @@ class Verdicts(msgspec.Struct):
         self.missed_users = idle * (self.missed_users + sums[Sum.SERVED_EXPECTED])
         self.refused = idle * (self.refused | refused)
         refusal = np.minimum(distinct(self.refused) * (threshold_nats / _REFUSED_USERS), self.missed_users)
-        if not _is_bare(sums):
-            return refusal, np.zeros_like(refusal)
         return refusal, (self.recent_users >= _BUSY_USERS) * self.missed_users / 2
 
     def _convict(self, proven: Flags, ledger_since_ms: Ints, was_out: Flags) -> None:
@@ -121,23 +127,15 @@ class Verdicts(msgspec.Struct):
         began_ms = np.where(ledger_since_ms[DEAD] > 0, ledger_since_ms[DEAD], ledger_since_ms[WEAK])
         np.copyto(self.since_ms, began_ms, where=(began_ms > 0) & ~was_out)
 
-    def _release(self, out: Ints, sums: Floats, sketches: Hashes, end_ms: int) -> None:
+    def _release(self, out: Ints, sums: Floats, sketches: Hashes, feed: Baselines, end_ms: int) -> None:
         nats = weigh(sums[:, :, out], sketches[:, :, out])
         # An audience may have moved for good during a long outage, whereas places stay.
-        mapped = min(sums[Sum.IN_AREA, DEAD].sum() / max(sums[Sum.SERVED, DEAD].sum(), 1), 0.8)
-        health = -(nats.share + nats.rsrp + (1 - mapped) * nats.heard)[WEAK]
+        health = -(nats.share + nats.rsrp + (1 - 0.8 * feed.located_share) * nats.heard)[WEAK]
         self.recovery[out] = np.clip(self.recovery[out] + health, 0, _RECOVERED_NATS)
         # A weakened cell can have its usual traffic at a busy hour. A silent one cannot.
-        health = -nats.traffic[DEAD if _is_bare(sums[:, DEAD]) else WEAK] * (
-            self.fault[out] != Fault.WEAKENED
-        )
+        health = -nats.traffic[DEAD if feed.is_bare else WEAK] * (self.fault[out] != Fault.WEAKENED)
         self.traffic_recovery[out] = np.clip(self.traffic_recovery[out] + health, 0, _RECOVERED_NATS)
         back = np.maximum(self.recovery, self.traffic_recovery) >= _RECOVERED_NATS
         back &= sums[Sum.SERVED, DEAD] > 0
         if back.any():
             self.clear(back, end_ms)
-
-
-def _is_bare(sums: Floats) -> bool:
-    """Whether a window had neither known places nor neighbours."""
-    return not (sums[Sum.IN_AREA].any() or sums[Sum.HEARD].any())

@@ -25,10 +25,10 @@ _WHAT_HAPPENED = {
 
 
 def finding(cell: int, detector: Detector, roster: Roster, history: History) -> Finding:
-    verdicts, name = detector.verdicts, str(roster.ids[cell])
+    verdicts, name = detector.verdicts, roster.name(cell)
     fault = Fault(verdicts.fault[cell])
     neighbours = detector.audibility.strongest(cell)
-    related = tuple(str(roster.ids[neighbour]) for neighbour in neighbours)
+    related = tuple(map(roster.name, neighbours))
     evidence = _evidence(cell, neighbours, detector)
     evidence |= {"fault": fault.name.lower(), "neighbours": list(related), "history": history.of(cell)}
     return Finding(

@@ -9,11 +9,14 @@ from ranwatch.local_time import DAY_MS
 from ranwatch.models.sleeping_cells.arrays import NO_CELL, Flags, Ints
 from ranwatch.models.sleeping_cells.detector import Detector
 from ranwatch.models.sleeping_cells.evidence import Sum
-from ranwatch.monitors.base import Assessment, Gauge, Json, Monitor, Status, Window
+from ranwatch.models.sleeping_cells.reports import Reports
+from ranwatch.models.sleeping_cells.verdicts import Fault
+from ranwatch.monitors.base import Assessment, Finding, Gauge, Json, Monitor, Status, Window
 from ranwatch.monitors.sleeping_cells.findings import finding
 from ranwatch.monitors.sleeping_cells.heat_map import heat_map
 from ranwatch.monitors.sleeping_cells.history import History
 from ranwatch.monitors.sleeping_cells.labelling import Labelling
+from ranwatch.monitors.sleeping_cells.night_rest import NightRest
 from ranwatch.monitors.sleeping_cells.reading import Reading
 from ranwatch.monitors.sleeping_cells.roster import MOST_CELLS, Roster
 from ranwatch.settings import Settings
@@ -22,6 +25,8 @@ _LEARNT_USERS = 60
 """Per cell, counted once in each window."""
 _LEARNT_WINDOWS = 12
 _FORGET_AFTER_MS = 30 * DAY_MS
+_FORGETTING_TURN = 720
+"""Windows."""
 
 
 class SleepingCellState(msgspec.Struct):
@@ -29,12 +34,11 @@ class SleepingCellState(msgspec.Struct):
     detector: Detector = msgspec.field(default_factory=Detector)
     labelling: Labelling = msgspec.field(default_factory=Labelling)
     history: History = msgspec.field(default_factory=History)
+    night_rest: NightRest = msgspec.field(default_factory=NightRest)
     middle_latitude: float | None = None
     """Fixes the width of the map's columns."""
     foreign: Ints = msgspec.field(default_factory=lambda: np.zeros(0, np.int64))
     """Cells of other regions."""
-    located_share: float = 0
-    with_neighbours_share: float = 0
 
 
 class SleepingCellMonitor(Monitor[SleepingCellState]):
@@ -49,40 +53,53 @@ class SleepingCellMonitor(Monitor[SleepingCellState]):
     def assess(self, window: Window) -> Assessment:
         if window.records.is_empty():
             return Assessment()
-        state, settings = self.state, self.settings.sleeping_cells
-        reading = Reading(window)
+        state, settings, verdicts = self.state, self.settings.sleeping_cells, self.state.detector.verdicts
         self._follow_inventory(window)
+        reading = Reading(window)
+        rows, reports = self._read(reading)
+
+        def label(chosen: Ints, urgent: Flags) -> tuple[Ints, Flags]:
+            return state.labelling.label(reading, rows.take(chosen), urgent, settings.features)
+
+        if len(rows):
+            silent = np.flatnonzero(verdicts.fault == Fault.SILENT.value)
+            silent_since_ms = verdicts.since_ms[silent]
+            excused = state.roster.flags(window.in_maintenance)
+            span_ms = window.start_ms, window.end_ms
+            sums = state.detector.step(reports, label, excused, span_ms, settings.alert_z)
+            state.history.add(sums[Sum.SERVED], sums[Sum.SERVED_EXPECTED], window.end_ms)
+            woken = verdicts.fault[silent] == Fault.NONE.value
+            for cell, since_ms in zip(silent[woken].tolist(), silent_since_ms[woken].tolist(), strict=True):
+                state.night_rest.note_waking(
+                    state.roster.name(cell), since_ms, window.end_ms, window.calendar
+                )
+        state.labelling.learn(reading, settings.features)
+        if state.labelling.windows % _FORGETTING_TURN == 0:
+            self._forget_the_long_gone(window.end_ms)
+        return Assessment(self._findings(window), assessed=state.roster.number_of)
+
+    def _read(self, reading: Reading) -> tuple[Ints, Reports]:
+        """One report from each user, and the rows that they come from."""
+        state = self.state
         rows, witness = reading.one_per_user(state.detector.cells)
-        if not len(rows):
-            return Assessment()
-        cells = self._number_cells(reading.cell_ids(rows), window)
+        cells = self._number_cells(reading.cell_ids(rows), reading.window)
         if not cells[0].all():
             watched = cells[0] != NO_CELL
             rows, witness, cells = rows[watched], witness[watched], cells[:, watched]
         reading.note_carriers(rows, cells[0], state.roster)
         if state.middle_latitude is None and reading.is_located.any():
             state.middle_latitude = float(np.median(reading.column("latitude")[reading.is_located]))
-        reports = reading.reports(rows, witness, cells, state.roster.earfcn, state.middle_latitude or 0)
+        return rows, reading.reports(rows, witness, cells, state.roster.earfcn, state.middle_latitude or 0)
 
-        def label(chosen: Ints, urgent: Flags) -> tuple[Ints, Flags]:
-            return state.labelling.label(reading, rows.take(chosen), urgent, settings.features)
-
-        excused = state.roster.flags(window.in_maintenance)
-        sums = state.detector.step(
-            reports, label, excused, (window.start_ms, window.end_ms), settings.alert_z
-        )
-        state.history.add(sums[Sum.SERVED], sums[Sum.SERVED_EXPECTED], window.end_ms)
-        state.labelling.learn(reading, settings.features)
-        rate = max(1 / state.labelling.windows, 0.01) / max(len(rows), 1)
-        state.located_share += rate * (len(reports.located) - state.located_share * len(rows))
-        with_neighbours = int(np.count_nonzero(reports.neighbours[0]))
-        state.with_neighbours_share += rate * (with_neighbours - state.with_neighbours_share * len(rows))
-
-        out = np.flatnonzero(state.detector.verdicts.fault)
-        findings = [finding(int(cell), state.detector, state.roster, state.history) for cell in out]
-        if state.labelling.windows % 720 == 0:
-            self._forget_the_long_gone(window.end_ms)
-        return Assessment(findings, assessed=state.roster.number_of)
+    def _findings(self, window: Window) -> list[Finding]:
+        state, verdicts = self.state, self.state.detector.verdicts
+        return [
+            finding(cell, state.detector, state.roster, state.history)
+            for cell in np.flatnonzero(verdicts.fault).tolist()
+            if not state.night_rest.is_resting(
+                state.roster.name(cell), int(verdicts.since_ms[cell]), window.end_ms, window.calendar
+            )
+        ]
 
     def _number_cells(self, ids: pl.Series, window: Window) -> Ints:
         """Shape (4, reports). A cell joins the roster when it first serves."""
@@ -122,6 +139,8 @@ class SleepingCellMonitor(Monitor[SleepingCellState]):
 
     def _forget(self, cells: Flags, now_ms: int) -> None:
         if cells.any():
+            for cell in np.flatnonzero(cells).tolist():
+                self.state.night_rest.woke_h.pop(self.state.roster.name(cell), None)
             self.state.roster.remove(cells)
             self.state.detector.forget(cells, now_ms)
             self.state.history.forget(cells)
@@ -132,12 +151,13 @@ class SleepingCellMonitor(Monitor[SleepingCellState]):
         if not len(own):
             return Status(0)
         users = state.detector.users_learnt / len(state.roster.number_of)
-        failing, labelled = state.detector.baselines.failures.sum(axis=1)
+        baselines = state.detector.baselines
+        failing, labelled = baselines.failures.sum(axis=1)
         gauges = [
             ("cells", "Cells that the sleeping-cell monitor watches.", len(own)),
             ("cells_suspect", "Cells with some evidence of a fault, or out.", verdicts.suspect[own].sum()),
             ("cells_out", "Cells that MDT reports show out of service.", (verdicts.fault[own] > 0).sum()),
-            ("located_ratio", "Share of recent users who reported a location.", state.located_share),
+            ("located_ratio", "Share of recent users who reported a location.", baselines.located_share),
             ("failure_like_ratio", "Usual share of reports like a link failure.", failing / max(labelled, 1)),
         ]
         ids = pl.Series(state.roster.ids, dtype=pl.String)[own]
@@ -154,7 +174,7 @@ class SleepingCellMonitor(Monitor[SleepingCellState]):
         state = self.state
         if len(state.roster.number_of) >= MOST_CELLS:
             return f"Only the first {MOST_CELLS:,} cells of this region are watched; split it into regions."
-        if max(state.located_share, state.with_neighbours_share) < 0.05:
+        if state.detector.baselines.is_bare:
             return (
                 "The reports have neither locations nor neighbours, so only a busy cell that stops at once "
                 "is found; add latitude and longitude, or n1_cell_id and n1_rsrp."

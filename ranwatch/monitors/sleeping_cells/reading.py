@@ -17,7 +17,7 @@ _LEVEL_COLUMNS = ("rsrp", *(f"{neighbour}_rsrp" for neighbour in NEIGHBOURS))
 _USERS_PER_CELL = 40
 """Where a window holds more than this on average, a sample of its users is enough."""
 _FEWEST_SAMPLED = 2048
-_ANONYMOUS_DEGREES = 0.001
+_ANONYMOUS_DEGREES = 0.002
 
 
 class Reading:

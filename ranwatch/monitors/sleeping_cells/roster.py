@@ -33,6 +33,9 @@ class Roster(msgspec.Struct, dict=True):
         codes = ids.cast(names, strict=False).to_physical().to_numpy()
         return numbers.take(np.fmin(codes, np.float32(len(numbers) - 1)).astype(np.intp))
 
+    def name(self, number: int) -> str:
+        return self.ids[number] or ""
+
     def flags(self, ids: Iterable[str]) -> Flags:
         flags = np.zeros(len(self.ids), np.bool_)
         flags[[self.number_of[cell] for cell in ids if cell in self.number_of]] = True

@@ -1,0 +1,42 @@
+"""Cells that are switched off at night to save energy.
+
+The first two nights look like outages and are reported. From then on, while the habit lasts, a cell that
+falls silent at night is reported only if it has not woken an hour after its usual time.
+"""
+
+from datetime import timedelta
+
+import msgspec
+
+from ranwatch.local_time import HOUR_MS, Calendar
+
+_NIGHT_STARTS_H = 21
+_LATEST_BEDTIME_H, _LATEST_WAKING_H = 8, 12
+"""After the night starts: 05:00 and 09:00."""
+_HABIT_NIGHTS = 2
+_REMEMBERED_NIGHTS = 7
+
+
+class NightRest(msgspec.Struct):
+    woke_h: dict[str, dict[int, float]] = msgspec.field(default_factory=dict)
+    """By cell and night, the hours into the night at which it last came back by itself."""
+
+    def note_waking(self, cell: str, since_ms: int, now_ms: int, calendar: Calendar) -> None:
+        night, hours = _rest(since_ms, now_ms, calendar)
+        if hours is not None and hours <= _LATEST_WAKING_H:
+            nights = self.woke_h.get(cell, {}) | {night: hours}
+            self.woke_h[cell] = {day: h for day, h in nights.items() if day >= night - _REMEMBERED_NIGHTS}
+
+    def is_resting(self, cell: str, since_ms: int, now_ms: int, calendar: Calendar) -> bool:
+        if cell not in self.woke_h:
+            return False
+        night, hours = _rest(since_ms, now_ms, calendar)
+        usual = [h for day, h in self.woke_h[cell].items() if night - _REMEMBERED_NIGHTS <= day < night]
+        return hours is not None and len(usual) >= _HABIT_NIGHTS and hours < max(usual) + 1
+
+
+def _rest(since_ms: int, now_ms: int, calendar: Calendar) -> tuple[int, float | None]:
+    """The night of `since_ms`, and how many hours into it `now_ms` is. None for a silence begun by day."""
+    bedtime = calendar.local(since_ms) - timedelta(hours=_NIGHT_STARTS_H)
+    hours = bedtime.hour + bedtime.minute / 60
+    return bedtime.toordinal(), hours + (now_ms - since_ms) / HOUR_MS if hours < _LATEST_BEDTIME_H else None
