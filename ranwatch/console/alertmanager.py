@@ -18,7 +18,7 @@ from urllib.request import Request, urlopen
 import msgspec
 
 from ranwatch.console.board import Board, OpenAlert
-from ranwatch.console.messages import SEVERITIES, worst
+from ranwatch.console.messages import SEVERITIES
 from ranwatch.settings.console import ConsoleSettings
 
 RESEND_S = 30
@@ -53,7 +53,7 @@ def notices(alerts: Iterable[OpenAlert]) -> dict[Labels, Notice]:
         for subject in [("cell_id", cell) for cell in cells] or [("alert_id", event.id)]:
             by_subject[*common, subject].append(alert)
     return {
-        (*labels, ("severity", SEVERITY_LABELS[worst(*(alert.peak for alert in group))])): Notice(
+        (*labels, ("severity", SEVERITY_LABELS[group[0].event.severity])): Notice(
             {
                 "summary": group[0].event.summary,
                 "perceived_severity": group[0].event.severity,

@@ -8,10 +8,9 @@ from typing import Any
 
 import msgspec
 
-from ranwatch.console.messages import AlertEvent, LaneView, worst
+from ranwatch.console.messages import AlertEvent, LaneView
 from ranwatch.console.sectors import sectors
 from ranwatch.inventory import Cells
-from ranwatch.monitors.base import Severity
 from ranwatch.streams.reports import Snapshot
 
 KEPT_RESOLVED = 1_000
@@ -22,8 +21,6 @@ KEPT_EVENTS = 20
 class OpenAlert:
     event: AlertEvent
     """The latest."""
-    peak: Severity
-    """The worst that it has been."""
     delay_s: float
     """The shortest time from the `time` of one of its events to that event's publication."""
 
@@ -59,11 +56,7 @@ class Board:
                 self._forget_old_alerts()
                 return
             delay_s = 0.0 if published_s is None else published_s - event.time.timestamp()
-            self._open[event.id] = (
-                OpenAlert(event, worst(event.severity, before.peak), min(delay_s, before.delay_s))
-                if before
-                else OpenAlert(event, event.severity, delay_s)
-            )
+            self._open[event.id] = OpenAlert(event, min(delay_s, before.delay_s) if before else delay_s)
 
     def set_lane(self, lane: LaneView) -> None:
         key = f"{lane.monitor}/{lane.region}"

@@ -13,6 +13,10 @@ from ranwatch.console.server import Routes, plain_text
 from ranwatch.settings.console import ConsoleSettings
 
 
+def page_address(host: str, port: int) -> str:
+    return f"http://[{host}]:{port}/" if ":" in host else f"http://{host}:{port}/"
+
+
 def page_routes(board: Board, settings: ConsoleSettings) -> Routes:
     names = {"localhost", settings.external_url.host if settings.external_url else None}
 

@@ -39,11 +39,3 @@ class LaneView(msgspec.Struct, frozen=True):
     silent: bool = False
     watermark_ms: int | None = None
     view: dict[str, Any] = {}
-
-
-def worst(*severities: Severity) -> Severity:
-    """
-    >>> worst("minor", "critical", "major")
-    'critical'
-    """
-    return min(severities, key=SEVERITIES.index)

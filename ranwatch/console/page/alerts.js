@@ -2,12 +2,18 @@
 
 const MOST_LISTED = 200;
 const MOST_ROWS = 30;
+const COMPARISONS = [
+  { suffixes: ["", "_expected"], headings: ["Observed", "Expected"] },
+  { suffixes: ["_before", "_after"], headings: ["Before", "After"] },
+];
 const TITLES = new Map([
   ["advice", "Advice: tilt these neighbours"],
   ["compensation_neighbours", "Neighbours that can cover for it"],
   ["offload_neighbours", "Neighbours that can take their load"],
   ["restore_tilts", "Tilts to restore"],
   ["cell_id", "Cell"],
+  ["prb_per_mbit", "PRB per megabit"],
+  ["z", "z-score"],
   ["tilt_from", "Tilt now (°)"],
   ["tilt_to", "Advised tilt (°)"],
 ]);
@@ -16,7 +22,8 @@ const titleOf = (name) => TITLES.get(name) ?? spoken(name);
 const isObject = (value) => value !== null && typeof value === "object" && !Array.isArray(value);
 const standing = (alert) => (alert.state === "resolved" ? "resolved" : alert.severity);
 const badge = (name) => element("span", { className: `badge ${name}` }, name);
-const headline = (alert) => `${spoken(alert.kind)}: ${listed(alert.cells, 3) || alert.region}`;
+const place = ({ cells, region }) => `${["region", "cell"][cells.length] ?? "cells"} ${listed(cells, 3) || region}`;
+const headline = (alert) => `${spoken(alert.kind)}: ${place(alert)}`;
 const sourceOf = (alert) => (Object.hasOwn(SOURCES, alert.source) ? SOURCES[alert.source] : alert.source);
 
 function drawAlerts() {
@@ -85,26 +92,46 @@ function drawEvidence() {
 }
 
 /** Any monitor's evidence: charts and advice first, then its plain values, then what is nested in it. */
-function evidenceBlocks({ history, z_scores: scores, advice, ...rest }) {
-  const entries = Object.entries(rest);
+function evidenceBlocks({ history, z_scores: scores, advice, by_cell: byCell, ...rest }) {
+  const comparisons = COMPARISONS.map((comparison) => takeComparison(rest, comparison));
+  const entries = Object.entries(rest).filter(([, value]) => value != null && value.length !== 0);
   const nested = ([, value]) => isObject(value) || (Array.isArray(value) && value.some(isObject));
   const plain = entries.filter((entry) => !nested(entry));
   return [
     history?.time_ms && historyChart(history),
     advice && adviceBlock(advice),
     scores && Object.keys(scores).length > 0 && scoreChart(scores),
+    comparisons,
     plain.length > 0 && table(null, plain.map(([name, value]) => [titleOf(name), valueText(name, value)])),
     entries.filter(nested).map(([name, value]) => [element("h3", {}, titleOf(name)), nestedBlock(value)]),
+    byCell && [element("h3", {}, "Cell by cell"), Object.entries(byCell).map(([cell, own]) => folded(cell, own))],
   ].flat(Infinity).filter(Boolean);
 }
 
-function adviceBlock({ changes = [], ...rest }) {
+/** Moves the values that come in pairs out of `values`, and into a table with a row for each pair. */
+function takeComparison(values, { suffixes, headings }) {
+  const stems = Object.keys(values)
+    .filter((name) => name.endsWith(suffixes[1]))
+    .map((name) => name.slice(0, -suffixes[1].length))
+    .filter((stem) => Object.hasOwn(values, stem + suffixes[0]));
+  const rows = stems.map((stem) => [titleOf(stem), ...suffixes.map((suffix) => valueText(stem, values[stem + suffix]))]);
+  for (const stem of stems) suffixes.forEach((suffix) => delete values[stem + suffix]);
+  return rows.length > 0 && table(["", ...headings], rows);
+}
+
+function adviceBlock({ changes = [], reason, predicted, ...rest }) {
   return [
     element("h3", {}, changes.length ? titleOf("advice") : "Advice: change no tilt"),
     changes.length > 0 && nestedBlock(changes),
-    Object.keys(rest).length > 0 &&
-      element("details", { open: !changes.length }, element("summary", { className: "note" }, "Why"), evidenceBlocks(rest)),
+    reason && element("p", {}, reason),
+    folded("Predicted effect and assumptions", { ...predicted, ...rest }),
   ];
+}
+
+function folded(title, evidence) {
+  const body = element("div", { className: "nested" });
+  const ontoggle = () => fill(body, evidenceBlocks(evidence));
+  return element("details", { ontoggle }, element("summary", {}, title), body);
 }
 
 function nestedBlock(value) {
@@ -134,7 +161,7 @@ function historyChart({ label, time_ms: times, observed, expected }) {
   const x = times.map(utc);
   const traces = [
     { x, y: expected, name: "Expected", mode: "lines", line: { color: tone("faint"), dash: "dash", width: 1.5 } },
-    { x, y: observed, name: "Observed", mode: "lines+markers", line: { color: tone("accent") }, marker: { size: 4 } },
+    { x, y: observed, name: "Observed", mode: "lines+markers", line: { color: tone("accent") }, marker: { size: 4 }, cliponaxis: false },
   ];
   return [
     element("h3", {}, spoken(label ?? "history")),

@@ -70,7 +70,7 @@ function heatTraces() {
       bins[limits.findIndex((limit) => share < limit)].push({ points });
     });
   }
-  const style = (i) => ({ name: `${names[i]} of reports`, fill: "toself", fillcolor: shades[i], line: { width: 0 } });
+  const style = (i) => ({ name: names[i], fill: "toself", fillcolor: shades[i], line: { width: 0 } });
   return bins.flatMap((squares, i) => (squares.length ? [shapes(squares, style(i))] : []));
 }
 
@@ -165,7 +165,7 @@ async function drawMap() {
       hoverinfo: "skip",
       text: labelled.map((cell) => plotText(cell.cell_id)),
       textposition: few ? "middle center" : "top right",
-      textfont: { weight: "bold", shadow: "0 0 2px #fff, 0 0 2px #fff, 0 0 3px #fff, 0 0 3px #fff" },
+      textfont: HALOED,
     }),
     centres(drawnCells, {
       mode: "none",
@@ -201,6 +201,7 @@ async function drawMap() {
       hoverdistance: 30,
       showlegend: true,
       legend: { orientation: "h", y: 1, yanchor: "bottom", itemclick: false, itemdoubleclick: false },
+      margin: { l: 8, r: 30, t: 8, b: 8 },
       modebar: { orientation: "v" },
       uirevision: mapRevision(located),
     },

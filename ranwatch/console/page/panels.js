@@ -16,13 +16,14 @@ function drawRegions(container, views, blocksOf, whenEmpty) {
 
 function drawPatterns() {
   const views = viewsOf("patterns").filter((view) => view.patterns?.length);
+  const inUse = (pattern) => pattern.size > 0;
   const rowOf = ({ id, size, description }) => [element("span", {}, swatch(id), String(id)), size, description];
   const blocksOf = (view) => [
-    element("h2", {}, `How cells behave in ${view.region}`),
-    table(["Pattern", "Cells", "What sets it apart"], view.patterns.map(rowOf)),
+    element("h2", {}, `How cells behave in region ${view.region}`),
+    table(["Pattern", "Cells", "What sets it apart"], view.patterns.filter(inUse).map(rowOf)),
     element("h3", {}, "Profiles"),
     note("Each pattern against the average cell, in standard deviations, for the KPIs that differ most."),
-    profileChart(view.patterns),
+    profileChart(view.patterns.filter(inUse)),
     element("h3", {}, "Self-organising map"),
     note("Cells that behave alike share a square or lie close together. The colour is the pattern; the number counts cells."),
     somChart(view),
@@ -37,7 +38,7 @@ function profileChart(patterns) {
     .slice(0, MOST_KPIS);
   const grid = {
     type: "heatmap",
-    x: patterns.map(({ id }) => `Pattern ${plotText(id)}`),
+    x: patterns.map(({ id }) => plotText(id)),
     y: kpis.map((kpi) => `${plotText(kpi)} `),
     z: kpis.map((kpi) => patterns.map(({ profile }) => profile[kpi] ?? null)),
     zmin: -3,
@@ -51,7 +52,10 @@ function profileChart(patterns) {
     ygap: 2,
   };
   const axis = { type: "category", automargin: true, showgrid: false, ticks: "" };
-  return chart(60 + 22 * kpis.length, [grid], { xaxis: { ...axis, side: "top" }, yaxis: { ...axis, autorange: "reversed" } });
+  return chart(70 + 22 * kpis.length, [grid], {
+    xaxis: { ...axis, side: "top", title: { text: "Pattern", standoff: 4 } },
+    yaxis: { ...axis, autorange: "reversed" },
+  });
 }
 
 function somChart({ som, som_counts: counts }) {
@@ -68,8 +72,7 @@ function somChart({ som, som_counts: counts }) {
     }),
   );
   traces.sort((a, b) => naturally(a.name, b.name));
-  const textfont = { size: 11, shadow: "0 0 3px #fff, 0 0 3px #fff" };
-  traces.push(centres(used, { mode: "text", text: used.map((neuron) => neuron.count), textfont, hoverinfo: "skip" }));
+  traces.push(centres(used, { mode: "text", text: used.map((neuron) => neuron.count), textfont: HALOED, hoverinfo: "skip" }));
   return chart(Math.max(260, 26 * som.length), traces, {
     xaxis: { visible: false },
     yaxis: { visible: false, scaleanchor: "x" },
@@ -83,7 +86,7 @@ function drawMobility() {
     const largest = groups.toSorted((a, b) => b.size - a.size).slice(0, MOST_GROUPS);
     const together = groups.reduce((sum, group) => sum + group.size, 0);
     return [
-      element("h2", {}, `Users who move together in ${region}`),
+      element("h2", {}, `Users who move together in region ${region}`),
       note(`${counted(together, "user")} in ${counted(groups.length, "group")}, ${ungrouped} moving alone and ${resting} at rest.`),
       groups.length > 0 && table(["Group", "Users", "Mobility", "Cells passed", "Likely next cell"], largest.map(rowOf)),
       groups.length > MOST_GROUPS && note(`The ${MOST_GROUPS} largest groups.`),
@@ -97,27 +100,35 @@ function pathChart(groups) {
   const placed = inventory().filter((cell) => cell.latitude != null && cell.longitude != null);
   const cells = new Map(placed.map((cell) => [cell.cell_id, cell]));
   const stops = (ids) => ids.filter((id) => cells.has(id)).map((id) => ({ id, ...sectorOutline(cells.get(id), 4) }));
-  const routes = groups.map((group) => ({ group, path: stops(group.path) })).filter(({ path }) => path.length);
+  // Each group passes a cell at its own spot, or paths over the same cells would hide each other.
+  const aside = (place) => (stop) => {
+    const [reach, angle] = [(0.2 * cells.get(stop.id).radius_m) / METRES_PER_DEGREE, 2.4 * place];
+    return { centre: [stop.centre[0] + reach * Math.cos(angle), stop.centre[1] + reach * Math.sin(angle)] };
+  };
+  const routes = groups
+    .map((group, place) => ({ group, path: stops(group.path).map(aside(place)), next: stops([group.next_cell]).map(aside(place)) }))
+    .filter(({ path }) => path.length);
   if (!routes.length) return null;
-  const passed = routes.flatMap(({ path }) => path);
+  const passed = stops([...new Set(groups.flatMap((group) => [...group.path, group.next_cell]))]);
   const backdrop = placed.length <= 500 ? stops([...cells.keys()]) : passed;
   const arrows = { symbol: "arrow", angleref: "previous", size: 14 };
-  const traces = routes.flatMap(({ group, path }) => {
+  const traces = routes.flatMap(({ group, path, next }) => {
     const color = labelColour(group.id);
     const name = `Group ${plotText(group.id)}: ${counted(group.size, "user")}`;
     const style = { mode: "lines+markers", hoverinfo: "skip", marker: arrows };
     return [
-      centres([path.at(-1), ...stops([group.next_cell])], { ...style, line: { color, dash: "dot" } }),
-      centres(path, { ...style, line: { color, width: 3 } }),
+      centres([path.at(-1), ...next], { ...style, line: { color, dash: "dot" } }),
+      centres(path, { ...style, line: { color, width: 2 } }),
       centres([path.at(-1)], { mode: "markers", name, showlegend: true, hoverinfo: "name", marker: { color, size: 11 } }),
     ];
   });
   const ground = shapes(backdrop, { showlegend: false, fill: "toself", fillcolor: "#e6eaef", line: { width: 0 } });
+  const names = centres(passed, { mode: "text", text: passed.map(({ id }) => plotText(id)), textfont: HALOED, hoverinfo: "skip" });
   const scaleratio = 1 / Math.cos((placed[0].latitude * Math.PI) / 180);
   return [
     element("h3", {}, "Paths"),
     note("The dot is the group's present cell, and the dotted line leads to the likely next one."),
-    chart(460, [ground, ...traces], { xaxis: { visible: false }, yaxis: { visible: false, scaleanchor: "x", scaleratio } }),
+    chart(460, [ground, ...traces, names], { xaxis: { visible: false }, yaxis: { visible: false, scaleanchor: "x", scaleratio } }),
   ];
 }
 

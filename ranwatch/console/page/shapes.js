@@ -2,6 +2,7 @@
 // path, which stays quick with thousands of cells and needs no WebGL.
 
 const METRES_PER_DEGREE = 111195;
+const HALOED = { weight: "bold", shadow: "0 0 2px #fff, 0 0 2px #fff, 0 0 3px #fff, 0 0 3px #fff" };
 
 function labelColour(label, offset = 0) {
   return colourOf(Number(String(label).replace(/\D/g, "")) + offset);

@@ -1,0 +1,105 @@
+"""A simulation through the engine to the terminal and the live page."""
+
+from contextlib import ExitStack
+from time import monotonic, sleep
+
+import msgspec
+
+from ranwatch.console.board import Board
+from ranwatch.console.live import page_address, page_routes
+from ranwatch.console.messages import AlertEvent
+from ranwatch.console.metrics import SnapshotCollector
+from ranwatch.console.network_metrics import NetworkCollector
+from ranwatch.console.server import CannotListen, serve, service_routes
+from ranwatch.console.terminal import AlertPrinter, note, progress
+from ranwatch.inventory import Inventory
+from ranwatch.local_time import epoch_ms
+from ranwatch.producers.simulator.simulation import Simulation
+from ranwatch.settings import Settings
+from ranwatch.streams.replay import Replay, Step
+from ranwatch.streams.reports import Snapshot
+
+PLAYING_S = 75
+"""How long it takes to show everything from the first fault on."""
+REFRESH_S = 0.5
+
+
+class DemoRun:
+    def __init__(self, simulation: Simulation, settings: Settings) -> None:
+        self._simulation = simulation
+        self._settings = settings
+        self._replay = Replay(
+            settings, Inventory(simulation.cells, simulation.maintenance, settings.calendar)
+        )
+        self._printer = AlertPrinter()
+        self._board = Board()
+        # The server's threads read this, and never the engine while it works.
+        self._snapshot = Snapshot()
+        self._faults = [
+            event
+            for check in simulation.truth.get("checks", [])
+            for event in check.get("alerts", {}).get("events", [])
+            if "cell" in event
+        ]
+
+    def serve(self, host: str, port: int) -> None:
+        self._board.set_cells(self._replay.inventory.latest)
+        collectors = [SnapshotCollector(lambda: self._snapshot), NetworkCollector(self._board)]
+        routes = {
+            **page_routes(self._board, self._settings.console),
+            **service_routes(collectors, lambda: True, lambda: True),
+        }
+        with ExitStack() as stack:
+            try:
+                bound = stack.enter_context(serve(host, port, routes))
+            except CannotListen:
+                bound = stack.enter_context(serve(host, 0, routes))
+                note(f"Port {port} is not free, so the demo takes {bound}.")
+            address = page_address(host, bound)
+            note(f"The live map is at {address} and the metrics are at {address}metrics")
+            self.play(paced=True)
+            note(f"The simulation is over. The page stays at {address} until you press Ctrl-C.")
+            while True:
+                sleep(60)
+
+    def play(self, paced: bool) -> None:
+        """Paced, it still hurries through the time in which the monitors learn and nothing happens."""
+        simulation = self._simulation
+        self._announce()
+        slow_from_ms = min((epoch_ms(fault["start"]) for fault in self._faults), default=simulation.start_ms)
+        shown_ms_per_s = max(1, simulation.end_ms - slow_from_ms) / PLAYING_S
+        reached_ms, due_s, refreshed_s = simulation.start_ms, monotonic(), 0.0
+        with progress("Simulating", simulation.end_ms - simulation.start_ms) as advance:
+            for batch in simulation.batches:
+                step = self._replay.feed_together(batch)
+                self._show(step)
+                times_ms = [records["time_ms"][-1] for records in batch.values() if records.height]
+                passed_ms = max(reached_ms, *times_ms, 0) - reached_ms
+                reached_ms += passed_ms
+                advance(passed_ms)
+                if paced and (step.alerts or monotonic() - refreshed_s > REFRESH_S):
+                    self._refresh()
+                    refreshed_s = monotonic()
+                if paced and reached_ms > slow_from_ms:
+                    sleep(max(0, due_s + passed_ms / shown_ms_per_s - monotonic()))
+                due_s = monotonic()
+            self._show(self._replay.finish())
+        if paced:
+            self._refresh()
+
+    def _announce(self) -> None:
+        note(f"Simulating {self._simulation.cells.height} cells. The monitors learn them first.")
+        if self._faults:
+            script = ", ".join(f"cell {fault['cell']} at {fault['start']}" for fault in self._faults[:4])
+            note(
+                f"Faults that the monitors are not told of: {script}{' and more' * (len(self._faults) > 4)}."
+            )
+
+    def _show(self, step: Step) -> None:
+        self._printer.print(step.alerts)
+        for event in step.alerts:
+            self._board.add_event(msgspec.convert(event, AlertEvent))
+
+    def _refresh(self) -> None:
+        self._snapshot = self._replay.snapshot()
+        self._board.set_run(self._snapshot, self._replay.views())
