@@ -56,7 +56,7 @@ function classifier(states) {
   return (cell) => classes.get(cell.cell_id) ?? { name: "Not known yet", colour: NO_COLOUR, rank: 1 };
 }
 
-/** Bins of equal shade are one path, like the sectors. */
+/** Bins of equal shade are one trace, like the sectors. */
 function heatTraces() {
   const shades = ["#fdf3dc", "#fdd49e", "#fc8d59", "#d7301f", "#7f0000"];
   const limits = [0.05, 0.15, 0.3, 0.5, Infinity];
@@ -137,7 +137,7 @@ async function drawMap() {
   const classes = [...Map.groupBy(drawnCells, (cell) => cell.name).values()];
   classes.sort(([a], [b]) => a.rank - b.rank || naturally(a.name, b.name));
   const line = { width: few ? 1 : 0.3, color: chosen.colouring === "heat" ? "#5b677666" : "#fff" };
-  // Beyond the palette's length a legend tells nothing, and a path for each colour is enough.
+  // Beyond the palette's length a legend tells nothing, and a trace for each colour is enough.
   const legend = classes.length <= PALETTE.length;
   const groups = legend ? classes : [...Map.groupBy(drawnCells, (cell) => cell.colour).values()];
   const out = drawnCells.filter((cell) => states.get(cell.cell_id) === 0);

@@ -1,5 +1,5 @@
-// Outlines of cells, and the Plotly traces that draw them. All outlines of one colour are a single SVG
-// path, which stays quick with thousands of cells and needs no WebGL.
+// Outlines of cells, and the Plotly traces that draw them. All outlines of one colour are one SVG
+// trace, which stays quick with thousands of cells and needs no WebGL.
 
 const METRES_PER_DEGREE = 111195;
 const HALOED = { weight: "bold", shadow: "0 0 2px #fff, 0 0 2px #fff, 0 0 3px #fff, 0 0 3px #fff" };

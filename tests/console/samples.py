@@ -1,0 +1,65 @@
+"""Small inputs that the console's tests share."""
+
+import json
+from datetime import UTC, datetime
+from urllib.error import HTTPError
+from urllib.request import Request, urlopen
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from ranwatch.console.messages import AlertEvent
+from ranwatch.inventory import Cells
+
+NOON_S = datetime(2026, 3, 2, 12, tzinfo=UTC).timestamp()
+
+
+def event(id="a1", state="firing", *, at_s=NOON_S, **fields):
+    defaults = {
+        "kind": "outage",
+        "source": "mdt",
+        "region": "north",
+        "cells": ["c1"],
+        "severity": "critical",
+        "summary": "Cell c1 has stopped serving.",
+        "evidence": {},
+    }
+    time, since = datetime.fromtimestamp(at_s, UTC), datetime.fromtimestamp(at_s - 5, UTC)
+    return AlertEvent(id=id, state=state, time=time, since=since, **defaults | fields)
+
+
+def as_json(alert_event):
+    return msgspec.to_builtins(alert_event)
+
+
+def grid(ids, regions=("north",)):
+    """Three sectors a mast, masts about 500 m apart."""
+    mast = np.arange(len(ids)) // 3
+    side = int(np.ceil(np.sqrt(len(ids) / 3)))
+    columns = {
+        "cell_id": ids,
+        "site_id": mast,
+        "region": np.array(regions)[mast * len(regions) // (mast[-1] + 1)],
+        "latitude": 60 + mast // side * 0.0045,
+        "longitude": 25 + mast % side * 0.009,
+        "azimuth": np.arange(len(ids)) % 3 * 120,
+    }
+    return Cells(pl.DataFrame(columns))
+
+
+def fetch(url, **request):
+    """Status and text. The status is 0 while nothing listens."""
+    try:
+        with urlopen(Request(url, **request), timeout=30) as response:
+            return response.status, response.read().decode()
+    except HTTPError as refusal:
+        return refusal.code, refusal.read().decode()
+    except OSError:
+        return 0, ""
+
+
+def fetch_json(url):
+    status, text = fetch(url)
+    assert status == 200, text
+    return json.loads(text)
