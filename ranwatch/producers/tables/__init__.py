@@ -15,11 +15,12 @@ from ranwatch.errors import InputError
 from ranwatch.producers.tables.delimited import delimited_table
 from ranwatch.producers.tables.files import InputFile
 from ranwatch.producers.tables.parquet import parquet_table
-from ranwatch.producers.tables.rows import id_text, plain_rows
-from ranwatch.producers.tables.table import LINE, PROBLEM, Table, listed, name_key
+from ranwatch.producers.tables.rows import holds_numbers, id_text, plain_rows
+from ranwatch.producers.tables.table import LINE, PROBLEM, Table, listed
 from ranwatch.producers.tables.times import TimeReader
 from ranwatch.records import SCHEMAS, Field
 from ranwatch.settings import Settings
+from ranwatch.streams.vendors.names import name_key
 
 
 def read_trace_file(path: Path, stream: str, settings: Settings) -> Iterator[pl.DataFrame]:
@@ -46,12 +47,6 @@ def read_trace_file(path: Path, stream: str, settings: Settings) -> Iterator[pl.
             column = id_text(frame[name]) if field.kind == "text" else frame[name]
             columns.append((times[name].plain(column) if name in times else column).alias(field.name))
         yield pl.DataFrame(columns)
-
-
-def holds_numbers(column: pl.Series) -> bool:
-    """Whether most of the values are numbers. A column of remarks is not a KPI."""
-    numbers = column.cast(pl.Float64, strict=False).count()
-    return numbers > 0 and (2 * numbers >= column.count() or column.n_unique() <= 2 * numbers)
 
 
 def _fields_of_columns(table: Table, by_key: dict[str, Field]) -> dict[str, Field]:

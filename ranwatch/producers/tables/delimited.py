@@ -49,7 +49,7 @@ def blocks_of_lines(text: TextIO, file: InputFile) -> Iterator[str]:
             quotes += pieces[-1].count('"')
             if sum(map(len, pieces[1:])) >= MAX_LINE_BYTES:
                 raise InputError(f"{file}: a line is longer than the limit of {MAX_LINE_BYTES // 10**6} MB")
-        yield unicodedata.normalize("NFC", "".join(pieces)).replace("\0", "")
+        yield unicodedata.normalize("NFC", "".join(pieces)).replace("\0", "").replace("\ufeff", "")
 
 
 def _rows(lines: Sequence[str], separator: str) -> Iterator[Row]:

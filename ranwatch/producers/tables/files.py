@@ -6,11 +6,12 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from math import inf
 from pathlib import Path
 from typing import Any
 
-import chardet
+import charset_normalizer
 
 from ranwatch.errors import InputError
 
@@ -18,7 +19,8 @@ MAX_LINE_BYTES = 8_000_000
 MAX_PACKING_RATIO = 500
 """Counter files shrink about 30 times in gzip. Only filler shrinks 500 times."""
 _PACKING_CHECKED_FROM_BYTES = 64_000_000
-_DETECTED_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "gb18030", "cp1252")
+_DETECTED_ENCODINGS = ["utf-8", "utf-16", "gb18030", "cp1252"]
+_HEAD_BYTES = 200_000
 
 
 @dataclass(frozen=True)
@@ -33,9 +35,21 @@ class InputFile:
     def __str__(self) -> str:
         return str(self.path)
 
-    def head(self, size: int = 200_000) -> bytes:
+    def head(self) -> bytes:
+        """The first lines, whole."""
         with self.open_bytes() as stream:
-            return stream.read(size)
+            head = stream.read(_HEAD_BYTES)
+        end = head.rfind(b"\n")
+        return head[:end] if len(head) == _HEAD_BYTES and end > 0 else head
+
+    @cached_property
+    def text_encoding(self) -> str:
+        if self.encoding:
+            return self.encoding
+        found = charset_normalizer.from_bytes(
+            self.head(), cp_isolation=_DETECTED_ENCODINGS, threshold=1
+        ).best()
+        return found.encoding if found else "utf_8"
 
     @contextmanager
     def open_bytes(self) -> Iterator[io.BufferedReader]:
@@ -50,7 +64,7 @@ class InputFile:
 
     @contextmanager
     def open_text(self) -> Iterator[io.TextIOWrapper]:
-        encoding = self.encoding or detected_encoding(self.head())
+        encoding = self.text_encoding
         with self.open_bytes() as stream:
             try:
                 yield io.TextIOWrapper(stream, encoding)
@@ -66,11 +80,6 @@ class InputFile:
                 f"{self}: larger than the limit of {self.max_bytes / 1e9:g} GB; "
                 "split it, or raise imports.max_file_gb"
             )
-
-
-def detected_encoding(head: bytes) -> str:
-    found = chardet.detect(head, include_encodings=_DETECTED_ENCODINGS, no_match_encoding="utf-8")
-    return found["encoding"] or "utf-8"
 
 
 class _Unpacked(io.RawIOBase):

@@ -85,6 +85,11 @@ def _all_numbers(texts: pl.Series) -> pl.Series | None:
 
 
 def _compact(value: pl.Expr) -> pl.Expr:
-    """Without full-width digits, typeset minus signs, and the spaces or apostrophes between thousands."""
-    plain = value.str.normalize("NFKC").str.strip_chars().str.replace("−", "-", literal=True)
+    """Without full-width digits, typeset minus signs, "%" and the spaces or apostrophes between thousands."""
+    plain = (
+        value.str.normalize("NFKC")
+        .str.strip_chars_end("% ")
+        .str.strip_chars()
+        .str.replace("−", "-", literal=True)
+    )
     return plain.str.replace_all(r"[ '’](\d{3})\b", "$1")

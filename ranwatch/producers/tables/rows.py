@@ -40,6 +40,12 @@ def id_text(column: pl.Series) -> pl.Series:
     return text.str.strip_suffix(".0").replace("NaN", None) if column.dtype.is_float() else text
 
 
+def holds_numbers(column: pl.Series) -> bool:
+    """Whether most of the values are numbers. A column of remarks is not a KPI."""
+    numbers = column.cast(pl.Float64, strict=False).count()
+    return numbers > 0 and (2 * numbers >= column.count() or column.n_unique() <= 2 * numbers)
+
+
 def _with_total_marked(frame: pl.DataFrame) -> pl.DataFrame:
     first_text = next((value for value in frame.row(-1) if isinstance(value, str)), "")
     if not pl.Series([first_text]).str.contains(_TOTAL).item():

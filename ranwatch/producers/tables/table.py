@@ -1,7 +1,5 @@
 """What every table format offers."""
 
-import re
-import unicodedata
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -28,15 +26,6 @@ class Table:
     notes: Sequence[str] = ()
     """What was skipped on the way to the data."""
     separator: str = ""
-
-
-def name_key(name: str) -> str:
-    """A column name without its case, spacing and punctuation.
-
-    >>> name_key("Cell ID ") == name_key("cell_id")
-    True
-    """
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold())
 
 
 def rows_per_frame(columns: int) -> int:

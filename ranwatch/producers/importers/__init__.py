@@ -1,0 +1,1 @@
+"""Operators' own files to records."""

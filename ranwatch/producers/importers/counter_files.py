@@ -1,0 +1,96 @@
+"""3GPP performance files and VES events to raw records. Many small files are turned into rows together."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import polars as pl
+
+from ranwatch.errors import InputError
+from ranwatch.producers.importers.options import ImportOptions
+from ranwatch.producers.importers.performance_xml import xml_measurements
+from ranwatch.producers.importers.report import Report
+from ranwatch.producers.tables.files import InputFile
+from ranwatch.producers.tables.json_rows import json_documents
+from ranwatch.streams.vendors.counters import CounterRows
+from ranwatch.streams.vendors.measurements import Measurements, joined
+from ranwatch.streams.vendors.names import Names
+from ranwatch.streams.vendors.objects import ObjectNames
+from ranwatch.streams.ves import ves_measurements
+
+COUNTER_STREAMS = ("kpis", "handovers")
+_BATCH_VALUES = 1_500_000
+_VALUES_PER_OBJECT = 10
+"""What an object weighs in memory, beside its values."""
+_VES_BATCH_BYTES = 4_000_000
+
+
+class CounterFiles:
+    def __init__(self, names: Names, options: ImportOptions, timezone: str, report: Report) -> None:
+        self.objects_read = 0
+        self._rows = CounterRows(ObjectNames(names), names, options.maps, options.only)
+        self._streams = (options.stream,) if options.stream else COUNTER_STREAMS
+        self._timezone = timezone
+        self._report = report
+        self._rows.left_out = report.left_out
+
+    def frames(self, files: Iterable[tuple[InputFile, str]]) -> Iterator[tuple[str, pl.DataFrame]]:
+        """Each file comes with its kind, `xml` or `ves`. Each frame has `_file` and comes with its stream."""
+        held: list[Measurements] = []
+        weight = 0
+        for file, kind in files:
+            if self._streams[0] not in COUNTER_STREAMS:
+                raise InputError(f"{file}: holds counters; use --stream kpis or --stream handovers")
+            for piece in self._pieces(file, kind):
+                self.objects_read += piece.objects.height
+                held.append(replace(piece, objects=piece.objects.with_columns(_file=pl.lit(str(file)))))
+                weight += len(piece.values) + _VALUES_PER_OBJECT * piece.objects.height
+                if weight > _BATCH_VALUES:
+                    ready, rest = _split_before_last_node(joined(held))
+                    held, weight = [rest], len(rest.values)
+                    yield from self._frames(ready)
+        if held:
+            yield from self._frames(joined(held))
+
+    def description(self) -> list[str]:
+        if not self.objects_read:
+            return ["valid, and without measurements"]
+        lines = ["time = the start of each period", "cells = named by the measured objects"]
+        lines += [f"{name} = {' or '.join(sources)}" for name, sources in self._rows.read_as.items()]
+        return lines + [f"{len(self._rows.columns)} other KPIs, under their counters' names"] * bool(
+            self._rows.columns
+        )
+
+    def _frames(self, measured: Measurements) -> Iterator[tuple[str, pl.DataFrame]]:
+        try:
+            yield from self._rows.frames(measured, self._streams)
+        except ValueError as error:
+            raise InputError(f"{measured.objects['_file'][-1]}: {error}") from None
+
+    def _pieces(self, file: InputFile, kind: str) -> Iterator[Measurements]:
+        if kind == "xml":
+            yield from xml_measurements(file, self._timezone, self._report.left_out)
+            return
+        messages, size = [], 0
+        for line, message in json_documents(file):
+            messages.append((line, message))
+            if (size := size + len(message)) > _VES_BATCH_BYTES:
+                yield self._events(file, messages)
+                messages, size = [], 0
+        yield self._events(file, messages)
+
+    def _events(self, file: InputFile, messages: list[tuple[int, bytes]]) -> Measurements:
+        remaining = iter(messages)
+        try:
+            return ves_measurements(remaining, self._report.left_out)
+        except ValueError as error:
+            line, _ = messages[-1 - len(list(remaining))]
+            raise InputError(f"{file}, line {line}: {error}") from None
+
+
+def _split_before_last_node(measured: Measurements) -> tuple[Measurements, Measurements]:
+    """The counters that make one sum or ratio may lie far apart within a node, so it waits for its rest."""
+    nodes = measured.objects["node"]
+    of_last = (nodes == nodes[-1]).to_numpy()
+    if of_last.mean() > 0.8:
+        of_last = of_last & False
+    return measured.of_objects(~of_last), measured.of_objects(of_last)

@@ -1,0 +1,137 @@
+"""Adding imported records to a trace. If any file is refused, the trace stays as it was."""
+
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, groupby
+from operator import itemgetter
+from pathlib import Path
+from tempfile import TemporaryFile
+
+import polars as pl
+
+from ranwatch.errors import InputError
+from ranwatch.producers.importers.importer import Importer
+from ranwatch.producers.importers.options import ImportOptions
+from ranwatch.producers.importers.report import Report
+from ranwatch.producers.tables.files import InputFile
+from ranwatch.producers.trace.reader import Trace, trace_files
+from ranwatch.producers.trace.sorting import in_time_order
+from ranwatch.producers.trace.writer import TraceWriter
+from ranwatch.records import DATA_STREAMS, SCHEMAS, canonical
+from ranwatch.settings import Settings
+
+REJECTED_NAME = "import-rejected.jsonl"
+
+
+def import_files(
+    paths: Sequence[Path],
+    out: Path,
+    options: ImportOptions,
+    settings: Settings,
+    on_progress: Callable[[int], None] = lambda stored_bytes: None,
+) -> Report:
+    """`on_progress` gets the bytes that have been read since its last call."""
+    is_new = not out.exists()
+    if not (is_new or out.is_dir()):
+        raise InputError(f"--out {out}: a trace is a folder, and this is a file")
+    files = [_input_file(path, settings, on_progress) for path in paths]
+    try:
+        with TemporaryFile() as rejected:
+            with TraceWriter(out) as writer:
+                old = Trace(out, settings)
+                importer = Importer(
+                    options, settings, old.cells, lambda rows: rejected.write(rows.write_ndjson().encode())
+                )
+                _refuse_key_inside(out, importer)
+                _Adder(old, writer, settings).add(*importer.records(files), options.stream)
+            if rejected.tell():
+                rejected.seek(0)
+                with (out / REJECTED_NAME).open("ab") as kept:
+                    shutil.copyfileobj(rejected, kept)
+    except BaseException:
+        if is_new:
+            with suppress(OSError):
+                out.rmdir()
+        raise
+    if "timezone" in settings.model_fields_set and not (out / "ranwatch.toml").exists():
+        (out / "ranwatch.toml").write_text(f'timezone = "{settings.timezone}"\n')
+    return importer.report
+
+
+class _Adder:
+    def __init__(self, old: Trace, writer: TraceWriter, settings: Settings) -> None:
+        self._trace = old.path
+        self._writer = writer
+        self._settings = settings
+        self._begun: dict[str, Trace] = {}
+
+    def add(
+        self,
+        of_tables: Iterable[tuple[str, pl.DataFrame]],
+        of_counters: Iterable[tuple[str, pl.DataFrame]],
+        wanted: str | None,
+    ) -> None:
+        tables: dict[str, list[pl.DataFrame]] = {}
+        for stream, group in groupby(of_tables, itemgetter(0)):
+            frames = chain(self._old_records(stream), (frame for _, frame in group))
+            if stream in DATA_STREAMS:
+                self._append(stream, in_time_order(frames))
+            else:
+                tables.setdefault(stream, []).extend(frames)
+        for stream, parts in tables.items():
+            key = ["cell_id", "valid_from_ms"] if stream == "cells" else None
+            self._append(stream, [pl.concat(parts).unique(key, keep="last", maintain_order=True)])
+        # One period of a whole network may not fit in memory, so these are in order only batch by batch.
+        for stream, frame in of_counters:
+            self._append(stream, chain(self._old_records(stream), [frame]))
+        if not self._begun and not trace_files(self._trace, wanted or "kpis"):
+            self._append(wanted or "kpis", [canonical(wanted or "kpis")])
+        for stream, old in self._begun.items():
+            for path in trace_files(self._trace, stream):
+                if old.rejected[stream] or old.blanked[stream] or not _is_as_we_write(path, stream):
+                    _keep_copy(path)
+
+    def _append(self, stream: str, frames: Iterable[pl.DataFrame]) -> None:
+        for frame in frames:
+            self._writer.append(stream, frame)
+
+    def _old_records(self, stream: str) -> Iterator[pl.DataFrame]:
+        """The first time that they are asked for."""
+        if stream in self._begun:
+            return iter(())
+        old = self._begun[stream] = Trace(self._trace, self._settings)
+        if stream in DATA_STREAMS:
+            return (frame.drop("_line") for frame in old.records(stream))
+        return iter([old.cells if stream == "cells" else old.maintenance])
+
+
+def _is_as_we_write(path: Path, stream: str) -> bool:
+    """Whether writing the file again loses nothing, such as a column of remarks that someone added."""
+    if stream == "kpis":
+        return path.name == "kpis.csv.gz" and (path.parent / "trace.json").exists()
+    header = InputFile(path).head().partition(b"\n")[0]
+    return set(header.split(b",")) <= {field.name.encode() for field in SCHEMAS[stream].fields}
+
+
+def _keep_copy(path: Path) -> None:
+    number = len(list(path.parent.glob(f"{path.name}.before-import-*"))) + 1
+    shutil.copy2(path, path.with_name(f"{path.name}.before-import-{number}"))
+
+
+def _input_file(path: Path, settings: Settings, on_progress: Callable[[int], None]) -> InputFile:
+    furthest = 0
+
+    def reached(position: int) -> None:
+        nonlocal furthest
+        on_progress(max(position - furthest, 0))
+        furthest = max(position, furthest)
+
+    return InputFile(path, settings.imports.encoding, settings.imports.max_file_gb * 1e9, reached)
+
+
+def _refuse_key_inside(out: Path, importer: Importer) -> None:
+    if importer.pseudonyms and importer.pseudonyms.key_file.resolve().is_relative_to(out.resolve()):
+        raise InputError(
+            f"the pseudonym key {importer.pseudonyms.key_file} must not lie inside the trace {out}"
+        )

@@ -1,0 +1,104 @@
+"""An export in JSON Lines, or one JSON array, with any keys. Numbers keep their spelling, as ids need."""
+
+from collections.abc import Collection, Iterator
+from itertools import islice
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from ranwatch.errors import InputError
+from ranwatch.producers.tables.files import MAX_LINE_BYTES, InputFile
+from ranwatch.producers.tables.header import unique_names
+from ranwatch.producers.tables.table import LINE, MAX_COLUMNS, PROBLEM, Table, rows_per_frame
+
+_DECODER = msgspec.json.Decoder(dict[str, Any], float_hook=str)
+_ANY = msgspec.json.Decoder(msgspec.Raw)
+_ARRAY = msgspec.json.Decoder(list[msgspec.Raw])
+_UNREADABLE = (msgspec.MsgspecError, RecursionError, UnicodeError)
+_MAX_DEPTH = 8
+
+
+def json_documents(file: InputFile) -> Iterator[tuple[int, bytes]]:
+    """Each line with its number; or, if the file is one JSON text, that text or the items of its array."""
+    with file.open_text() as text:
+        start = text.read(MAX_LINE_BYTES + 1).lstrip("\ufeff").encode()
+    lines = start.strip().split(b"\n", 2)[:2]
+    if start.lstrip().startswith(b"[") or not any(map(_is_object, lines)):
+        if len(start) > MAX_LINE_BYTES:
+            raise InputError(f"{file}: one JSON text over the limit of 8 MB; write it as JSON Lines")
+        try:
+            items = _ARRAY.decode(start) if start.lstrip().startswith(b"[") else [_ANY.decode(start)]
+        except _UNREADABLE as error:
+            raise InputError(f"{file}: not valid JSON: {_cause(error)}") from None
+        yield from enumerate(map(bytes, items), 1)
+        return
+    with file.open_text() as text:
+        for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_BYTES), ""), 1):
+            if len(line) == MAX_LINE_BYTES:
+                raise InputError(f"{file}, line {number}: longer than the limit of 8 MB")
+            if not line.isspace():
+                yield number, line.lstrip("\ufeff").encode()
+
+
+def json_table(file: InputFile) -> Table:
+    """A nested value becomes a column such as `position.lat` or `neighbours.1.pci`."""
+    keys: dict[str, Any] = {}
+    first_problem = None
+    for line, values, problem in _rows(file):
+        keys |= values
+        first_problem = first_problem or (problem and f"line {line}: {problem}")
+        if len(keys) > MAX_COLUMNS:
+            raise InputError(f"{file}, line {line}: more than the limit of {MAX_COLUMNS:,} columns")
+    if not keys:
+        raise InputError(f"{file}, {first_problem}" if first_problem else f"{file}: the file has no rows")
+    names = unique_names(list(keys))
+
+    def frames(numeric: Collection[str]) -> Iterator[pl.DataFrame]:
+        rows = _rows(file)
+        while batch := list(islice(rows, rows_per_frame(len(names)) // 8)):
+            lines, values, problems = zip(*batch, strict=True)
+            texts = pl.from_dicts(values, schema=dict.fromkeys(keys, pl.String))
+            yield pl.DataFrame(
+                [
+                    *(
+                        column.str.normalize("NFC").alias(name)
+                        for name, column in zip(names, texts, strict=True)
+                    ),
+                    pl.Series(LINE, lines, pl.Int64),
+                    pl.Series(PROBLEM, problems, pl.String),
+                ]
+            )
+
+    return Table(str(file), names, frames)
+
+
+def _rows(file: InputFile) -> Iterator[tuple[int, dict[str, str | None], str | None]]:
+    for line, document in json_documents(file):
+        try:
+            yield line, dict(_flattened(_DECODER.decode(document), "", 1)), None
+        except _UNREADABLE as error:
+            yield line, {}, f"not a usable JSON object: {_cause(error)}"
+
+
+def _flattened(
+    value: dict[str, Any] | list[Any], prefix: str, depth: int
+) -> Iterator[tuple[str, str | None]]:
+    if depth > _MAX_DEPTH:
+        raise RecursionError
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value[: MAX_COLUMNS + 1], 1):
+        if isinstance(item, dict | list):
+            yield from _flattened(item, f"{prefix}{key}.", depth + 1)
+        else:
+            yield f"{prefix}{key}", None if item is None else str(item)
+
+
+def _is_object(line: bytes) -> bool:
+    try:
+        return bytes(_ANY.decode(line)).startswith(b"{")
+    except _UNREADABLE:
+        return False
+
+
+def _cause(error: BaseException) -> str:
+    return "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
