@@ -25,7 +25,9 @@ from ranwatch.models.sleeping_cells.verdicts import Verdicts
 from ranwatch.models.sleeping_cells.witnesses import sketch
 
 _EAGER_USERS_PER_CELL = 400
-"""Until so many are seen the maps learn from every window; then from about one user per cell and window."""
+"""Until so many are seen the maps learn from every window; then from one user per cell in two windows."""
+_LARGE_WINDOW_USERS = 10_000
+"""Learning is the dearest step once the tables outgrow the CPU's caches, so it skips every other window."""
 _LONGEST_PAUSE = 12
 """Windows."""
 _LABEL_ABOVE_NATS = 4
@@ -134,8 +136,9 @@ class Detector(msgspec.Struct):
 
     def _learn_maps(self, reports: Reports, owner: Ints, frozen: Flags, seed: int) -> None:
         self.users_learnt += len(reports.serving)
+        self.pause = int(len(reports.serving) > _LARGE_WINDOW_USERS)
         if self.users_learnt > _EAGER_USERS_PER_CELL * self.cells:
-            self.pause = min(len(reports.serving) // self.cells, _LONGEST_PAUSE)
+            self.pause = min(2 * len(reports.serving) // self.cells, _LONGEST_PAUSE)
         random = np.random.default_rng(abs(seed))
         if reports.neighbours.any():
             rows = np.flatnonzero(random.random(len(reports.weight), np.float32) < reports.weight**2)

@@ -58,7 +58,8 @@ class Sightings(msgspec.Struct):
         slots = slot_of(witness, len(self.table))
         old, new = self.table.take(slots), np.empty(len(slots), _SIGHTING)
         new["witness"], new["time_s"] = witness, time_ms // 1000 % 2**32
-        new["cells"], new["rsrp"] = cells[:2].T, np.fmin(rsrp_dbm[:2], 0).T
+        for rank in range(2):
+            new["cells"][:, rank], new["rsrp"][:, rank] = cells[rank], np.fmin(rsrp_dbm[rank], 0)
         self.table.put(slots, new)
 
         recent = (old["witness"] == new["witness"]) & (new["time_s"] - old["time_s"] <= _OLDEST_S)

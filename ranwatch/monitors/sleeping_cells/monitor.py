@@ -18,7 +18,7 @@ from ranwatch.monitors.sleeping_cells.history import History
 from ranwatch.monitors.sleeping_cells.labelling import Labelling
 from ranwatch.monitors.sleeping_cells.night_rest import NightRest
 from ranwatch.monitors.sleeping_cells.reading import Reading
-from ranwatch.monitors.sleeping_cells.roster import MOST_CELLS, Roster
+from ranwatch.monitors.sleeping_cells.roster import MOST_CELLS, Roster, hashed
 from ranwatch.settings import Settings
 
 _LEARNT_USERS = 60
@@ -82,7 +82,7 @@ class SleepingCellMonitor(Monitor[SleepingCellState]):
         """One report from each user, and the rows that they come from."""
         state = self.state
         rows, witness = reading.one_per_user(state.detector.cells)
-        cells = self._number_cells(reading.cell_ids(rows), reading.window)
+        cells = self._number_cells(reading, rows)
         if not cells[0].all():
             watched = cells[0] != NO_CELL
             rows, witness, cells = rows[watched], witness[watched], cells[:, watched]
@@ -101,13 +101,13 @@ class SleepingCellMonitor(Monitor[SleepingCellState]):
             )
         ]
 
-    def _number_cells(self, ids: pl.Series, window: Window) -> Ints:
+    def _number_cells(self, reading: Reading, rows: Ints) -> Ints:
         """Shape (4, reports). A cell joins the roster when it first serves."""
-        roster = self.state.roster
-        cells = roster.numbers(ids).reshape(4, -1)
+        roster, window, hashes = self.state.roster, reading.window, reading.cells.take(rows, axis=1)
+        cells = roster.numbers(hashes)
         if cells[0].all():
             return cells
-        newcomers = set(ids[np.flatnonzero(cells[0] == NO_CELL)]) - window.cells.retired
+        newcomers = set(window.records["cell_id"][rows[cells[0] == NO_CELL]].to_list()) - window.cells.retired
         if not newcomers or len(roster.number_of) >= MOST_CELLS:
             return cells
         roster.admit(newcomers)
@@ -115,7 +115,7 @@ class SleepingCellMonitor(Monitor[SleepingCellState]):
         self.state.history.make_room(len(roster.ids))
         self._inventory = None
         self._follow_inventory(window)
-        return roster.numbers(ids).reshape(4, -1)
+        return roster.numbers(hashes)
 
     def _follow_inventory(self, window: Window) -> None:
         """Forget retired cells, and note the carrier and region of the others."""
@@ -123,7 +123,7 @@ class SleepingCellMonitor(Monitor[SleepingCellState]):
             return
         self._inventory, roster, table = window.cells, self.state.roster, window.cells.table
         self._forget(roster.flags(window.cells.retired), window.start_ms)
-        number = roster.numbers(table["cell_id"])
+        number = roster.numbers(hashed(table["cell_id"]))
         earfcn = table["earfcn"].to_numpy()
         untold = (number != NO_CELL) & (roster.earfcn[number] == 0) & (earfcn < 2**30)
         roster.earfcn[number[untold]] = earfcn[untold] + 1

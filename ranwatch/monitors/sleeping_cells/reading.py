@@ -4,19 +4,22 @@ import numpy as np
 import polars as pl
 
 from ranwatch.models.sleeping_cells.arrays import NO_CELL, Floats, Hashes, Ints
-from ranwatch.models.sleeping_cells.classifier import FAILURE, FEATURES, HANDOVER, PERIODIC
+from ranwatch.models.sleeping_cells.classifier import FAILURE, FEATURES, HANDOVER
 from ranwatch.models.sleeping_cells.dominance import place_keys
 from ranwatch.models.sleeping_cells.reports import Reports
 from ranwatch.models.sleeping_cells.witnesses import best_of_each, mixed
 from ranwatch.monitors.base import Window
-from ranwatch.monitors.sleeping_cells.roster import Roster
-from ranwatch.records import NEIGHBOURS
+from ranwatch.monitors.sleeping_cells.roster import Roster, hashed
+from ranwatch.records import NEIGHBOURS, TRIGGERS
 
 _CELL_COLUMNS = ("cell_id", *(f"{neighbour}_cell_id" for neighbour in NEIGHBOURS))
 _LEVEL_COLUMNS = ("rsrp", *(f"{neighbour}_rsrp" for neighbour in NEIGHBOURS))
-_USERS_PER_CELL = 40
+_USERS_PER_CELL = 20
 """Where a window holds more than this on average, a sample of its users is enough."""
-_FEWEST_SAMPLED = 2048
+_FEWEST_SAMPLED = 1024
+_SAME_SAMPLE_MS = 300_000
+"""A step in RSRP shows only if the same users are in one window's sample and the next."""
+_, _HANDOVER_HASH, _FAILURE_HASH = hashed(pl.Series(TRIGGERS))
 _ANONYMOUS_DEGREES = 0.002
 
 
@@ -26,11 +29,13 @@ class Reading:
     def __init__(self, window: Window) -> None:
         self.window = window
         self._columns: dict[str, Floats] = {}
-        trigger = window.records.get_column("trigger")
-        self.trigger = np.full(len(trigger), PERIODIC, np.int8)
-        for name, code in (("handover", HANDOVER), ("rlf", FAILURE)):
-            matches = (trigger == name).fill_null(False) if trigger.has_nulls() else trigger == name
-            self.trigger += np.int8(code) * matches.to_numpy()
+        # One call for all the text, since in a small window each call to Polars costs more than its work.
+        texts = pl.concat([window.records.get_column(name) for name in ("ue_id", "trigger", *_CELL_COLUMNS)])
+        hashes = hashed(texts).reshape(-1, window.records.height)
+        self._users, self.cells = hashes[0], hashes[2:]
+        """The hashed ids of each record's serving cell and neighbours, shape (4, records)."""
+        self.trigger = np.int8(HANDOVER) * (hashes[1] == _HANDOVER_HASH)
+        self.trigger += np.int8(FAILURE) * (hashes[1] == _FAILURE_HASH)
         self.is_located = np.isfinite(self.column("latitude") + self.column("longitude"))
 
     def column(self, name: str) -> Floats:
@@ -57,31 +62,24 @@ class Reading:
         at_most = max(_USERS_PER_CELL * cells, _FEWEST_SAMPLED)
         if cells <= 1:
             at_most = len(witness)
-        rows = best_of_each(witness, merit, abs(self.window.start_ms), at_most)
+        rows = best_of_each(witness, merit, abs(self.window.start_ms) // _SAME_SAMPLE_MS, at_most)
         rows = rows.compress(self.trigger.take(rows) != FAILURE)
         return rows, mixed(witness.take(rows))
 
     def _witnesses(self) -> Hashes:
         """Without a user's id, reports from one spot that name the same cells are taken for one user's."""
-        records = self.window.records
-        user = records.get_column("ue_id")
-        witness: Hashes = user.hash().to_numpy()
+        user = self.window.records.get_column("ue_id")
         if not user.has_nulls():
-            return witness
+            return self._users
         north, east = (self.column(name) / _ANONYMOUS_DEGREES for name in ("latitude", "longitude"))
         spot = np.where(self.is_located, np.floor(north) * 1e6 + np.floor(east), self.column("rsrp") // 6)
-        cells = records.get_column("cell_id").hash().to_numpy()
-        strongest = records.get_column("n1_cell_id").hash(1).to_numpy() * ~self.is_located
-        return np.where(user.is_null().to_numpy(), mixed(spot.view(np.uint64)) + cells + strongest, witness)
-
-    def cell_ids(self, rows: Ints) -> pl.Series:
-        """The serving cell of each row, then each row's first neighbour, and so on."""
-        return pl.concat(self.window.records[list(_CELL_COLUMNS)][rows].get_columns())
+        stand_in = mixed(mixed(spot.view(np.uint64)) + self.cells[0]) + self.cells[1] * ~self.is_located
+        return np.where(user.is_null().to_numpy(), stand_in, self._users)
 
     def reports(
         self, rows: Ints, witness: Hashes, cells: Ints, earfcn: Ints, middle_latitude: float
     ) -> Reports:
-        """`cells` has shape (4, rows), as `cell_ids` lists them, and `earfcn` is by cell."""
+        """`cells` has shape (4, rows), and `earfcn` is by cell."""
         rsrp_dbm = np.array([self.column(name).take(rows) for name in _LEVEL_COLUMNS], np.float32)
         carrier, neighbour_carrier = earfcn.take(cells[:2]).astype(np.int64)
         located = np.flatnonzero(self.is_located.take(rows))

@@ -7,10 +7,40 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from ranwatch.models.sleeping_cells.arrays import Flags, Ints, widened
+from ranwatch.models.sleeping_cells.arrays import Flags, Hashes, Ints, widened
+from ranwatch.models.sleeping_cells.witnesses import slot_of
 
 MOST_CELLS = 100_000
 """In one region. Cells beyond it are not watched."""
+
+
+def hashed(ids: pl.Series) -> Hashes:
+    """Polars may change its hash in any release, so no cell's is saved."""
+    hashes: Hashes = ids.hash().to_numpy()
+    return hashes
+
+
+class _Index:
+    """Finds numbers by hash: a short walk along sorted hashes, faster than a cast to an Enum."""
+
+    def __init__(self, ids: list[str | None]) -> None:
+        names = pl.Series(ids, dtype=pl.String)
+        hashes = hashed(names)
+        order = np.argsort(hashes)
+        self._hashes = np.append(hashes[order], np.uint64(2**64 - 1))
+        self._numbers = np.append(order * names.is_not_null().to_numpy()[order], 0)
+        slots = 4 * len(ids)
+        occupants = np.bincount(slot_of(hashes, slots), minlength=slots)
+        self._first = occupants.cumsum() - occupants
+
+    def find(self, hashes: Hashes) -> Ints:
+        position = self._first.take(slot_of(hashes, len(self._first)))
+        behind = np.flatnonzero(self._hashes.take(position) < hashes)
+        while len(behind):
+            position[behind] += 1
+            behind = behind.compress(self._hashes.take(position.take(behind)) < hashes.take(behind))
+        numbers: Ints = self._numbers.take(position) * (self._hashes.take(position) == hashes)
+        return numbers
 
 
 class Roster(msgspec.Struct, dict=True):
@@ -24,14 +54,12 @@ class Roster(msgspec.Struct, dict=True):
         return {cell: number for number, cell in enumerate(self.ids) if cell is not None}
 
     @cached_property
-    def _lookup(self) -> tuple[pl.Enum, Ints]:
-        return pl.Enum(list(self.number_of)), np.array([*self.number_of.values(), 0])
+    def _index(self) -> _Index:
+        return _Index(self.ids)
 
-    def numbers(self, ids: pl.Series) -> Ints:
-        """`NO_CELL` for a null or unknown id."""
-        names, numbers = self._lookup
-        codes = ids.cast(names, strict=False).to_physical().to_numpy()
-        return numbers.take(np.fmin(codes, np.float32(len(numbers) - 1)).astype(np.intp))
+    def numbers(self, hashes: Hashes) -> Ints:
+        """Of `hashed` ids, in any shape. `NO_CELL` for a null or unknown one."""
+        return self._index.find(hashes.ravel()).reshape(hashes.shape)
 
     def name(self, number: int) -> str:
         return self.ids[number] or ""
@@ -43,14 +71,13 @@ class Roster(msgspec.Struct, dict=True):
 
     def admit(self, ids: Iterable[str]) -> None:
         newcomers = sorted(ids)[: MOST_CELLS - len(self.number_of)]
-        if not newcomers:
-            return
-        free = [number for number, cell in enumerate(self.ids) if number and cell is None]
-        for number, cell in zip(free, newcomers, strict=False):
-            self.ids[number] = cell
-        self.ids += newcomers[len(free) :]
+        number = 0
+        self.ids += [None] * (len(self.number_of) + len(newcomers) + 1 - len(self.ids))
+        for cell in newcomers:
+            number = self.ids.index(None, number + 1)
+            self.ids[number], self.number_of[cell] = cell, number
         self.earfcn = widened(self.earfcn, len(self.ids))
-        self.__dict__.clear()
+        self.__dict__.pop("_index", None)
 
     def remove(self, cells: Flags) -> None:
         for number in np.flatnonzero(cells):
