@@ -9,18 +9,16 @@ from ranwatch.models.mobility.slices import NONE, Floats, Indices, Mask, rank_wi
 Method = Literal["hdbscan", "dbscan"]
 PAPER_EPSILON = 0.3
 MAX_SAMPLE = 256
-SAMPLE_PER_GROUP = 16
 _UNRELATED = 2**0.5
 
 
 def sample(labels: Indices, random: np.random.Generator) -> Indices:
-    """Users to fit and cluster: a few of each known group, so that a crowd hides no small group."""
+    """Users to fit and cluster. If not all fit in, large groups give way, so that a crowd hides no small one."""
     order = np.lexsort([random.random(len(labels)), labels])
-    place, ungrouped = rank_within(labels[order]), labels[order] == NONE
-    # When there is not room for all, the ungrouped get about as much of it as all groups together.
-    priority = place / np.where(ungrouped, MAX_SAMPLE / SAMPLE_PER_GROUP / 2, 1)
-    wanted = np.flatnonzero(ungrouped | (place < SAMPLE_PER_GROUP))
-    return np.sort(order[wanted[np.argsort(priority[wanted], kind="stable")[:MAX_SAMPLE]]])
+    ordered = labels[order]
+    # The ungrouped are where new groups hide, so they count as many groups.
+    share = np.sqrt(np.bincount(labels + 1)[ordered + 1]) * np.where(ordered == NONE, 3, 1)
+    return np.sort(order[np.argsort(rank_within(ordered) / share, kind="stable")[:MAX_SAMPLE]])
 
 
 def find_cores(embeddings: Floats, known: Mask, method: Method, min_size: int) -> Indices:

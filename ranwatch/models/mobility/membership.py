@@ -76,7 +76,8 @@ def merge(slices: Slices, labels: Indices) -> Indices:
         first, second, distances = np.r_[first, second], np.r_[second, first], np.r_[distances, distances]
         # A group with a short past may match several, so it picks one and none picks it.
         past = groups.known.sum(axis=1)
-        close = distances < np.maximum(limits[first], limits[second])
+        # Sharing a road for a moment is common, so a short past must match more closely.
+        close = distances < np.maximum(limits[first], limits[second]) * np.sqrt(past[first] / slices.steps)
         close &= (first != second) & (past[first] <= past[second])
         if not close.any():
             break
@@ -148,7 +149,7 @@ def _medians(values: Floats, labels: Indices, count: int) -> Floats:
 
 
 def _close_pairs(first: Slices, second: Slices, limit: float, lag: int) -> tuple[Indices, Indices, Floats]:
-    """Pairs nearer than `limit`, with `first` up to `lag` steps ahead. Only pairs that share a cell cost time."""
+    """Pairs nearer than `limit`, with `first` up to `lag` steps ahead. Only those sharing a cell cost time."""
     found = []
     columns = _flattened(second, 0, lag).T.tocsr()
     for ahead in range(lag + 1):

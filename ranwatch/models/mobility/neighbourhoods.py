@@ -3,11 +3,13 @@
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from ranwatch.models.mobility.slices import NONE, Floats, Indices, Slices, strongest, strongest_of
+from ranwatch.models.mobility.clustering import MAX_SAMPLE
+from ranwatch.models.mobility.slices import NONE, Indices, Slices, strongest, strongest_of
 
 MAX_LOAD = 128
 """Users in a neighbourhood's fit. A single cell may exceed it."""
 MAX_HOME_CELLS = 16
+_MAX_LOAD_OF_GROUP = 32
 _MEMORY = 0.7
 
 
@@ -17,12 +19,17 @@ def home_cells(slices: Slices) -> Indices:
     return np.where(best == NONE, best[:, :1], best)
 
 
-def partition(homes: Indices, loads: Floats) -> Indices:
-    """A neighbourhood for each row of `homes`, numbered from 0. Needs no coordinates.
+def partition(homes: Indices, sizes: Indices) -> Indices:
+    """A neighbourhood for each group or lone user, numbered from 0. Needs no coordinates.
 
     Cells are joined along the borders with most users first, since that is where a cut would part companions.
     """
-    cells, home = np.unique(homes, return_inverse=True)
+    loads = np.minimum(sizes, _MAX_LOAD_OF_GROUP) * 1.0
+    # A crowded cell is cut into the parts that face each of its neighbours.
+    width = int(homes.max()) + 1
+    crowded = np.bincount(homes[:, 0], loads, width)[homes] > MAX_SAMPLE
+    parts = homes.astype(np.int64) * (width + 1) + crowded * (homes[:, ::-1] + 1)
+    cells, home = np.unique(parts, return_inverse=True)
     load = np.bincount(home[:, 0], loads, len(cells))
     if load.sum() <= MAX_LOAD and np.count_nonzero(load) <= MAX_HOME_CELLS:
         return np.zeros(len(homes), np.intp)
@@ -45,7 +52,7 @@ def partition(homes: Indices, loads: Floats) -> Indices:
 
 
 def most_common(keys: Indices, values: Indices, count: int) -> Indices:
-    """For keys 0 to `count`, the value that comes with each most often, or NONE. Pairs with NONE are ignored."""
+    """For keys 0 to `count`, the value that comes with each most often, or NONE. NONE has no vote."""
     valid = (keys != NONE) & (values != NONE)
     width = int(values.max(initial=0)) + 1
     pairs, times = np.unique(keys[valid].astype(np.int64) * width + values[valid], return_counts=True)

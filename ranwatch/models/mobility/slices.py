@@ -118,7 +118,7 @@ class Slices:
         return Slices(self.levels_db[self.rows(slices)], self.known[slices])
 
     def totals(self, labels: Indices, count: int) -> tuple[sparse.csr_array, Indices]:
-        """For labels 0 to `count`: the sum of their slices, and (count, steps) how many of these are known."""
+        """The sum of each label's slices, and (count, steps) how many of them are known."""
         labelled = np.repeat(labels != NONE, self.steps)
         into = self.rows(np.maximum(labels, 0))
         reporting = np.bincount(into[labelled & self.known.ravel()], minlength=count * self.steps)

@@ -8,11 +8,12 @@ The three cells keep out users at rest whose SINR jumps together because a cell 
 from collections.abc import Mapping
 
 import msgspec
-import numpy as np
 
-from ranwatch.models.mobility.slices import NONE, Indices
 from ranwatch.monitors.base import Finding, Json
 from ranwatch.monitors.mobility.groups import Group
+
+Moves = Mapping[tuple[int, int], int]
+"""Users who left an established group lately, counted by that group and their present one."""
 
 _CELLS_PASSED = 3
 
@@ -55,70 +56,56 @@ class Changes(msgspec.Struct):
     """Groups found by then were there before the monitor looked."""
 
     def update(
-        self,
-        groups: Mapping[int, Group],
-        ids: Indices,
-        former: Indices,
-        large: int,
-        now_ms: int,
-        wait_ms: int,
+        self, groups: Mapping[int, Group], moves: Moves, large: int, now_ms: int, wait_ms: int
     ) -> None:
-        """`ids` is each user's group, and `former` the established one that it left lately."""
         self.notices = [notice for notice in self.notices if notice.until_ms > now_ms]
         sizeable = {group_id: group for group_id, group in groups.items() if 2 * group.size >= large}
+        origins = {new: old for (old, new), n in moves.items() if new in groups and 2 * n > groups[new].size}
         for group_id, group in sizeable.items():
-            watched = self.watched.setdefault(group_id, Watched(group, now_ms))
-            _follow(watched, group, large, now_ms)
+            _follow(self.watched.setdefault(group_id, Watched(group, now_ms)), group, large, now_ms)
         for group_id, watched in list(self.watched.items()):
             if group_id in sizeable:
-                self._note_beginning(
-                    watched, former[ids == group_id] if not watched.introduced else None, now_ms, wait_ms
-                )
-                continue
-            watched.large_since_ms = None
-            if watched.small_since_ms is None:
-                watched.small_since_ms = now_ms
-            if now_ms - watched.small_since_ms >= wait_ms:
+                self._note_beginning(watched, origins.get(group_id), now_ms, wait_ms)
+            elif watched.small_since_ms is None:
+                watched.large_since_ms, watched.small_since_ms = None, now_ms
+            elif now_ms - watched.small_since_ms >= wait_ms:
                 del self.watched[group_id]
                 if watched.established:
-                    self._note_end(watched, groups, ids[former == group_id], now_ms + wait_ms)
+                    most = [
+                        new for (old, new), n in moves.items() if old == group_id and 2 * n > watched.peak
+                    ]
+                    heir = groups.get(most[0]) if most else None
+                    self._note_end(watched, heir, watched.small_since_ms, now_ms + wait_ms)
 
     def established(self) -> list[int]:
         return [group_id for group_id, watched in self.watched.items() if watched.established]
 
-    def _note_beginning(self, watched: Watched, origins: Indices | None, now_ms: int, wait_ms: int) -> None:
+    def _note_beginning(self, watched: Watched, origin: int | None, now_ms: int, wait_ms: int) -> None:
         if now_ms - watched.since_ms < wait_ms or len(watched.cells) < _CELLS_PASSED:
             return
         group, large_since_ms = watched.group, watched.large_since_ms
         if large_since_ms is not None and now_ms - large_since_ms >= wait_ms:
             watched.established = True
-        if origins is None:
+        if watched.introduced or (origin is None and not watched.established):
             return
-        origin = _majority(origins)
-        if origin != NONE:
-            watched.introduced = True
-            parent = self.watched.get(origin)
-            if parent and parent.small_since_ms is None:
-                summary = f"Group {parent.group.id} split: {group.size} users go their own way as {group.id}"
-                extra = {"split_from": parent.group.id, "remaining": parent.group.size}
-                self._tell("split", group, summary, watched.since_ms, now_ms + wait_ms, extra)
-        elif watched.established and large_since_ms is not None:
-            watched.introduced = True
-            if large_since_ms > self.quiet_until_ms:
+        watched.introduced = True
+        if origin is None:
+            if (large_since_ms or 0) > self.quiet_until_ms:
                 summary = f"Group {group.id} formed: {group.size} users move together"
                 self._tell("formed", group, summary, watched.since_ms, now_ms + wait_ms, {})
+        elif (parent := self.watched.get(origin)) and parent.small_since_ms is None:
+            summary = f"Group {parent.group.id} split: {group.size} users go their own way as {group.id}"
+            extra = {"split_from": parent.group.id, "remaining": parent.group.size}
+            self._tell("split", group, summary, watched.since_ms, now_ms + wait_ms, extra)
 
-    def _note_end(
-        self, watched: Watched, groups: Mapping[int, Group], now_in: Indices, until_ms: int
-    ) -> None:
+    def _note_end(self, watched: Watched, heir: Group | None, since_ms: int, until_ms: int) -> None:
         group = watched.group
-        heir = groups.get(_majority(now_in)) if 2 * len(now_in) >= group.size else None
         if heir:
             summary = f"Group {group.id} dissolved: most of its users now move with {heir.id}"
         else:
             summary = f"Group {group.id} of up to {watched.peak} users dissolved"
         extra = {"peak_size": watched.peak, "joined": heir.id if heir else None}
-        self._tell("dissolved", group, summary, watched.small_since_ms or 0, until_ms, extra)
+        self._tell("dissolved", group, summary, since_ms, until_ms, extra)
 
     def _tell(
         self, change: str, group: Group, summary: str, since_ms: int, until_ms: int, extra: Json
@@ -139,9 +126,3 @@ def _follow(watched: Watched, group: Group, large: int, now_ms: int) -> None:
         watched.large_since_ms = None
     elif watched.large_since_ms is None:
         watched.large_since_ms = now_ms
-
-
-def _majority(ids: Indices) -> int:
-    """The id that more than half share, or NONE."""
-    middle = int(np.sort(ids)[len(ids) // 2]) if len(ids) else NONE
-    return middle if 2 * np.count_nonzero(ids == middle) > len(ids) else NONE

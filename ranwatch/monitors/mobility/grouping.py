@@ -113,7 +113,7 @@ class Step:
             np.where(labels == NONE, -1 - users, labels), return_inverse=True, return_counts=True
         )
         homes = home_cells(self._slices.take(users).means(unit, len(sizes)))
-        return partition(homes, np.minimum(sizes, clustering.SAMPLE_PER_GROUP) * 1.0)[unit]
+        return partition(homes, sizes)[unit]
 
     def _residents(self, places: Indices) -> list[tuple[int, Neighbourhood, Indices]]:
         neighbourhoods = self._state.neighbourhoods

@@ -1,5 +1,6 @@
 """Finds the users who move together, from the SINR that they report."""
 
+from collections import Counter
 from collections.abc import Mapping
 
 import msgspec
@@ -9,7 +10,7 @@ import polars as pl
 from ranwatch.models.mobility.membership import MIN_STEPS
 from ranwatch.models.mobility.slices import NONE, Indices
 from ranwatch.monitors.base import Assessment, Gauge, Json, Monitor, Status, Window
-from ranwatch.monitors.mobility.changes import Changes
+from ranwatch.monitors.mobility.changes import Changes, Moves
 from ranwatch.monitors.mobility.grouping import Grouping, Step
 from ranwatch.monitors.mobility.groups import Group, describe, name_of
 from ranwatch.monitors.mobility.tensor import SlidingTensor
@@ -56,19 +57,8 @@ class MobilityMonitor(Monitor[MobilityState]):
         else:
             state.groups, state.grouping.neighbourhoods = {}, []
 
-        users = state.users
-        left = (before != users["group"]) & np.isin(before, state.changes.established())
-        users["former"][left], users["left_ms"][left] = before[left], window.end_ms
-        stale = (users["former"] == users["group"]) | (users["left_ms"] < window.end_ms - 2 * tensor.span_ms)
-        users["former"][stale] = NONE
-        state.changes.update(
-            state.groups,
-            users["group"],
-            users["former"],
-            settings.large_group,
-            window.end_ms,
-            tensor.span_ms // 2,
-        )
+        moves = self._recent_moves(before, tensor)
+        state.changes.update(state.groups, moves, settings.large_group, window.end_ms, tensor.span_ms // 2)
         findings = [notice.finding for notice in state.changes.notices]
         return Assessment(findings, _Everything(), changed=state.groups != groups_before)
 
@@ -98,7 +88,7 @@ class MobilityMonitor(Monitor[MobilityState]):
         state = self.state
         state.tensor, state.users, state.steps_seen = tensor, np.zeros(0, _USER), 0
         state.grouping = Grouping(next_id=state.grouping.next_id, fits=state.grouping.fits)
-        state.changes = Changes(quiet_until_ms=tensor.end_ms + 3 * tensor.span_ms // 2)
+        state.changes = Changes(quiet_until_ms=tensor.end_ms + tensor.span_ms)
         return tensor
 
     def _set_aside_static(self, tensor: SlidingTensor) -> Indices:
@@ -120,6 +110,14 @@ class MobilityMonitor(Monitor[MobilityState]):
             users["group"][movers], users["place"][movers]
         )
         return describe(tensor, slices, users["group"][movers])
+
+    def _recent_moves(self, groups_before: Indices, tensor: SlidingTensor) -> Moves:
+        users = self.state.users
+        left = (groups_before != users["group"]) & np.isin(groups_before, self.state.changes.established())
+        users["former"][left], users["left_ms"][left] = groups_before[left], tensor.end_ms
+        stale = (users["former"] == users["group"]) | (users["left_ms"] < tensor.end_ms - 2 * tensor.span_ms)
+        users["former"][stale] = NONE
+        return Counter(users[["former", "group"]][users["former"] != NONE].tolist())
 
     def current(self) -> Mapping[str, Json]:
         return {group.id: msgspec.structs.asdict(group) for group in self.state.groups.values()}
