@@ -1,0 +1,76 @@
+"""The three methods, each from nothing and as a revision of today's clusters. Labels run from 0."""
+
+import numpy as np
+
+from ranwatch.models.clusters.elbow import elbow_of_handovers, elbow_of_variance
+from ranwatch.models.clusters.location import k_means_from, k_means_runs, moved_places_km
+from ranwatch.models.clusters.partition import Search
+from ranwatch.models.clusters.sectors import Floats, Labels, Sectors, crossing
+from ranwatch.models.stable_ids import keep_ids
+from ranwatch.settings.clusters import ClusterSettings
+
+# The spread of sizes over their mean, where there are no coordinates to ask `location` with.
+_UNMAPPED_SPREAD = 0.35
+# What a move must save, in handovers of an average cell.
+MOVE_COST = 0.03
+
+
+def cluster_count(sectors: Sectors, settings: ClusterSettings) -> int:
+    by_place = _by_place(sectors, settings)
+    wanted = settings.count or (
+        elbow_of_variance(_places_km(sectors, settings)) if by_place else elbow_of_handovers(sectors)
+    )
+    return min(wanted, sectors.most_clusters)
+
+
+def clustered(sectors: Sectors, count: int, settings: ClusterSettings, thorough: bool = True) -> Labels:
+    if count == 1:
+        return np.zeros(len(sectors), np.int64)
+    if not sectors.mapped:
+        return Search(sectors, count, _UNMAPPED_SPREAD * sectors.cells.sum() / count).best([], thorough)
+    runs = k_means_runs(sectors, _places_km(sectors, settings), count)
+    by_location = runs[0]
+    if _by_place(sectors, settings):
+        return by_location
+    spreads = [sectors.spread(labels) for labels in runs]
+    # The spread that k-means leaves depends on its luck, so aim below what it usually leaves.
+    usual = min(0.93 * np.mean(spreads[:5]), 0.98 * np.median(spreads))
+    for spread in sorted({min(float(usual), spreads[0]), spreads[0]}):
+        labels = Search(sectors, count, spread).best([by_location], thorough)
+        better = crossing(sectors.handovers, labels) < crossing(sectors.handovers, by_location)
+        if better and sectors.spread(labels) <= spreads[0] + 1e-6:
+            return labels
+    return by_location
+
+
+def revised(sectors: Sectors, labels: Labels, settings: ClusterSettings, spread: float) -> Labels:
+    """Clusters for changed handovers that move few sectors, their sizes no wider than `spread` or today."""
+    count = int(labels.max()) + 1
+    if count == 1:
+        return labels
+    if _by_place(sectors, settings):
+        return k_means_from(sectors, _places_km(sectors, settings), labels)
+    search = Search(sectors, count, max(spread, sectors.spread(labels)))
+    rival = renumbered(search.best([], thorough=False), like=labels)
+    return renumbered(search.near(labels, rival, MOVE_COST / sectors.cells.mean()), like=labels)
+
+
+def renumbered(labels: Labels, like: Labels) -> Labels:
+    """The same clusters, numbered so that most sectors keep their number in `like`.
+
+    >>> renumbered(np.array([0, 0, 1, 1, 2, 2]), like=np.array([2, 2, 0, 0, 0, -1]))
+    array([2, 2, 0, 0, 1, 1])
+    """
+    count = int(labels.max()) + 1
+    ids, _ = keep_ids(np.where(like < count, like, -1), labels, next_id=count)
+    fresh = ids >= count
+    ids[fresh] = np.setdiff1d(np.arange(count), ids)[ids[fresh] - count]
+    return ids
+
+
+def _by_place(sectors: Sectors, settings: ClusterSettings) -> bool:
+    return settings.method != "partition" and sectors.mapped
+
+
+def _places_km(sectors: Sectors, settings: ClusterSettings) -> Floats:
+    return moved_places_km(sectors, 0 if settings.method == "distance" else settings.alpha)

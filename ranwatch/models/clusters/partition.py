@@ -1,0 +1,113 @@
+"""Clusters from the handover graph itself: METIS proposes, annealing improves, and the best are crossed.
+
+Crossing two clusterings glues together only sectors that both keep together, anneals the glued graph and
+then the whole one. So groups move that no single sector would leave.
+"""
+
+from dataclasses import dataclass, replace
+from math import sqrt
+
+import numpy as np
+
+from ranwatch.models.clusters.annealing import Annealer, Level, Limits
+from ranwatch.models.clusters.metis import balanced_cut
+from ranwatch.models.clusters.repair import completed
+from ranwatch.models.clusters.sectors import MIN_CELLS, Labels, Sectors, between, merged
+
+# Of the mean size. Without it the best way to keep handovers inside is to waste clusters on two cells.
+_LEAST_SIZE = 0.15
+_METIS_SLACK = (0.1, 0.3)
+# Temperatures are in handovers of an average sector.
+_GLUED_SCHEDULE = (0.5, 0.025, 40)
+_WHOLE_SCHEDULE = (0.06, 0.002, 30)
+_SETTLING_SWEEPS = 8
+_FIRST_PRICE = 0.04
+# A thorough search visits about this many ties and scores in a sweep, summed over its rounds.
+_THOROUGH_WORK = 2_000_000
+_ROUNDS = (3, 100)
+
+
+@dataclass(frozen=True)
+class _Trial:
+    rank: tuple[float, float]
+    """By how much the sizes are spread too wide, then the cost. Lower is better."""
+    labels: Labels
+    price: float
+
+
+class Search:
+    def __init__(self, sectors: Sectors, count: int, spread: float) -> None:
+        """`spread` is the most that the standard deviation of the clusters' sizes may be, in cells."""
+        mean_size = sectors.cells.sum() / count
+        self._sectors = sectors
+        self._level = Level(sectors.ties, sectors.cells)
+        least = max(MIN_CELLS, _LEAST_SIZE * mean_size)
+        self._limits = Limits(count, least, count * (mean_size**2 + spread**2) + 1e-6)
+        self._price = _FIRST_PRICE / (mean_size * sectors.cells.mean())
+        self._random = np.random.default_rng(0)
+
+    def best(self, starts: list[Labels], thorough: bool) -> Labels:
+        """From `starts` and from METIS's cuts."""
+        rounds = self._rounds(thorough)
+        cuts = [self._cut() for _ in range(max(1, round(sqrt(rounds)) - len(starts)))]
+        trials = [self._improved(self._trial(labels)) for labels in [*cuts, *starts]]
+        for _ in range(rounds - len(trials)):
+            trials.sort(key=lambda trial: trial.rank)
+            better, worse = sorted(self._random.integers(len(trials), size=2))
+            # A child replaces the parent that it resembles, which keeps the trials different.
+            trials[better] = self._improved(trials[better], trials[worse].labels)
+        return min(trials, key=lambda trial: trial.rank).labels
+
+    def near(self, labels: Labels, rival: Labels, move_cost: float) -> Labels:
+        """The best clustering when each cell that leaves its cluster in `labels` costs `move_cost`."""
+        self._level = replace(self._level, home=labels, move_cost=move_cost)
+        trials = [self._improved(self._trial(start)) for start in (labels, rival)]
+        best, other = sorted(trials, key=lambda trial: trial.rank)
+        for _ in range(max(1, self._rounds(thorough=True) // 8)):
+            best = self._improved(best, other.labels)
+        return best.labels
+
+    def _rounds(self, thorough: bool) -> int:
+        size = self._level.ties.nnz + len(self._sectors) * self._limits.count
+        most = min(_ROUNDS[1], len(self._sectors) // 4)
+        return max(_ROUNDS[0], min(most, _THOROUGH_WORK // size)) if thorough else 1
+
+    def _cut(self) -> Labels:
+        seed, slack = int(self._random.integers(1 << 30)), self._random.uniform(*_METIS_SLACK)
+        cut = balanced_cut(self._level.ties, self._level.cells, self._limits.count, seed, slack)
+        return completed(self._sectors, cut, self._limits.count)
+
+    def _trial(self, labels: Labels, price: float | None = None) -> _Trial:
+        sizes = np.bincount(labels, self._level.cells)
+        excess = max(0.0, float(sizes @ sizes) - self._limits.squared_sizes)
+        return _Trial((excess, self._level.cost(labels)), labels, price or self._price)
+
+    def _improved(self, trial: _Trial, mate: Labels | None = None) -> _Trial:
+        agreed = trial.labels
+        for other in (mate, self._level.home):
+            agreed = agreed if other is None else agreed * self._limits.count + other
+        group, glued = self._glued(agreed)
+        labels = np.empty(len(glued.cells), np.int64)
+        labels[group] = trial.labels
+        coarse = Annealer(glued, labels, self._limits, trial.price, self._random)
+        coarse.cool(*_GLUED_SCHEDULE)
+        fine = Annealer(self._level, coarse.labels[group], self._limits, coarse.price, self._random)
+        fine.cool(*_WHOLE_SCHEDULE)
+        fine.settle(_SETTLING_SWEEPS)
+        child = self._trial(fine.labels, fine.price)
+        return child if child.rank < trial.rank else replace(trial, price=fine.price)
+
+    def _glued(self, kind: Labels) -> tuple[Labels, Level]:
+        """Each sector is glued to one of its kind that it is strongly tied to. Gives each one's group."""
+        from scipy.sparse.csgraph import connected_components
+
+        level, ties = self._level, self._level.ties.tocoo()
+        # The divisor keeps a busy sector from gathering all its neighbours.
+        appeal = ties.data / (np.sqrt(level.ties.sum(axis=1)) * level.cells)[ties.col]
+        appeal *= self._random.random(ties.nnz) * (kind[ties.row] == kind[ties.col])
+        highest = np.zeros(len(kind))
+        np.maximum.at(highest, ties.row, appeal)
+        glue = between(ties.row, ties.col, appeal * (appeal == highest[ties.row]), len(kind))
+        group = connected_components(glue, directed=False)[1].astype(np.int64)
+        home = None if level.home is None else level.home[np.unique(group, return_index=True)[1]]
+        return group, Level(merged(level.ties, group), np.bincount(group, level.cells), home, level.move_cost)

@@ -1,0 +1,235 @@
+"""When to cluster, and whether to adopt the result.
+
+The first window gives clusters at once. For a day they are provisional: they are made again, silently, as
+handovers add up. From then on they are revised on a schedule, and early if more handovers start to cross them.
+"""
+
+from collections.abc import Mapping
+from math import log
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from ranwatch.local_time import DAY_MS, HOUR_MS
+from ranwatch.models.clusters import methods
+from ranwatch.models.clusters.repair import completed
+from ranwatch.models.clusters.sectors import Labels, Sectors, crossing
+from ranwatch.models.drift import DriftTest
+from ranwatch.monitors.base import Adviser, Assessment, Finding, Gauge, Json, Monitor, Status, Window
+from ranwatch.monitors.clusters.change import SUBJECT, change_finding, clearly_better, inside_share
+from ranwatch.monitors.clusters.lists import optimiser_lists
+from ranwatch.monitors.clusters.neighbours import NeighbourAdviser
+from ranwatch.monitors.clusters.network import Network
+from ranwatch.settings import Settings
+
+# Provisional clusters are made again once there are this many times the handovers.
+_PROVISIONAL_GROWTH = 8
+# Fewer handovers per cell do not repay a thorough search.
+_THOROUGH_ATTEMPTS = 500
+# A region that gains or loses this share of its cells is clustered from nothing.
+_RESHAPED = 0.25
+_CHECKS_PER_PERIOD = 7
+# On the logarithm of the share that crosses clusters, so a rise of a tenth counts alike in any region.
+_DRIFT = DriftTest(tolerance=0.01, threshold=0.04, min_length=2)
+_MOST_CELLS_IN_VIEW = 15_000
+
+
+class Made(msgspec.Struct, frozen=True):
+    """What the clusters were last made from nothing for."""
+
+    recipe: str = ""
+    cells: int = 0
+    count: int = 0
+    spread: float = 0.0
+    attempts: float = 0.0
+    provisional: bool = True
+
+
+class ClusterState(msgspec.Struct):
+    network: Network = msgspec.field(default_factory=Network)
+    made: Made = msgspec.field(default_factory=Made)
+    first_ms: int | None = None
+    observed_ms: int = 0
+    decayed_ms: int = 0
+    scheduled_ms: int = 0
+    """When the period of reclustering began."""
+    checked_ms: int = 0
+    attempts: float = 0.0
+    crossed: float = 0.0
+    """These two count since `checked_ms`."""
+    errors: list[float] = []
+    changes: int = 0
+    moved_cells: int = 0
+
+
+class ClusterMonitor(Monitor[ClusterState]):
+    state_type = ClusterState
+    resolve_after = 1
+
+    def __init__(self, settings: Settings, state: ClusterState) -> None:
+        super().__init__(settings, state)
+        self._options, self._network = settings.clusters, state.network
+        self._period_ms = round(self._options.period_days * DAY_MS)
+        self._recipe = self._options.model_dump_json(include={"method", "count", "alpha"})
+        self._adviser: NeighbourAdviser | None = None
+        self._status: Status | None = None
+
+    def assess(self, window: Window) -> Assessment:
+        if window.records.is_empty():
+            return Assessment()
+        state, network = self.state, self._network
+        if state.first_ms is None:
+            state.first_ms = state.decayed_ms = state.scheduled_ms = window.start_ms
+        # Passes over the whole graph come hourly, and more often only while it is young.
+        age_ms, idle_ms = state.decayed_ms - state.first_ms, window.end_ms - state.decayed_ms
+        due = idle_ms >= min(HOUR_MS, age_ms / 4, self._period_ms / _CHECKS_PER_PERIOD)
+        if due:
+            # A long gap in the feed must not erase all that is known.
+            network.decay(0.25 ** min(1, idle_ms / self._period_ms), window.in_maintenance)
+        changed, source, target, attempts = network.learn(window)
+        state.observed_ms += window.length_ms
+        start, end = network.cluster[source], network.cluster[target]
+        attempts = attempts * ((start >= 0) & (end >= 0))
+        state.attempts += float(attempts.sum())
+        state.crossed += float(attempts @ (start != end))
+        if not due and not changed:
+            return Assessment(assessed=(SUBJECT,))
+        if due:
+            state.decayed_ms = window.end_ms
+            network.graph.remember(window.end_ms)
+        self._adviser = self._status = None
+        before = network.cluster
+        finding = self._recluster(window, changed)
+        changed |= not np.array_equal(before, network.cluster)
+        return Assessment([finding] if finding else (), (SUBJECT,), changed)
+
+    def _recluster(self, window: Window, cells_changed: bool) -> Finding | None:
+        state, network, made = self.state, self._network, self.state.made
+        scheduled = window.end_ms - state.scheduled_ms >= self._period_ms
+        if scheduled:
+            state.scheduled_ms = window.end_ms
+            network.forget(window.cells)
+        drifted = self._drifted(window.end_ms)
+        provisional = state.observed_ms < min(DAY_MS, self._period_ms)
+        attempts = float(network.graph.attempts.sum(dtype=float))
+        outgrown = made.provisional and (not provisional or attempts > _PROVISIONAL_GROWTH * made.attempts)
+        if not (scheduled or drifted or outgrown or cells_changed or made.recipe != self._recipe):
+            return None
+        own = network.own
+        if not own.any():
+            network.cluster, state.made = np.full(len(own), -1, np.int64), Made()
+            return None
+        sector, sectors = network.sectors(network.graph.attempts)
+        old = np.full(len(sectors), -1, np.int64)
+        np.maximum.at(old, sector, network.cluster[own])
+
+        reshaped = (
+            abs(len(sector) - made.cells) > _RESHAPED * made.cells or made.count > sectors.most_clusters
+        )
+        why = "settings" if made.recipe != self._recipe else "cells" if reshaped else None
+        if why or outgrown:
+            thorough = not provisional or attempts >= _THOROUGH_ATTEMPTS * len(sector)
+            new = self._from_nothing(sectors, old, thorough, may_keep=not why)
+            count = int(new.max()) + 1
+            state.made = Made(self._recipe, len(sector), count, sectors.spread(new), attempts, provisional)
+            state.scheduled_ms = window.end_ms
+        else:
+            old = new = completed(sectors, old, made.count)
+            if (scheduled or drifted) and not provisional:
+                why, new = "schedule" if scheduled else "drift", self._revised(sectors, old)
+
+        network.cluster = np.full(len(own), -1, np.int64)
+        network.cluster[own] = new[sector]
+        adopted = not np.array_equal(old, new)
+        if adopted or outgrown:
+            network.graph.reference = network.graph.attempts.copy()
+        if adopted or outgrown or scheduled:
+            state.errors = [_error(1 - inside_share(network))]
+            state.checked_ms, state.attempts, state.crossed = window.end_ms, 0.0, 0.0
+        if made.provisional or not why or not (moved := int(sectors.cells @ ((old != new) & (old >= 0)))):
+            return None
+        state.changes += 1
+        state.moved_cells += moved
+        return change_finding(network, old[sector], why, window.end_ms)
+
+    def _from_nothing(self, sectors: Sectors, old: Labels, thorough: bool, may_keep: bool) -> Labels:
+        count = methods.cluster_count(sectors, self._options)
+        new = methods.renumbered(methods.clustered(sectors, count, self._options, thorough), like=old)
+        if may_keep and count == self.state.made.count:
+            old = completed(sectors, old, count)
+            no_worse = crossing(sectors.handovers, old) <= crossing(sectors.handovers, new)
+            if (
+                self._options.method == "partition"
+                and no_worse
+                and sectors.spread(old) <= sectors.spread(new)
+            ):
+                return old
+        return new
+
+    def _revised(self, sectors: Sectors, old: Labels) -> Labels:
+        new = methods.revised(sectors, old, self._options, self.state.made.spread)
+        _, earlier = self._network.sectors(self._network.graph.reference)
+        return new if clearly_better(sectors, earlier, old, new, self._options.min_gain) else old
+
+    def _drifted(self, now_ms: int) -> bool:
+        """By default a check takes in a whole day, so the daily cycle does not look like drift."""
+        state = self.state
+        if now_ms - state.checked_ms < self._period_ms / _CHECKS_PER_PERIOD or not state.attempts:
+            return False
+        state.errors = _DRIFT.extended(state.errors, _error(state.crossed / state.attempts))
+        state.checked_ms, state.attempts, state.crossed = now_ms, 0.0, 0.0
+        return _DRIFT.drifted(state.errors)
+
+    def status(self) -> Status:
+        made = self.state.made
+        learnt = min(1.0, made.attempts / (_THOROUGH_ATTEMPTS * made.cells or 1)) if made.provisional else 1.0
+        self._status = self._status or Status(learnt, self._note(), self._gauges())
+        return self._status
+
+    def _note(self) -> str:
+        made, options = self.state.made, self._options
+        if made.count and options.count and made.count < options.count:
+            return f"The region has cells for only {made.count} clusters; lower clusters.count."
+        if made.count and options.method != "partition":
+            if not self._network.sectors(self._network.graph.attempts)[1].mapped:
+                return f"`{options.method}` needs cells with latitude and longitude; `partition` is used."
+        return ""
+
+    def _gauges(self) -> list[Gauge]:
+        state, cluster = self.state, self._network.cluster
+        if not len(sizes := np.bincount(cluster[cluster >= 0])):
+            return []
+        share = inside_share(self._network)
+        return [
+            Gauge("clusters", "Clusters of cells.", len(sizes)),
+            Gauge("cluster_inside_ratio", "Share of handover attempts that stay inside a cluster.", share),
+            Gauge("cluster_size_deviation_cells", "Standard deviation of cluster size.", float(sizes.std())),
+            Gauge("cluster_changes", "Times that new clusters were adopted.", state.changes),
+            Gauge("cluster_moved_cells", "Cells that those changes moved.", state.moved_cells),
+        ]
+
+    def _clusters(self) -> pl.DataFrame:
+        table = self._network.cells.select("cell_id", cluster=self._network.cluster)
+        return table.filter(pl.col("cluster") >= 0)
+
+    def current(self) -> Mapping[str, Json]:
+        return {row["cell_id"]: row for row in self._clusters().to_dicts()}
+
+    def tables(self) -> Mapping[str, pl.DataFrame]:
+        return {"clusters": self._clusters(), **optimiser_lists(self._network)}
+
+    def view(self) -> Json:
+        if (clusters := self._clusters()).is_empty():
+            return {}
+        shown = clusters.gather_every(1 + clusters.height // _MOST_CELLS_IN_VIEW)
+        return {"cells": dict(shown.iter_rows()), "inside_share": round(inside_share(self._network), 4)}
+
+    def adviser(self) -> Adviser | None:
+        if self._adviser is None and self._network.graph.snapshots:
+            self._adviser = NeighbourAdviser(self._network)
+        return self._adviser
+
+
+def _error(crossing_share: float) -> float:
+    return log(crossing_share + 0.005)

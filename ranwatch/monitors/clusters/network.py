@@ -1,0 +1,137 @@
+"""A region's cells and the handovers between them, kept in step with the feed and the inventory."""
+
+from collections.abc import Collection
+
+import msgspec
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from ranwatch.inventory import Cells, east_north_m
+from ranwatch.models.clusters.graph import HandoverGraph
+from ranwatch.models.clusters.sectors import Floats, Labels, Sectors
+from ranwatch.monitors.base import Window
+from ranwatch.records import DEFAULT_REGION
+
+_FACTS = ("cell_id", "site_id", "sector_id", "latitude", "longitude", "azimuth", "earfcn", "pci", "tac")
+# No relation has this many in a period. It is a counter that wrapped, or a vendor's mark for "unknown".
+_IMPOSSIBLE_ATTEMPTS = 1e8
+# Eight half-lives without a row.
+_FORGOTTEN = 2**-8
+
+
+def places_km(cells: pl.DataFrame) -> Floats:
+    """Shape (n, 2), NaN where unknown. Exports write an unknown place as 0, 0."""
+    degrees = cells.select("latitude", "longitude").to_numpy(writable=True)
+    degrees[(degrees == 0).all(axis=1)] = np.nan
+    known = degrees[~np.isnan(degrees).any(axis=1)]
+    origin = np.sort(known, axis=0)[len(known) // 2] if len(known) else np.zeros(2)
+    return east_north_m(degrees[:, 0], degrees[:, 1], (origin[0], origin[1])) / 1000
+
+
+def group_numbers(cells: pl.DataFrame, *keys: str | pl.Expr) -> Labels:
+    """From 0, the same for cells that agree on the keys. A cell without the first key is on its own."""
+    table = cells.select(*keys).with_row_index()
+    names = table.columns[1:]
+    first = pl.when(pl.col(names[0]).is_null()).then("index").otherwise(pl.col("index").min().over(names))
+    return table.select(first.rank("dense").cast(pl.Int64) - 1).to_series().to_numpy()
+
+
+def sector_numbers(cells: pl.DataFrame) -> Labels:
+    # Some inventories number the sectors of every site 1, 2, 3.
+    reused = pl.col("site_id").drop_nulls().n_unique().over("sector_id") > 2
+    return group_numbers(cells, "sector_id", pl.when(reused).then("site_id"))
+
+
+def _described(ids: pl.Series, inventory: Cells, region: str) -> pl.DataFrame:
+    """`owned` is null where the inventory does not say whose cell it is."""
+    retired = pl.col("cell_id").is_in(sorted(inventory.retired))
+    table = ids.to_frame("cell_id").join(inventory.table, "cell_id", "left", maintain_order="left")
+    owned = pl.when(retired).then(False).otherwise(pl.col("region") == region)
+    return table.select(*_FACTS, retired=retired, owned=owned)
+
+
+class Network(msgspec.Struct, dict=True):
+    cells: pl.DataFrame = msgspec.field(
+        default_factory=lambda: _described(pl.Series(dtype=pl.String), Cells(), DEFAULT_REGION)
+    )
+    """The region's cells and their neighbours, sorted by id. The graph numbers them by their row."""
+    cluster: np.ndarray = msgspec.field(default_factory=lambda: np.empty(0, np.int64))
+    """Of each of them, or -1."""
+    graph: HandoverGraph = msgspec.field(default_factory=HandoverGraph)
+    region: str = DEFAULT_REGION
+
+    def __post_init__(self) -> None:
+        self._inventory: Cells | None = None
+        self._numbering = pl.Enum(self.cells["cell_id"])
+
+    @property
+    def own(self) -> NDArray[np.bool_]:
+        """Where the inventory is silent, a cell belongs to the region whose feed reports its handovers."""
+        reports = np.bincount(self.graph.source, minlength=self.cells.height) > 0
+        presumed = pl.Series(reports | (self.region == DEFAULT_REGION))
+        return self.cells["owned"].fill_null(presumed).to_numpy()
+
+    def among(self, ids: Collection[str]) -> NDArray[np.bool_]:
+        return self.cells["cell_id"].is_in(sorted(ids)).to_numpy()
+
+    def learn(self, window: Window) -> tuple[bool, Labels, Labels, Floats]:
+        """Whether the region's cells changed, and the source, target and attempts of the rows that count."""
+        self.region, before = window.region, self.cells
+        ends = [window.records.get_column(name) for name in ("source_cell_id", "target_cell_id")]
+        numbers = self._numbers(ends)
+        if window.cells is not self._inventory or any(end.null_count() for end in numbers):
+            self._describe(pl.concat([self.cells["cell_id"], *(end.unique() for end in ends)]), window.cells)
+            numbers = self._numbers(ends)
+        source, target = (end.to_numpy().astype(np.int64) for end in numbers)
+        attempts = window.records.get_column("attempts").to_numpy()
+        failures = np.fmax(attempts - window.records.get_column("successes").to_numpy(), 0)
+        counted = (source != target) & (attempts < _IMPOSSIBLE_ATTEMPTS)
+        if window.in_maintenance:
+            paused = self.among(window.in_maintenance)
+            counted &= ~(paused[source] | paused[target])
+        if not counted.all():
+            source, target, attempts, failures = (
+                one[counted] for one in (source, target, attempts, failures)
+            )
+        grown = self.graph.add(source, target, attempts, failures)
+        changed = self.cells is not before or (grown and bool((self.own & (self.cluster < 0)).any()))
+        return changed, source, target, attempts
+
+    def decay(self, factor: float, in_maintenance: Collection[str]) -> None:
+        if in_maintenance:
+            paused = self.among(in_maintenance)
+            self.graph.decay(np.where(paused[self.graph.source] | paused[self.graph.target], 1, factor))
+        else:
+            self.graph.decay(factor)
+
+    def forget(self, inventory: Cells) -> None:
+        """Relations that the feed stopped listing, and cells that only they told of."""
+        self.graph.keep(self.graph.listed > _FORGOTTEN)
+        self._describe(
+            self.cells["cell_id"].gather(np.union1d(self.graph.source, self.graph.target)), inventory
+        )
+
+    def sectors(self, attempts: np.ndarray) -> tuple[Labels, Sectors]:
+        """The region's own cells as sectors, and the sector of each."""
+        own, source, target = self.own, self.graph.source, self.graph.target
+        cells, number, inner = self.cells.filter(own), own.cumsum() - 1, own[source] & own[target]
+        sector, ends = sector_numbers(cells), (number[source[inner]], number[target[inner]])
+        return sector, Sectors.of_cells(sector, places_km(cells), *ends, attempts[inner].astype(float))
+
+    def _numbers(self, ends: list[pl.Series]) -> list[pl.Series]:
+        return [end.cast(self._numbering, strict=False).to_physical() for end in ends]
+
+    def _describe(self, seen: pl.Series, inventory: Cells) -> None:
+        """The cells become those `seen` and the inventory's for this region."""
+        listed = inventory.table.filter(pl.col("region").fill_null(DEFAULT_REGION) == self.region)["cell_id"]
+        cells = _described(pl.concat([seen, listed]).unique().sort(), inventory, self.region)
+        self._inventory = inventory
+        if cells.equals(self.cells):
+            return
+        self._numbering = pl.Enum(cells["cell_id"])
+        number = self._numbers([self.cells["cell_id"]])[0].cast(pl.Int64).fill_null(-1).to_numpy()
+        cluster = np.full(cells.height, -1, np.int64)
+        cluster[number[number >= 0]] = self.cluster[number >= 0]
+        self.cells, self.cluster = cells, cluster
+        self.graph.renumber(number)

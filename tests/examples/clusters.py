@@ -1,0 +1,6 @@
+from ranwatch.local_time import HOUR_MS
+from ranwatch.producers.simulator.scenarios.clusters import town
+
+
+def example():
+    return town(seed=1, cells=48, days=12, road_day=4, period_ms=4 * HOUR_MS)
