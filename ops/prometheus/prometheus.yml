@@ -16,7 +16,7 @@ scrape_configs:
     dns_sd_configs:
       - names: [worker]
         type: A
-        port: 8000
+        port: 9810
         refresh_interval: 15s
 
   - job_name: ranwatch-console

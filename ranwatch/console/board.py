@@ -46,9 +46,9 @@ class Board:
     def add_event(self, event: AlertEvent, published_s: float | None = None) -> None:
         """Events of one alert come in order. `published_s` is in epoch seconds."""
         with self._lock:
-            if event.id in self._resolved and event.state != "firing":
+            # A worker that was frozen may repeat an event, which must not reopen the alert.
+            if event.id in self._resolved:
                 return
-            self._resolved.pop(event.id, None)
             self._put("alerts", event.id, self._story(event))
             before = self._open.pop(event.id, None)
             if event.state == "resolved":

@@ -1,4 +1,5 @@
 import json
+from collections import Counter
 
 import polars as pl
 from hypothesis import given, settings
@@ -49,7 +50,7 @@ def test_a_resolved_alert_keeps_its_evidence_and_a_repeated_event_counts_once():
     board.add_event(event(evidence={"served": 0}))
     board.add_event(event(evidence={"served": 0}))
     board.add_event(event(state="resolved", at_s=NOON_S + 60, summary="Over", evidence={"duration_s": 65}))
-    board.add_event(event(state="updated", at_s=NOON_S + 5))
+    board.add_event(event())
     browser.poll(board)
     story = browser.parts["alerts", "a1"]
     assert (story["evidence"], story["closing"]) == ({"served": 0}, {"duration_s": 65})
@@ -63,12 +64,15 @@ def test_a_resolved_alert_keeps_its_evidence_and_a_repeated_event_counts_once():
 )
 def test_polling_at_any_moments_ends_like_one_fresh_look(steps):
     board, polling, fresh, open_ids = Board(kept_resolved=4), Browser(), Browser(), set()
+    ended = Counter()
     for step in steps:
         if step is None:
             polling.poll(board)
         else:
-            board.add_event(event(str(step[0]), step[1]))
-            (open_ids.add if step[1] == "firing" else open_ids.discard)(str(step[0]))
+            alert_id = f"{step[0]}.{ended[step[0]]}"
+            board.add_event(event(alert_id, step[1]))
+            (open_ids.add if step[1] == "firing" else open_ids.discard)(alert_id)
+            ended[step[0]] += step[1] == "resolved"
     polling.poll(board)
     fresh.poll(board)
     assert polling.parts == fresh.parts
