@@ -6,5 +6,5 @@ from ranwatch.settings.section import Section
 
 
 class HandoverOutageSettings(Section):
-    evidence_needed: float = Field(6, ge=4, le=100)
+    evidence_needed: float = Field(7, ge=4, le=100)
     """For an alert on lost handovers, as a log likelihood ratio. Higher is quieter and slower."""

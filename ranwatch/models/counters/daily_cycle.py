@@ -18,7 +18,7 @@ DAYS_TO_JUDGE = 2
 ABSENT = -1.0
 """In place of an hour's traffic: the cell was unavailable or sent no rows."""
 ALARMED = -2.0
-"""In place of an hour's traffic: it was low enough for an alarm."""
+"""In place of an hour's traffic: there was next to none, which raised an alarm."""
 LONGEST_SLEEP_MS = 10 * HOUR_MS
 """An alarm marks the hours up to this age, in case it turns out to be a new nightly habit."""
 _MOST_TRAFFIC = float(np.finfo(np.float16).max)
@@ -115,14 +115,14 @@ class DailyCycle(Columns):
         for slot in _slots(period):
             np.copyto(self.history[slot], mean, casting="same_kind", where=learnt)
 
-    def mark_alarmed(self, period: Period, cells: Ints, since_ms: Ints) -> None:
-        """Mark the hours of young alarms from their start, so that what came before the alarm is unlearnt."""
+    def unlearn(self, period: Period, cells: Ints, since_ms: Ints, asleep: Flags) -> None:
+        """Erase the hours of young alarms from their start, and mark those of cells that may be asleep."""
         if period.length_ms > HOUR_MS:
             return
         age_ms = period.end_ms - since_ms
         hours_back = np.arange(LONGEST_SLEEP_MS // HOUR_MS)[:, None]
         back, young = np.nonzero((hours_back * HOUR_MS < age_ms) & (age_ms <= LONGEST_SLEEP_MS))
-        self.history[(period.hour - back) % HOURS, cells[young]] = ALARMED
+        self.history[(period.hour - back) % HOURS, cells[young]] = np.where(asleep[young], ALARMED, np.nan)
         self.hour_totals[:, cells] = 0
 
     def days_learnt(self) -> float:

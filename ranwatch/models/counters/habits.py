@@ -67,10 +67,12 @@ class Habits:
 
     def began_to_sleep(self, usual: Floats) -> Flags:
         """It raised an alarm around this hour on two of the last four days, and the hour is off its peak."""
-        repeated: Flags = (self._around[:4, :3] == ALARMED).any(axis=1).sum(axis=0) >= 2
+        nights = (self._around[:4, :3] == ALARMED).any(axis=1).sum(axis=0)
+        # An alarm from before the daily cycle was known contradicted nothing, so one is enough.
+        repeated: Flags = nights + np.isnan(usual) >= 2
         if repeated.any():
             peak = np.fmax.reduce(self._days, axis=(0, 1))
-            repeated &= usual < MARGIN * peak
+            repeated &= ~(usual >= MARGIN * peak)
         return repeated
 
     def may_rest(self) -> Flags:

@@ -25,6 +25,8 @@ RECOVERED_SHARE = 0.5
 RECOVERED_COUNT = 10.0
 FALL_SHARE = 0.5
 """Of the cell's recent traffic. A fault is a fall; a day off is a rise that does not come."""
+IDLE_SHARE = 0.25
+"""Of the usual traffic. On a day off, a cell that runs below it is not at work."""
 QUIET = 2.0
 """Traffic that proves little by its absence."""
 SUSPICIOUS = 4.0
@@ -59,6 +61,8 @@ class TrafficTest(Columns):
     recent: Floats = column(np.float32, 0)
     recent_usual: Floats = column(np.float32, np.nan)
     """The usual traffic of the periods in `recent`. Their ratio is the cell's present level."""
+    latest: Floats = column(np.float32, 0)
+    """As `recent`, but of a single period if periods are long: a morning's rise leaves `recent` behind."""
     dispersion: Floats = column(np.float32, 0.06)
     longest_lull_ms: Floats = column(np.float32, 0)
     """Of recent runs that ended by themselves. Hourly history cannot show how bursty a cell is."""
@@ -74,7 +78,7 @@ class TrafficTest(Columns):
 
     def forecast(self, period: Period, usual: Floats) -> Floats:
         """Until the daily cycle is known, short periods are forecast by the last minutes alone."""
-        level = (self.recent + QUIET) / (self.recent_usual + QUIET)
+        level = (self.recent + 1) / (self.recent_usual + 1)
         level[level != level] = 1
         forecast: Floats = usual * np.minimum(level, HIGHEST_LEVEL)
         if period.length_ms < HOUR_MS:
@@ -104,7 +108,8 @@ class TrafficTest(Columns):
         if len(alarmed):
             self.cycle.learn(period, np.where(runs.alarmed, np.float32(np.nan), traffic), seen.absent)
             alarmed = alarmed[low[alarmed]]
-            self.cycle.mark_alarmed(period, alarmed, runs.since_ms[alarmed])
+            asleep = traffic[alarmed] < ASLEEP_SHARE * seen.expected[alarmed]
+            self.cycle.unlearn(period, alarmed, runs.since_ms[alarmed], asleep)
         else:
             self.cycle.learn(period, traffic, seen.absent)
         self._learn_level(seen, reported & (runs.evidence < SUSPICIOUS))
@@ -112,25 +117,25 @@ class TrafficTest(Columns):
     def coast(self, cells: Ints, usual: Floats) -> None:
         """Let cells that cannot be watched follow their daily cycle, so that a fall shows on their return."""
         cells = cells[(usual[cells] >= 0) & ~self.runs.alarmed[cells]]
-        self.recent[cells] = self.recent_usual[cells] = usual[cells]
+        self.recent[cells] = self.latest[cells] = self.recent_usual[cells] = usual[cells]
 
     def suspected(self) -> Flags:
         return self.runs.evidence >= SUSPICIOUS
 
     def z_scores(self, cells: Ints | slice = slice(None)) -> Floats:
         """Of the latest period: positive for too little traffic, NaN for a cell that was not judged."""
-        shortfall = self.trail.expected[cells] - self.trail.observed[cells]
-        z_scores: Floats = np.sign(shortfall) * np.sqrt(2 * self._surprise(cells))
+        observed, expected = self.trail.observed[cells], self.trail.expected[cells]
+        z_scores: Floats = np.sign(expected - observed) * np.sqrt(2 * self._surprise(cells, expected))
         return z_scores
 
-    def _surprise(self, cells: Ints | slice) -> Floats:
-        expected = np.maximum(self.trail.expected[cells] * self.counts_per_unit, 0.01)
+    def _surprise(self, cells: Ints | slice, expected: Floats) -> Floats:
+        counts = np.maximum(expected * self.counts_per_unit, 0.01)
         dispersion = np.maximum(self.dispersion[cells], LEAST_DISPERSION)
-        return count_surprise(self.trail.observed[cells] * self.counts_per_unit, expected, dispersion)
+        return count_surprise(self.trail.observed[cells] * self.counts_per_unit, counts, dispersion)
 
     def _extend_runs(self, period: Period, cells: Ints) -> None:
         first, empty = self.runs.periods[cells] == 0, self.trail.observed[cells] == 0
-        self.runs.extend(cells, self._surprise(cells), period.start_ms)
+        self.runs.extend(cells, self._surprise(cells, self.trail.expected[cells]), period.start_ms)
         self.unprecedented[cells[first]] = False
         self.alike_since_ms[cells[first | (empty != self.empty[cells])]] = period.start_ms
         self.empty[cells] = empty
@@ -154,14 +159,14 @@ class TrafficTest(Columns):
 
     def _examine(self, seen: Observation, cells: Ints, evidence_needed: float) -> None:
         period, runs = seen.period, self.runs
-        traffic, expected, recent = seen.traffic[cells], seen.expected[cells], self.recent[cells]
-        fell = (traffic < FALL_SHARE * recent) & (recent > ASLEEP_SHARE * expected)
+        traffic, expected, fell = seen.traffic[cells], seen.expected[cells], self._fell(seen, cells)
         habits = Habits(self.cycle, period, cells, fell)
-        at_usual_level = traffic * np.fmax(seen.usual[cells] / expected, 1)
+        at_usual_level = traffic * np.nan_to_num(seen.usual[cells] / expected, nan=1)
         excused = habits.seen_at_this_hour(at_usual_level) | habits.began_to_sleep(seen.usual[cells])
-        late = ~fell & ~excused
-        if late.any() and (period.day_off or looks_like_day_off(self.cycle, period, seen.traffic)):
-            excused |= late & ((traffic > 0) | habits.may_rest())
+        ticking_over = (traffic > 0) & (self.recent[cells] < IDLE_SHARE * seen.usual[cells])
+        idle = ~excused & (~fell | ticking_over)
+        if idle.any() and (period.day_off or looks_like_day_off(self.cycle, period, seen.traffic)):
+            excused |= idle & ((traffic > 0) | habits.may_rest())
         runs.end(cells[excused])
         if excused.all():
             return
@@ -175,13 +180,22 @@ class TrafficTest(Columns):
             dozing = (traffic > 0) & (traffic < ASLEEP_SHARE * expected)
             runs.alarmed[cells] = proven & self._has_lasted(habits, dozing)
 
+    def _fell(self, seen: Observation, cells: Ints) -> Flags:
+        """Traffic that had not yet risen to what is expected must fall by more than chance."""
+        traffic, expected = seen.traffic[cells], seen.expected[cells]
+        recent = np.maximum(self.recent[cells], self.latest[cells])
+        beyond_chance = (recent > ASLEEP_SHARE * expected) & (self._surprise(cells, recent) >= SUSPICIOUS)
+        fell: Flags = (traffic < FALL_SHARE * recent) & (beyond_chance | (recent > FALL_SHARE * expected))
+        return fell
+
     def _has_lasted(self, habits: Habits, dozing: Flags) -> Flags:
-        """Long enough to be no lull, nap or late morning. For total silence one period may do."""
+        """Long enough to be no lull, nap or late morning. A busy cell's silence needs one period."""
         period, cells = habits.period, habits.cells
         length_ms = period.end_ms - self.runs.since_ms[cells]
         doubt_ms = max(DOUBT_MS, 2 * period.length_ms)
         steady = ~dozing & (period.end_ms - self.alike_since_ms[cells] >= doubt_ms)
-        sudden = (self.runs.periods[cells] > 1) | (self.empty[cells] & (period.length_ms >= 15 * MINUTE_MS))
+        plain = self.empty[cells] & (self.recent[cells] > 2 * QUIET) & (period.length_ms >= 15 * MINUTE_MS)
+        sudden = plain | (self.runs.periods[cells] > 1)
         lasted = np.where(
             habits.sleeps,
             steady | (length_ms >= max(LONGEST_NAP_MS, doubt_ms)),
@@ -194,6 +208,8 @@ class TrafficTest(Columns):
         self.periods_learnt += healthy
         weight = np.maximum(1 / np.maximum(self.periods_learnt, 1), min(0.5, length_ms / LEVEL_MEMORY_MS))
         np.add(self.recent, weight * (seen.traffic - self.recent), out=self.recent, where=healthy)
+        if length_ms >= LEVEL_MEMORY_MS:
+            np.copyto(self.latest, seen.traffic, where=healthy)
         blended = self.recent_usual + weight * (seen.usual - self.recent_usual)
         np.copyto(self.recent_usual, np.where(blended == blended, blended, seen.usual), where=healthy)
 

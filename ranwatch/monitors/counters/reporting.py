@@ -113,19 +113,22 @@ def share_learnt(test: TrafficTest) -> float:
     return min(1.0, test.cycle.days_learnt() / (DAYS_TO_JUDGE + 1)) if len(test.recent) else 0.0
 
 
-def cell_scores(test: TrafficTest, roster: Roster, out: Flags) -> pl.DataFrame:
+def cell_scores(test: TrafficTest, roster: Roster, out: Flags, own: Flags | bool = True) -> pl.DataFrame:
     """Cells that are `out` for another cause than their traffic score at least as a clear outage does."""
     scores = np.where(test.runs.alarmed, np.sqrt(2 * test.runs.evidence), test.z_scores())
-    scores = np.where(out, np.fmax(scores, 10), scores).astype(np.float64)
+    scores = np.where(own, np.where(out, np.fmax(scores, 10), scores), np.nan).astype(np.float64)
     return pl.DataFrame(
         {"cell_id": pl.Series(roster.known.ids, dtype=pl.String), "score": scores}
     ).drop_nans()
 
 
-def cell_gauges(name: str, test: TrafficTest, out: Flags) -> list[Gauge]:
+def cell_gauges(name: str, test: TrafficTest, out: Flags, own: Flags | bool = True) -> list[Gauge]:
     out = out | test.runs.alarmed
     suspect = test.suspected() & ~out
     well = np.isfinite(test.trail.observed + test.trail.expected) & ~out & ~suspect
     states = {"out": out, "suspect": suspect, "well": well, "unknown": ~(out | suspect | well)}
     help_text = "Cells by what their counters showed in the latest period."
-    return [Gauge(name, help_text, float(cells.sum()), {"state": state}) for state, cells in states.items()]
+    return [
+        Gauge(name, help_text, float((cells & own).sum()), {"state": state})
+        for state, cells in states.items()
+    ]

@@ -14,9 +14,10 @@ from ranwatch.models.counters.columns import BLANK, Columns, Flags, Floats, Ints
 GIVEN_UP_AFTER_DAYS = 60
 """Of the feed's days without a row. Its alert is resolved, and some days later the cell is forgotten."""
 FORGOTTEN_AFTER_DAYS = GIVEN_UP_AFTER_DAYS + 3
+MOST_CELLS = 100_000
 MOVED_M = 100.0
 TURNED_DEGREES = 20.0
-_FEW_ROWS = 500
+_FEW_ROWS = 400
 """Up to here a dictionary beats the fixed cost of a Polars call."""
 
 
@@ -38,6 +39,11 @@ class Roster:
 
     def __len__(self) -> int:
         return len(self.known.ids)
+
+    @property
+    def note(self) -> str:
+        full = f"Only {MOST_CELLS:,} cells of a region are watched. Split it in the inventory."
+        return full if len(self) == MOST_CELLS else ""
 
     def review(self, cells: Cells, time_ms: int) -> Ints | None:
         """Drop the cells that retired, moved or faded; one that moved returns as new with its next row.
@@ -64,11 +70,11 @@ class Roster:
         return np.where(gone, -1, (~gone).cumsum() - 1)
 
     def admit(self, ids: pl.Series) -> Ints:
-        """The number of each id, which counts as heard from; -1 for retired cells. Follows `review`."""
+        """Numbers for ids that were heard from; -1 if retired or one too many. Follows `review`."""
         numbers = self._look_up(ids)
         if numbers.min() < 0:
             retired = self._cells.retired if self._cells else frozenset()
-            if new := sorted(set(ids.filter(numbers < 0).unique()) - retired):
+            if new := sorted(set(ids.filter(numbers < 0).unique()) - retired)[: MOST_CELLS - len(self)]:
                 self._keep(np.arange(len(self)), new)
                 self._note_places()
                 numbers = self._look_up(ids)

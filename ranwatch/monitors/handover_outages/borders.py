@@ -12,6 +12,12 @@ class Borders:
     def __init__(self) -> None:
         self._cells: Cells | None = None
         self._ids: list[str] | None = None
+        self._region: Ints = np.zeros(0, np.intp)
+        self._foreign: Flags = np.zeros(0, np.bool_)
+
+    def own(self, cell_count: int) -> Flags:
+        """The cells of this region, as of the latest window."""
+        return np.ones(cell_count, np.bool_) if self._ids is None else ~self._foreign[self._region]
 
     def unheard(self, window: Window, roster: Roster, source: Ints, attempts: Floats) -> Flags | None:
         """The cells of other regions from which no attempt came. None if all cells are of this region.

@@ -109,13 +109,14 @@ class HandoverOutageMonitor(Monitor[HandoverState]):
         if state.period_ms <= FAST_PERIOD_MS:
             learnt = min(1.0, float(test.periods_learnt.max(initial=0)) / PERIODS_FOR_LEVEL)
         failing = float(state.relations.runs.alarmed.sum())
+        own = self._borders.own(len(self._roster))
         gauges = [
-            *cell_gauges("handover_cells", test, refusing),
+            *cell_gauges("handover_cells", test, refusing, own),
             Gauge("failing_relations", "Handover relations whose success rate has collapsed.", failing),
         ]
-        return Status(learnt, "", gauges, cell_scores(test, self._roster, refusing))
+        return Status(learnt, self._roster.note, gauges, cell_scores(test, self._roster, refusing, own))
 
-    def _read(self, records: pl.DataFrame) -> tuple[Floats, Floats, Floats]:
+    def _read(self, records: pl.DataFrame) -> list[Floats]:
         """By relation: all attempts, the attempts whose successes are known, and those successes."""
         source = self._roster.admit(records.get_column("source_cell_id"))
         target = self._roster.admit(records.get_column("target_cell_id"))
@@ -127,11 +128,8 @@ class HandoverOutageMonitor(Monitor[HandoverState]):
             attempts, successes = attempts[between_cells], successes[between_cells]
         entries: Ints = self.state.relations.locate(source, target)
         count = len(self.state.relations.source)
-        return (
-            np.bincount(entries, attempts, count),
-            np.bincount(entries, attempts * (successes == successes), count),
-            np.bincount(entries, np.fmax(successes, 0), count),
-        )
+        by_row = attempts, attempts * (successes == successes), np.fmax(successes, 0)
+        return [np.bincount(entries, counts, count).astype(np.float64, copy=False) for counts in by_row]
 
     def _observe(
         self, period: Period, attempts: Floats, usual: Floats, watched: Flags, unheard: Flags | None

@@ -90,10 +90,10 @@ class Findings:
         if np.isnan(place[:2, cell]).any():
             return np.zeros(0, np.intp)
         if place is not self._mapped:
-            self._mapped, self._located = place, np.isfinite(place[:2]).all(axis=0).nonzero()[0]
+            self._mapped, self._located = place, np.flatnonzero(np.isfinite(place[0] + place[1]))
             latitude, longitude = place[:2, self._located]
             self._tree = KDTree(east_north_m(latitude, longitude, (latitude[0], longitude[0])))
         position_m = self._tree.data[self._located.searchsorted(cell)]
         distance_m, nearest = self._tree.query(position_m, NEIGHBOURS + 1)
         cells: Ints = self._located[nearest[distance_m < NEIGHBOUR_RANGE_M]]
-        return cells[cells != cell]
+        return np.extract(cells != cell, cells)

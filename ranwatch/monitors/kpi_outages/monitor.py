@@ -77,7 +77,7 @@ class KpiOutageMonitor(Monitor[KpiState]):
         blind = bool(state.ids) and state.signal.min() == Signal.NONE
         return Status(
             share_learnt(state.traffic),
-            NO_KNOWN_COLUMN if blind else "",
+            NO_KNOWN_COLUMN if blind else self._roster.note,
             cell_gauges("kpi_cells", state.traffic, out),
             cell_scores(state.traffic, self._roster, out),
         )

@@ -1,0 +1,65 @@
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+from ranwatch.local_time import HOUR_MS
+from ranwatch.models.counters.daily_cycle import median_of_days
+from ranwatch.models.counters.deviance import count_surprise
+from ranwatch.monitors.base import Window
+from ranwatch.monitors.kpi_outages import KpiOutageMonitor
+from ranwatch.producers.simulator.scenarios.counters import counter_simulation
+from ranwatch.records import canonical
+from ranwatch.settings import Settings
+from tests.harness import run
+
+
+@given(st.integers(1, 500), st.floats(0.1, 500), st.floats(0.01, 2))
+def test_surprise_is_the_negative_binomial_log_likelihood_ratio(count, mean, dispersion):
+    def likelihood(mean):
+        return stats.nbinom.logpmf(count, 1 / dispersion, 1 / (1 + dispersion * mean))
+
+    assert count_surprise(count, mean, dispersion) == pytest.approx(
+        likelihood(count) - likelihood(mean), abs=1e-6
+    )
+
+
+@given(st.lists(st.one_of(st.just(np.nan), st.floats(0, 100)), min_size=1, max_size=20))
+def test_the_median_skips_gaps(days):
+    present = sorted(day for day in days if not np.isnan(day))
+    (median,), (count,) = median_of_days(np.array(days)[:, None])
+    assert count == len(present)
+    assert median == present[(count - 1) // 2] if present else np.isnan(median)
+
+
+VALUE = st.sampled_from([None, 0.0, 1e-300, 1e-20, 0.4, 1.0, 30.0, 1e25, 1e300])
+
+
+@pytest.mark.filterwarnings("error")
+@settings(max_examples=40)
+@given(st.lists(st.tuples(VALUE, VALUE, VALUE, VALUE), min_size=4, max_size=12))
+def test_no_value_makes_the_kpi_monitor_fail_or_say_nan(days):
+    monitor = KpiOutageMonitor(Settings(), KpiOutageMonitor.state_type())
+    for day, values in enumerate(days):
+        columns = dict(zip(("users", "dl_volume", "ul_volume", "availability"), zip(values), strict=True))
+        rows = canonical("kpis", pl.DataFrame({"time_ms": [0], "cell_id": ["a"], **columns}))
+        findings = monitor.assess(Window(24 * day * HOUR_MS, 24 * (day + 1) * HOUR_MS, rows)).findings
+        json.dumps([finding.evidence for finding in findings], allow_nan=False)
+        assert monitor.status().cell_scores["score"].is_finite().all()
+
+
+def test_the_scenario_matches_its_truth():
+    simulation = counter_simulation(7)
+    alerts = run(simulation, monitors=["kpi_outages", "handover_outages"]).alerts
+    for check in simulation.truth["checks"]:
+        truth = check["alerts"]
+        named = {}
+        for event in alerts:
+            if event["source"] == truth["source"]:
+                named = dict.fromkeys(event["cells"], event["time"]) | named
+        assert set(named) == {event["cell"] for event in truth["events"]}
+        assert all(event["start"] < named[event["cell"]] <= event["deadline"] for event in truth["events"])
