@@ -186,7 +186,7 @@ def main():
             load_settings([path / "ranwatch.toml"]),
             json.loads((path / "truth.json").read_text()),
         )
-        records = pl.concat(Trace(path, settings).records("kpis"))
+        records = pl.concat(Trace(path, settings).records("kpis")).drop("_line")
         compare("29 real cells, 67 KPIs, 29 days", records, settings.calendar, truth)
         changed = [event["cell"] for event in truth["checks"][0]["alerts"]["events"]]
         fresh_changes(records.filter(~pl.col("cell_id").is_in(changed)), settings.calendar, options.seed)

@@ -22,6 +22,7 @@ _TREES = 40
 _SEED = 0
 _SMALLEST_SHARE = 0.004
 _LEAST_REACH = 0.7
+_STRAY_FACTOR = 1.2
 _LOYALTY = 1.3
 
 
@@ -83,10 +84,12 @@ def train(
     points = space.filled_points(anchors)
     places, neurons = som.train_map(points[sampled], _SEED)
     # Neurons that are nearer to each other than one cell's days differ by chance alone.
-    groups = som.merge(neurons, max(som.merge_threshold(neurons, detail), 1.5 * space.noise))
+    threshold = max(som.merge_threshold(neurons, detail), 1.5 * space.noise)
+    won = np.bincount(som.nearest(points[sampled], neurons)[0], minlength=len(neurons))
+    groups = som.absorb_strays(neurons, som.merge(neurons, threshold), won, _STRAY_FACTOR * threshold)
 
     # A handful of cells among thousands are oddities rather than a pattern.
-    sizes = np.bincount(groups[som.nearest(points[sampled], neurons)[0]], minlength=len(groups))
+    sizes = np.bincount(groups, won)
     kept = sizes[groups] >= min(ceil(_SMALLEST_SHARE * len(sampled)), sizes.max())
     places, neurons, groups = places[kept], neurons[kept], groups[kept]
     distances = np.sqrt(som.squared_distances(points, neurons))

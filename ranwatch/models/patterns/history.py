@@ -75,7 +75,7 @@ class History(msgspec.Struct):
 
     def slid(self) -> Mask:
         """The cells whose remembered working days are all far from their anchor."""
-        return (self.away_since > 0) & (self.working_days(self.away_since) == WORKING_DAYS)
+        return np.asarray((self.away_since > 0) & (self.working_days(self.away_since) == WORKING_DAYS))
 
     def working_profiles(self, cells: Integers, chosen: Mask) -> Floats:
         """Shape (cells, working slots, 4, KPIs), with NaN where `chosen`, shape (cells, slots), is false."""

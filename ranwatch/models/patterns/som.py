@@ -14,6 +14,7 @@ COEFFICIENTS: dict[Detail, tuple[float, float, float]] = {
 }
 """The paper's high, medium and low thresholds (table 4)."""
 _STEPS_PER_NEURON = 20
+_MOST_STRAYS = 2
 
 
 def map_shape(cells: int) -> tuple[int, int]:
@@ -94,3 +95,22 @@ def merge(neurons: Floats, threshold: float) -> Integers:
     # A later merge can be nearer than an earlier one, but the paper stops at the first that is too far.
     tree[:, 2] = np.maximum.accumulate(tree[:, 2])
     return np.asarray(fcluster(tree, threshold, criterion="distance") - 1, np.int64)
+
+
+def absorb_strays(neurons: Floats, groups: Integers, cells: Integers, reach: float) -> Integers:
+    """Groups of one or two cells join the nearest other group, if that is within reach.
+
+    A small region has about as many neurons as cells, which would otherwise leave many on their own.
+    `cells` is the number that each neuron won.
+
+    >>> absorb_strays(np.array([[0.0], [1.0], [9.0]]), np.arange(3), np.array([5, 1, 1]), reach=2).tolist()
+    [0, 0, 2]
+    """
+    squared = squared_distances(neurons, neurons)
+    for group in np.argsort(np.bincount(groups, cells), kind="stable"):
+        inside = groups == group
+        if inside.any() and cells[inside].sum() <= _MOST_STRAYS:
+            gaps = np.where(inside, np.inf, squared[inside].min(axis=0))
+            if gaps.min() <= reach**2:
+                groups = np.where(inside, groups[gaps.argmin()], groups)
+    return groups

@@ -7,7 +7,7 @@ import numpy as np
 from ranwatch.local_time import HOUR_MS
 from ranwatch.models.patterns.arrays import Floats, Integers, Mask
 from ranwatch.monitors.base import Window
-from ranwatch.monitors.patterns.state import PatternState
+from ranwatch.monitors.patterns.state import PatternState, positions
 
 _TRAFFIC_KPIS = ("users", "dl_volume", "ul_volume")
 _LEAST_AVAILABILITY = 0.9
@@ -25,12 +25,14 @@ class Intake:
         self._kpis: list[str] | None = None
         self._columns: list[str] = []
         self._names: list[str] = []
-        self._sources = self._targets = self._unknown = np.zeros(0, np.intp)
+        self._sources: Integers = np.zeros(0, np.intp)
+        self._lacking = self._unknown = np.zeros(0, np.intp)
 
     def add(self, window: Window, local_hour: int) -> None:
         state, records = self._state, window.records
         self._map_columns(records.columns)
-        table = records[self._names].to_numpy()
+        # Column by column: the frame's own conversion wakes Polars' threads, which costs more than it saves.
+        table = np.array([records.get_column(name).to_numpy() for name in self._names]).T
         if len(self._unknown) and not np.isnan(table[:, self._unknown]).all():
             self._add_kpis(table)
         rows = self._rows(records.get_column("cell_id").to_list())
@@ -44,10 +46,11 @@ class Intake:
         if local_hour not in _DAYTIME:
             # Quiet cells and those that save energy are idle at night, and their day is still whole.
             state.idle_night_hours[rows[idle & ~absent]] += window.length_ms / HOUR_MS
-        alive = ~(idle | absent)
-        values = np.full((len(rows), len(state.kpis)), np.nan)
-        values[:, self._targets] = table[:, self._sources]
-        state.today.add(rows[alive], values[alive])
+        values = table.take(self._sources, axis=1)
+        values[idle | absent] = np.nan
+        if len(self._lacking):
+            values[:, self._lacking] = np.nan
+        state.today.add(rows, values)
         state.history.last_seen[rows] = state.day
 
     def _map_columns(self, columns: list[str]) -> None:
@@ -57,10 +60,9 @@ class Intake:
         self._columns, self._kpis = columns, kpis
         behaviour = [name for name in columns if name not in _NOT_BEHAVIOUR]
         self._names = [*behaviour, "availability"]
-        position = {name: index for index, name in enumerate(kpis)}
-        found = np.array([position.get(name, -1) for name in behaviour], np.intp)
-        self._sources, self._unknown = np.flatnonzero(found >= 0), np.flatnonzero(found < 0)
-        self._targets = found[self._sources]
+        self._sources = positions(kpis, behaviour)
+        self._lacking = np.flatnonzero(self._sources < 0)
+        self._unknown = np.flatnonzero(positions(behaviour, kpis) < 0)
 
     def _add_kpis(self, table: Floats) -> None:
         state = self._state

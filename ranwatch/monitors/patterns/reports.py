@@ -19,7 +19,7 @@ _STATISTICS_TABLE = {
     "kpi": pl.String,
     **dict.fromkeys([*STATISTICS, "z", "importance"], pl.Float64),
 }
-_MOST_CELLS_IN_VIEW = 12_000
+_MOST_CELLS_IN_VIEW = 8000
 _MOST_KPIS_IN_VIEW = 30
 
 

@@ -63,7 +63,7 @@ class PatternState(msgspec.Struct):
     """For each working day since the training, how far the cells were from the map."""
 
     def set_cells(self, cells: Sequence[str]) -> None:
-        index = _positions(cells, self.cells)
+        index = positions(cells, self.cells)
         self.cells = list(cells)
         self.today = self.today.select(index, axis=1)
         self.idle_night_hours = or_zero(take(self.idle_night_hours, index, 0))
@@ -71,7 +71,7 @@ class PatternState(msgspec.Struct):
         self.history = self.history.select_cells(index)
 
     def set_kpis(self, kpis: Sequence[str]) -> None:
-        index = _positions(kpis, self.kpis)
+        index = positions(kpis, self.kpis)
         self.kpis = list(kpis)
         self.kpi_last_seen = take(self.kpi_last_seen, index, 0)
         self.today = self.today.select(index, axis=2)
@@ -81,6 +81,7 @@ class PatternState(msgspec.Struct):
             change.before = take(change.before, index, -1)
 
 
-def _positions(names: Sequence[str], known: Sequence[str]) -> Integers:
+def positions(names: Sequence[str], known: Sequence[str]) -> Integers:
+    """Of each name among the known ones, or -1."""
     position = {name: index for index, name in enumerate(known)}
     return np.array([position.get(name, -1) for name in names], np.intp)

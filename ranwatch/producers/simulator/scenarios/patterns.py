@@ -6,6 +6,7 @@ paper gives no values, so each KPI is a simple function of a cell's load and rad
 
 from collections.abc import Iterator
 from math import ceil
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -94,7 +95,7 @@ def _days(
         yield {"kpis": canonical("kpis", pl.DataFrame(columns))}
 
 
-def _kpis(random: np.random.Generator, traits: Floats, day_off: bool) -> dict[str, NDArray[np.number]]:
+def _kpis(random: np.random.Generator, traits: Floats, day_off: bool) -> dict[str, NDArray[Any]]:
     """One day. Each KPI has shape (hours, cells)."""
     log_users, log_km, mean_sinr_db, interference_db, office = traits.T
     office = office.clip(0, 1)
@@ -106,7 +107,7 @@ def _kpis(random: np.random.Generator, traits: Floats, day_off: bool) -> dict[st
         return np.exp(normal(deviation))
 
     def share_below(sinr_db: Floats, limit_db: float) -> Floats:
-        return 100 / (1 + np.exp((sinr_db + normal(1) - limit_db) / 4))
+        return np.asarray(100 / (1 + np.exp((sinr_db + normal(1) - limit_db) / 4)))
 
     activity = np.outer(_HOME, 1 - office) + np.outer(_OFFICE, office * (0.15 if day_off else 1))
     users = np.exp(log_users) * activity * factor(0.12)
