@@ -10,7 +10,6 @@ from time import process_time
 from unittest.mock import patch
 
 import numpy as np
-import polars as pl
 from sklearn.cluster import DBSCAN
 from sklearn.preprocessing import normalize
 from tensorly.decomposition import parafac
@@ -86,12 +85,13 @@ def projection(seed):
             rows.append((model.laps_s[-1], whole.laps_s[-1], refit_s, *indices))
     model_s, whole_s, refit_s, *indices = np.mean(rows, axis=0)
     print(f"2,000 users and 30 cells; means of the {len(rows)} full windows that had no refit")
-    print(f"TensorLy's refit of the window      {1e3 * refit_s:7.1f} ms          ARI {indices[1]:.3f}")
+    ours, refitted, paper = indices
+    print(f"TensorLy's refit of the window {1e3 * refit_s:6.1f} ms, ARI {refitted:.3f}")
     print(
-        f"a step by projection                {1e3 * model_s:7.1f} ms  1/{refit_s / model_s:<5.0f} ARI {indices[0]:.3f}"
+        f"a step by projection           {1e3 * model_s:6.1f} ms, 1/{refit_s / model_s:.0f}, ARI {ours:.3f}"
     )
-    print(f"  with all else from raw reports on {1e3 * whole_s:7.1f} ms  1/{refit_s / whole_s:<5.0f}")
-    print(f"the paper's pipeline                                    ARI {indices[2]:.3f}")
+    print(f"the whole step, from reports   {1e3 * whole_s:6.1f} ms, 1/{refit_s / whole_s:.0f}")
+    print(f"the paper's pipeline           ARI {paper:.3f}")
 
 
 def _refit_whole_window(monitor):
@@ -168,7 +168,7 @@ def accuracy(seed):
     print(f"next cell right: {_next_cell_share(cases[f'mobility-groups, seed {seed}'][0]):.0%}")
 
 
-def _next_cell_share(records: pl.DataFrame):
+def _next_cell_share(records):
     """Of the forecasts made in the step before a group changed cell."""
     monitor, before, hits = driving.new_monitor(), {}, []
     for window in driving.windows_of(records):

@@ -10,7 +10,7 @@ from ranwatch.settings.section import Section
 class MobilitySettings(Section):
     window_s: float = Field(60, ge=20, le=600)
     """How much of each user's past is compared. Lengthen it for slow users or large cells."""
-    floor_db: float = Field(-21, ge=-100, le=50)
+    floor_db: float = Field(-21.0, ge=-100, le=50)
     """A cell at or below this SINR counts as unheard."""
     still_db: float = Field(2, ge=0)
     """A user is at rest if its SINR varies by no more than this, beyond its noise."""

@@ -13,7 +13,7 @@ _UNRELATED = 2**0.5
 
 
 def sample(labels: Indices, random: np.random.Generator) -> Indices:
-    """Users to fit and cluster. If not all fit in, large groups give way, so that a crowd hides no small one."""
+    """Users to fit and cluster. Large groups give way first, so that a crowd hides no small one."""
     order = np.lexsort([random.random(len(labels)), labels])
     ordered = labels[order]
     # The ungrouped are where new groups hide, so they count as many groups.

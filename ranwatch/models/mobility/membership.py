@@ -149,7 +149,7 @@ def _medians(values: Floats, labels: Indices, count: int) -> Floats:
 
 
 def _close_pairs(first: Slices, second: Slices, limit: float, lag: int) -> tuple[Indices, Indices, Floats]:
-    """Pairs nearer than `limit`, with `first` up to `lag` steps ahead. Only those sharing a cell cost time."""
+    """Pairs nearer than `limit`, with `first` up to `lag` steps ahead. Only neighbours cost time."""
     found = []
     columns = _flattened(second, 0, lag).T.tocsr()
     for ahead in range(lag + 1):

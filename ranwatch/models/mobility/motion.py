@@ -47,7 +47,7 @@ def at_rest(cells: Indices, levels_db: Floats, error_db2: Floats, known: Mask, s
     `cells` and `levels_db` are (users, steps, slots); `error_db2` and `known` are (users, steps).
     """
     so_far = known.cumsum(axis=1)
-    # A mover may linger under one cell, so the best cells of its first, middle and last steps are all watched.
+    # A mover may linger under one cell, so the best cells of its first, middle and last steps are watched.
     moments = np.column_stack([(so_far > part * (so_far[:, -1:] - 1)).argmax(axis=1) for part in (0, 0.5, 1)])
     watched = (np.arange(len(known))[:, None], moments, slice(_WATCHED_CELLS))
     shape = (len(known), 3 * _WATCHED_CELLS, 1)

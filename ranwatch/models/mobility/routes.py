@@ -5,8 +5,8 @@ import numpy as np
 from ranwatch.models.mobility.slices import NONE, Indices, Slices, strongest_of
 
 _HYSTERESIS_DB = 3.0
-_TREND = np.array([-1.0, -0.5, 2.5])
-"""Weights of the last three steps that carry a level two and a half steps forward."""
+_TREND = np.array([-1.0, 2.0])
+"""Weights of the last two steps that carry a level one step forward."""
 
 
 def serving_cells(groups: Slices) -> Indices:

@@ -17,6 +17,7 @@ Mask = NDArray[np.bool_]
 NONE = -1
 """In place of a group, a neighbourhood or a cell."""
 _OLDEST_WEIGHT = 0.3
+_MAX_BRIDGED_STEPS = 2
 
 
 def recency(steps: int) -> Floats:
@@ -139,11 +140,21 @@ class Slices:
         into = np.repeat(np.arange(len(self)), self.steps)
         return summed(self.levels_db, into, np.broadcast_to(weights, self.known.shape).ravel(), len(self))
 
-    def dense(self, cells: Indices) -> Floats:
-        """(slices, steps, len(cells)). An unknown step between known ones repeats the one before it."""
+    def bridged(self) -> "Slices":
+        """With short gaps filled by a straight line, so that users who report out of step can be compared."""
         steps = np.arange(self.steps)
-        latest = np.maximum.accumulate(self.known * steps, axis=1)
-        source = np.where(steps <= latest[:, -1:], latest, steps)
-        tensor = self.levels_db[:, cells].toarray().reshape(len(self), self.steps, len(cells))
-        filled: Floats = tensor[np.arange(len(self))[:, None], source]
-        return filled
+        before = np.maximum.accumulate(np.where(self.known, steps, -np.inf), axis=1)
+        after = np.minimum.accumulate(np.where(self.known, steps, np.inf)[:, ::-1], axis=1)[:, ::-1]
+        gaps = ~self.known & (after - before - 1 <= _MAX_BRIDGED_STEPS)
+        if not gaps.any():
+            return self
+        rows = np.flatnonzero(gaps)
+        back, ahead = (steps - before)[gaps].astype(np.intp), (after - steps)[gaps].astype(np.intp)
+        ends = self.levels_db[np.r_[rows - back, rows + ahead]]
+        filling = summed(ends, np.tile(rows, 2), np.r_[ahead, back] / np.tile(back + ahead, 2), gaps.size)
+        return Slices(self.levels_db + filling, self.known | gaps)
+
+    def dense(self, cells: Indices) -> Floats:
+        """(slices, steps, len(cells)), zero at unknown steps."""
+        tensor: Floats = self.levels_db[:, cells].toarray().reshape(len(self), self.steps, len(cells))
+        return tensor

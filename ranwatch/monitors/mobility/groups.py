@@ -34,7 +34,7 @@ def describe(tensor: SlidingTensor, slices: Slices, ids: Indices) -> dict[int, G
         return {}
     means = slices.means(labels, len(id_of_label))
     serving = routes.serving_cells(means)
-    cell_ids = [*tensor.heard_cells.ids.to_list(), None]
+    cell_ids = [*tensor.heard_cells.names, None]
     minutes = np.maximum((serving != NONE).sum(axis=1) - 1, 1) * tensor.step_ms / 60_000
     columns = (
         id_of_label,

@@ -162,7 +162,7 @@ class MobilityMonitor(Monitor[MobilityState]):
 
     def _user_counts(self) -> dict[str, int]:
         state = self.state
-        present = state.tensor.users.ids.count() if state.tensor else 0
+        present = int(state.tensor.users.in_use.sum()) if state.tensor else 0
         static, grouped = int(state.users["static"].sum()), sum(group.size for group in state.groups.values())
         return {"grouped": grouped, "static": static, "ungrouped": present - static - grouped}
 
@@ -178,5 +178,5 @@ class MobilityMonitor(Monitor[MobilityState]):
                 "Raise mobility.window_s or lower mobility.floor_db."
             )
         if state.grouping.unsampled:
-            return "Some cells have more ungrouped movers than one fit takes, so new groups there are found late."
+            return "Some cells have more ungrouped movers than a fit takes, so new groups are found late."
         return ""

@@ -6,29 +6,33 @@ import polars as pl
 
 from ranwatch.models.mobility.slices import NONE, Indices, Mask
 
+_FREE = np.iinfo(np.int64).max
+
 
 class Roster(msgspec.Struct):
-    table: pl.DataFrame = msgspec.field(default_factory=lambda: pl.DataFrame(schema={"id": pl.String}))
-    """An id for each number, null where it is free."""
+    names: list[str | None] = []
+    """By number. Not a Polars column, whose buffers would keep the text of ids that have gone."""
     seen_ms: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(0, np.int64))
 
     def __len__(self) -> int:
-        return len(self.seen_ms)
+        return len(self.names)
 
     @property
     def ids(self) -> pl.Series:
-        return self.table.to_series()
+        return pl.Series(self.names, dtype=pl.String)
 
     @property
     def in_use(self) -> Mask:
-        return self.ids.is_not_null().to_numpy()
+        in_use: Mask = self.seen_ms != _FREE
+        return in_use
 
     def number(self, ids: pl.Series, now_ms: int, limit: int) -> Indices:
         """Each id's number. New ids get one while fewer than `limit` are in use, and after that NONE."""
         numbers = self._look_up(ids)
         if len(unknown := np.flatnonzero(numbers == NONE)):
             strangers = ids.gather(unknown)
-            self._admit(strangers.unique().sort().head(max(0, limit - self.ids.count())))
+            room = max(0, limit - int(self.in_use.sum()))
+            self._admit(strangers.unique().sort().head(room).to_list(), now_ms)
             numbers[unknown] = self._look_up(strangers)
         self.seen_ms[numbers[numbers != NONE]] = now_ms
         return numbers
@@ -36,9 +40,9 @@ class Roster(msgspec.Struct):
     def release(self, unseen_since_ms: int) -> Indices:
         """Forget the ids last seen at or before that time, and return their numbers."""
         gone = np.flatnonzero(self.seen_ms <= unseen_since_ms)
-        if len(gone):
-            self.table = self.ids.scatter(gone, None).to_frame()
-            self.seen_ms[gone] = np.iinfo(np.int64).max
+        for number in gone.tolist():
+            self.names[number] = None
+        self.seen_ms[gone] = _FREE
         return gone
 
     def _look_up(self, ids: pl.Series) -> Indices:
@@ -47,8 +51,11 @@ class Roster(msgspec.Struct):
         found: Indices = numbers[codes.cast(pl.Int32).fill_null(-1).to_numpy()]
         return found
 
-    def _admit(self, new: pl.Series) -> None:
-        added = max(0, len(new) - self.ids.null_count())
-        ids = self.ids.extend_constant(None, added)
-        self.table = ids.scatter(ids.is_null().arg_true().head(len(new)), new).to_frame()
-        self.seen_ms = np.pad(self.seen_ms, (0, added))
+    def _admit(self, new: list[str], now_ms: int) -> None:
+        added = max(0, len(new) - int((~self.in_use).sum()))
+        self.names += [None] * added
+        self.seen_ms = np.pad(self.seen_ms, (0, added), constant_values=_FREE)
+        numbers = np.flatnonzero(~self.in_use)[: len(new)]
+        for number, name in zip(numbers.tolist(), new, strict=True):
+            self.names[number] = name
+        self.seen_ms[numbers] = now_ms

@@ -79,7 +79,8 @@ class SlidingTensor(msgspec.Struct):
 
     def slices(self, users: Indices) -> Slices:
         levels_db = self.levels[users] * np.float32(_RESOLUTION_DB)
-        return Slices.from_slots(self.cells[users], levels_db, self.known[users], len(self.heard_cells))
+        slices = Slices.from_slots(self.cells[users], levels_db, self.known[users], len(self.heard_cells))
+        return slices.bridged()
 
 
 def _slid(past: np.ndarray, newest: np.ndarray, passed: int) -> np.ndarray:
