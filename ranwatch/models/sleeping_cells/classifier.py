@@ -13,12 +13,12 @@ from ranwatch.models.sleeping_cells.diffusion_map import DiffusionMap
 FEATURES = ("rsrp", "rsrq", "n1_rsrp", "n1_rsrq", "n2_rsrp", "n2_rsrq", "n3_rsrp", "n3_rsrq", "sinr", "phr")
 PERIODIC, HANDOVER, FAILURE = range(3)
 TRAINING_ROWS = (3000, 700, 140)
-"""Of each class. Failures are then repeated, to weigh about as much as handovers."""
-_FAILURE_REPEATS = 4
+"""Of each class. Failures, and handovers if scarce, are then repeated so as not to be outvoted."""
+_REPEATS = 4
 _FEWEST_FAILURES = 20
 _VOTERS = 7
 _LANDMARKS = 128
-_DIMENSIONS = 6
+_DIMENSIONS = 8
 _SERVING = [FEATURES.index(name) for name in ("rsrp", "rsrq", "sinr", "phr")]
 _NEIGHBOURS = slice(2, 8)
 
@@ -57,11 +57,12 @@ class Classifier(msgspec.Struct, dict=True):
         periodic, handovers, failures = examples
         scaling = Scaling.fit(np.concatenate(examples))
         if len(failures) < _FEWEST_FAILURES:
-            # Without radio link failures to learn from, the worst-served 2% of reports stand in.
+            # Without radio link failures to learn from, the worst-served 1% of reports stand in.
             order = np.argsort(scaling.apply(periodic)[:, _SERVING].sum(axis=1), kind="stable")
-            worst, others = np.split(periodic[order], [len(periodic) // 50])
+            worst, others = np.split(periodic[order], [len(periodic) // 100])
             periodic, failures = others, np.concatenate([failures, worst])
-        classes = [periodic, handovers, np.repeat(failures, _FAILURE_REPEATS, axis=0)]
+        repeats = np.clip(TRAINING_ROWS[HANDOVER] // max(len(handovers), 1), 1, _REPEATS)
+        classes = [periodic, np.repeat(handovers, repeats, axis=0), np.repeat(failures, _REPEATS, axis=0)]
         points = scaling.apply(np.concatenate(classes))
         landmarks = np.random.default_rng(seed).permutation(points)[:_LANDMARKS]
         diffusion_map = DiffusionMap.fit(landmarks, _DIMENSIONS)
@@ -70,8 +71,9 @@ class Classifier(msgspec.Struct, dict=True):
 
     def label(self, features: Floats) -> Ints:
         _, nearest = self._tree.query(self.diffusion_map.embed(self.scaling.apply(features)), k=_VOTERS)
-        votes: Ints = (self.labels[nearest][:, :, None] == np.arange(3)).sum(axis=1)
-        return votes.argmax(axis=1)
+        votes = (self.labels[nearest][:, :, None] == np.arange(3)).sum(axis=1)
+        labels: Ints = votes.argmax(axis=1)
+        return labels
 
     @cached_property
     def _tree(self) -> Any:

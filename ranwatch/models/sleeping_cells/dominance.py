@@ -24,7 +24,9 @@ _FIELDS = {"key": "u8", "owner": "i4", "visits": "f4", "share": "f4", "rsrp": "f
 _PLACE = np.dtype(list(_FIELDS.items()))
 _SLOTS_PER_CELL = 48
 _FEWEST_SLOTS = 16_384
-_KNOWN_VISITS = 3
+_KNOWN_VISITS = np.array([[3], [3], [10]], np.float32)
+"""For each size. A large square that many cells share changes hands before it has so many."""
+_VISITS_HANDED_OVER = 2
 _REMEMBERED_VISITS = 100
 _REPEAT_VISIT = 0.25
 """What a visit counts for when the place's 32-bit sketch of its visitors already has the user."""
@@ -39,7 +41,8 @@ def place_keys(latitude: Floats, longitude: Floats, earfcn: Ints, middle_latitud
     places_per_degree = np.radians(EARTH_RADIUS_M) / PLACE_M
     row = ((latitude + 90) * places_per_degree).astype(np.int64)
     column = ((longitude + 180) * (places_per_degree * np.cos(np.radians(middle_latitude)))).astype(np.int64)
-    return ((((earfcn & 0xFFFFF) << _AXIS_BITS | row) << _AXIS_BITS) | column).view(np.uint64)
+    keys: Ints = ((earfcn & 0xFFFFF) << _AXIS_BITS | row) << _AXIS_BITS | column
+    return keys.view(np.uint64)
 
 
 class Areas(NamedTuple):
@@ -102,7 +105,7 @@ class DominanceMap(msgspec.Struct):
         new["key"] = np.where(taken, level_keys, old["key"])
         new["owner"] = np.where(deposed, serving, owner)
         new["share"] = np.where(deposed, 0.5 + np.float32(0.5) * taken, share)
-        new["visits"] = np.where(deposed, np.minimum(visits, _KNOWN_VISITS - 1), visits)
+        new["visits"] = np.where(deposed, np.minimum(visits, _VISITS_HANDED_OVER), visits)
         new["rsrp"] = rsrp + rate * (rsrp_dbm.astype(np.float32) - rsrp)
         new["visitors"] = visitors * ~deposed | visitor * ours
         free = np.flatnonzero((owner == NO_CELL) | ~frozen.take(owner))

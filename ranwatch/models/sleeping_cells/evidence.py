@@ -6,7 +6,7 @@ that falls to zero: Page's CUSUM. So a dense feed decides in one window and a sp
 keep it honest on reports that are not independent:
 
 - Evidence is scaled down until no user, and no place, counts more than a few times.
-- A cell's own traffic follows the crowd, so its loss can at most double what its area and its RSRP show.
+- A cell's own traffic follows the crowd, so its loss counts only as far as other signs confirm it.
 """
 
 from enum import IntEnum
@@ -76,17 +76,18 @@ class Nats(NamedTuple):
 
     @property
     def total(self) -> Floats:
-        witnessed = self.share + self.rsrp + self.failures + self.step
-        return witnessed + self.heard + np.minimum(self.traffic, np.maximum(witnessed, 0))
+        in_area = self.share + self.rsrp + self.failures
+        confirmed = np.maximum(np.minimum(in_area, self.heard), 0) + self.step
+        return in_area + self.heard + self.step + np.minimum(self.traffic, confirmed)
 
 
 def independence(sums: Floats, sketches: Hashes) -> tuple[Floats, Floats]:
     """The part of the reports that counts, in the area and in the audience."""
     different = distinct(sketches)
-    counts = np.minimum(_COUNTS_PER_USER * different[0::2], _COUNTS_PER_SPOT * different[1::2])
+    counts = np.minimum(_COUNTS_PER_USER * different[0::2] - 1, _COUNTS_PER_SPOT * different[1::2])
     # An area with far more users than its cell would serve holds a crowd, and the map has not seen that.
     counts[0] = np.minimum(counts[0], 1.5 * sums[Sum.SERVED_EXPECTED] + 4)
-    area, audience = np.minimum(counts / np.maximum(sums[[Sum.IN_AREA, Sum.AUDIENCE]], 1), 1)
+    area, audience = np.clip(counts / np.maximum(sums[[Sum.IN_AREA, Sum.AUDIENCE]], 1), 0, 1)
     return area, audience
 
 

@@ -46,7 +46,7 @@ class Verdicts(msgspec.Struct):
     since_ms: Ints = msgspec.field(default_factory=lambda: np.zeros(1, np.int64))
     """When the fault began; without one, the end of the last window in which the cell served."""
     score: Floats = msgspec.field(default_factory=_zeros)
-    """In nats."""
+    """In nats. While a cell is out, the highest so far."""
     recovery: Floats = msgspec.field(default_factory=_zeros)
     """Evidence of health from its area and its audience."""
     traffic_recovery: Floats = msgspec.field(default_factory=_zeros)
@@ -59,7 +59,7 @@ class Verdicts(msgspec.Struct):
 
     @property
     def suspect(self) -> Flags:
-        return (self.score >= _SUSPECT_NATS) | (self.fault != Fault.NONE.value)
+        return (self.score >= _SUSPECT_NATS) | self.fault.astype(np.bool_)
 
     def make_room(self, cells: int) -> None:
         self.ledgers.make_room(cells)
@@ -97,7 +97,7 @@ class Verdicts(msgspec.Struct):
         refusal, silence = self._since_last_service(sums[:, DEAD], refused, threshold_nats)
         by_fault = np.stack([scores[WEAK], refusal, np.maximum(scores[DEAD], silence * feed.is_bare)])
         by_fault[:, NO_CELL] = 0
-        self.score = by_fault.max(axis=0)
+        self.score = np.maximum(by_fault.max(axis=0), self.score * was_out)
         np.putmask(self.since_ms, (sums[Sum.SERVED, DEAD] > 0) & ~was_out, end_ms)
 
         proven = by_fault >= threshold_nats

@@ -5,13 +5,14 @@ import numpy as np
 from ranwatch.models.sleeping_cells.arrays import Floats, Hashes, Ints
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
-_DISTINCT_BY_BITS_SET = np.append(-64 * np.log1p(-np.arange(64) / 64), 1e9).astype(np.float32)
+_DISTINCT_BY_BITS_SET = np.append(64 * np.log(64 / np.arange(64, 0, -1)), 1e9).astype(np.float32)
 
 
 def mixed(keys: Hashes) -> Hashes:
     """A hash whose high bits depend on every bit of the key."""
     product = keys * _GOLDEN
-    return (product ^ (product >> np.uint64(29))) * _GOLDEN
+    hashes: Hashes = (product ^ (product >> np.uint64(29))) * _GOLDEN
+    return hashes
 
 
 def slot_of(hashes: Hashes, slots: int) -> Ints:
@@ -29,7 +30,7 @@ def best_of_each(witness: Hashes, merit: Ints, salt: int, at_most: int) -> Ints:
     best = np.full(max(4 * min(len(witness), 4 * at_most), 4096), -1)
     slot = slot_of(mixed(witness + np.uint64(salt)), len(best))
     np.maximum.at(best, slot, (merit << 32) | np.arange(len(witness)))
-    rows = best.compress(best >= 0)[:at_most] & 0xFFFFFFFF
+    rows: Ints = best.compress(best >= 0)[:at_most] & 0xFFFFFFFF
     rows.sort()
     return rows
 

@@ -32,7 +32,8 @@ class Reading:
         # One call for all the text, since in a small window each call to Polars costs more than its work.
         texts = pl.concat([window.records.get_column(name) for name in ("ue_id", "trigger", *_CELL_COLUMNS)])
         hashes = hashed(texts).reshape(-1, window.records.height)
-        self._users, self.cells = hashes[0], hashes[2:]
+        self._users: Hashes = hashes[0]
+        self.cells: Hashes = hashes[2:]
         """The hashed ids of each record's serving cell and neighbours, shape (4, records)."""
         self.trigger = np.int8(HANDOVER) * (hashes[1] == _HANDOVER_HASH)
         self.trigger += np.int8(FAILURE) * (hashes[1] == _FAILURE_HASH)

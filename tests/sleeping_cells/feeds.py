@@ -1,0 +1,61 @@
+"""Small simulated feeds, and ways to spoil them."""
+
+from functools import cache
+
+import polars as pl
+
+from ranwatch.local_time import epoch_ms
+from ranwatch.producers.simulator.layout import hexagonal
+from ranwatch.producers.simulator.movement import Crowd, Wandering
+from ranwatch.producers.simulator.radio import START_MS, Timing, simulate
+from ranwatch.records import NEIGHBOURS
+from tests.harness import run, simulation_of
+
+CELL = "001A"
+LOCATION = ("latitude", "longitude")
+NEIGHBOUR_COLUMNS = tuple(f"{n}_{name}" for n in NEIGHBOURS for name in ("cell_id", "rsrp", "rsrq"))
+
+
+def network(carriers=1):
+    return hexagonal(7, 700, seed=3, carriers=carriers)
+
+
+def reports_of(movements, duration_s, faults=(), carriers=1, step_s=5):
+    timing = Timing(duration_s, step_s=step_s, batch_s=max(30, step_s))
+    crowds = [Crowd(movement) for movement in movements]
+    simulation = simulate(network(carriers), crowds, timing, seed=3, faults=faults, streams=("mdt",))
+    return pl.concat(batch["mdt"] for batch in simulation.batches)
+
+
+@cache
+def town(*faults, duration_s=240, users=350, carriers=1, step_s=5):
+    return reports_of([Wandering(network(carriers), users, 20, seed=3)], duration_s, faults, carriers, step_s)
+
+
+def at(seconds):
+    return START_MS + 1000 * seconds
+
+
+def seconds(time):
+    return (epoch_ms(time) - START_MS) / 1000
+
+
+def watch(reports, cells=None, maintenance=None, **settings):
+    simulation = simulation_of({"mdt": reports}, cells, maintenance)
+    return run(simulation, monitors=["sleeping_cells"], **settings)
+
+
+def timeline(result):
+    """(state, cells, seconds) of each outage that fires or resolves."""
+    return [
+        (event["state"], list(event["cells"]), seconds(event["time"]))
+        for event in result.alerts
+        if event["kind"] == "outage" and event["state"] != "updated"
+    ]
+
+
+def fired_once(result, start_s, within_s, cell=CELL):
+    (alert,) = result.firing()
+    assert {name for event in result.alerts if event["kind"] == "outage" for name in event["cells"]} == {cell}
+    assert start_s < seconds(alert["time"]) <= start_s + within_s
+    return alert
