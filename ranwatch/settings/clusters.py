@@ -11,7 +11,7 @@ Method = Literal["partition", "location", "distance"]
 
 class ClusterSettings(Section):
     method: Method = "partition"
-    """`partition` optimises the handover graph, `location` is the paper's method, `distance` plain k-means."""
+    """`partition` optimises the handover graph; `location` is the paper's method; `distance` is k-means."""
     count: int | None = Field(None, ge=1, le=2000)
     """Clusters in each region. Unset: chosen by the elbow."""
     alpha: float = Field(0.95, ge=0, le=0.99)

@@ -10,11 +10,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from ranwatch.models.clusters.sectors import Floats, Labels, crossing
+from ranwatch.models.clusters.sectors import Floats, Labels, crossing, merged
 
 # Nodes that move together do not see each other's moves, so only a fraction moves in one step.
 _STEPS_PER_SWEEP = 6
-_MOST_SCORES_PER_STEP = 1_000_000
+# A node chooses among the clusters that its own is most tied to, so more clusters cost no more time.
+MOST_CHOICES = 12
 _PRICE_STEP = 1.05
 _SETTLING_PRICE_STEP = 1.15
 _PRICE_RANGE = (1e-9, 10.0)
@@ -52,10 +53,11 @@ class Annealer:
         self.labels, self.price = labels.copy(), price
         self._level, self._limits, self._random = level, limits, random
         self._sizes = np.bincount(labels, level.cells, limits.count)
-        steps = max(_STEPS_PER_SWEEP, len(labels) * limits.count // _MOST_SCORES_PER_STEP)
-        batches = np.array_split(random.permutation(len(labels)), min(steps, len(labels)))
-        self._batches = [_Batch(level, nodes, limits.count) for nodes in batches]
-        self._noise = random.gumbel(size=3 * len(batches[0]) * limits.count)
+        choices = _Choices(level.ties, labels, limits.count)
+        batches = np.array_split(random.permutation(len(labels)), min(_STEPS_PER_SWEEP, len(labels)))
+        self._batches = [_Batch(level, nodes, labels[nodes], choices) for nodes in batches]
+        self._columns = choices.columns.ravel()
+        self._noise = random.gumbel(size=2 * self._batches[0].choices.size)
 
     @property
     def excess(self) -> float:
@@ -85,23 +87,22 @@ class Annealer:
 
     def _sweep(self, noise: Floats | None) -> None:
         labels, count = self.labels, self._limits.count
-        starts = self._random.integers(2 * len(self._noise) // 3, size=len(self._batches))
+        starts = self._random.integers(len(self._noise) // 2, size=len(self._batches))
         for batch, start in zip(self._batches, starts, strict=True):
             now = labels[batch.nodes]
-            score = np.bincount(batch.rows + labels[batch.neighbours], batch.weights, len(now) * count)
+            at = batch.first_of_tie + self._columns[batch.row_of_tie + labels[batch.neighbours]]
+            score = np.bincount(at, batch.weights, batch.choices.size)
             score = np.where(score == 0, _NEVER, score)
-            here = batch.first + now
+            here = batch.first + self._columns[batch.row + now]
             # A node that is cut off from its cluster leaves it, unless it has nowhere to go. And its own
             # cells are no part of the size that it would join by staying.
             score[here] = np.maximum(score[here], _NEVER / 2) + 2 * self.price * batch.cells**2
-            if batch.home is not None:
-                score[batch.home] += self._level.move_cost * batch.cells
+            score -= (batch.cells[:, None] * (2 * self.price * self._sizes)[batch.choices]).ravel()
+            score += batch.bias
             # The highest of scores with Gumbel noise is a draw from the Boltzmann distribution.
             if noise is not None:
                 score += noise[start : start + len(score)]
-            chosen = (
-                score.reshape(-1, count) - batch.cells[:, None] * (2 * self.price * self._sizes)
-            ).argmax(1)
+            chosen = batch.choices.take(batch.first + score.reshape(len(now), -1).argmax(axis=1))
             left = self._sizes - np.bincount(now, batch.cells * (chosen != now), count)
             chosen = np.where(left[now] < self._limits.least_cells, now, chosen)
             labels[batch.nodes] = chosen
@@ -109,13 +110,33 @@ class Annealer:
             self._sizes = self._sizes + arrived
 
 
-class _Batch:
-    """Nodes that move in one step. Their scores are a flat array with `count` entries for each."""
+class _Choices:
+    """For each cluster, those that its nodes may join. A last column stands for all others."""
 
-    def __init__(self, level: Level, nodes: Labels, count: int) -> None:
+    def __init__(self, ties: sparse.csr_array, labels: Labels, count: int) -> None:
+        between_clusters = merged(ties, labels).toarray()
+        np.fill_diagonal(between_clusters, np.inf)
+        width = min(MOST_CHOICES, count)
+        nearest = np.argsort(-between_clusters, axis=1, kind="stable")[:, :width]
+        self.clusters = np.column_stack([nearest, np.arange(count)])
+        self.columns = np.full((count, count), width, np.int8)
+        """`columns[a, b]` is where b stands among the choices of a."""
+        np.put_along_axis(self.columns, nearest, np.arange(width), axis=1)
+
+
+class _Batch:
+    """Nodes that move in one step. Their scores are a flat array with an entry for each node and choice."""
+
+    def __init__(self, level: Level, nodes: Labels, labels: Labels, choices: _Choices) -> None:
         ties = level.ties[nodes]
-        self.nodes, self.cells = nodes, level.cells[nodes]
-        self.first = count * np.arange(len(nodes))
-        self.rows = self.first.repeat(np.diff(ties.indptr))
+        self.nodes, self.cells, self.choices = nodes, level.cells[nodes], choices.clusters[labels]
         self.neighbours, self.weights = ties.indices.astype(np.intp), ties.data
-        self.home = None if level.home is None else self.first + level.home[nodes]
+        self.first, self.row = self.choices.shape[1] * np.arange(len(nodes)), len(choices.columns) * labels
+        self.first_of_tie, self.row_of_tie = (
+            one.repeat(np.diff(ties.indptr)) for one in (self.first, self.row)
+        )
+        bias = np.zeros(self.choices.shape)
+        if level.home is not None:
+            bias += (self.choices == level.home[nodes, None]) * level.move_cost * self.cells[:, None]
+        bias[:, -1] = 2 * _NEVER
+        self.bias = bias.ravel()

@@ -23,11 +23,15 @@ def cluster_count(sectors: Sectors, settings: ClusterSettings) -> int:
     return min(wanted, sectors.most_clusters)
 
 
-def clustered(sectors: Sectors, count: int, settings: ClusterSettings, thorough: bool = True) -> Labels:
+def clustered(
+    sectors: Sectors, count: int, settings: ClusterSettings, effort: float = 1.0, start: Labels | None = None
+) -> Labels:
+    """`effort`, from 0 to 1, and `start`, a clustering to improve on, are for `partition`."""
+    starts = [] if start is None else [start]
     if count == 1:
         return np.zeros(len(sectors), np.int64)
     if not sectors.mapped:
-        return Search(sectors, count, _UNMAPPED_SPREAD * sectors.cells.sum() / count).best([], thorough)
+        return Search(sectors, count, _UNMAPPED_SPREAD * sectors.cells.sum() / count).best(starts, effort)
     runs = k_means_runs(sectors, _places_km(sectors, settings), count)
     by_location = runs[0]
     if _by_place(sectors, settings):
@@ -36,7 +40,7 @@ def clustered(sectors: Sectors, count: int, settings: ClusterSettings, thorough:
     # The spread that k-means leaves depends on its luck, so aim below what it usually leaves.
     usual = min(0.93 * np.mean(spreads[:5]), 0.98 * np.median(spreads))
     for spread in sorted({min(float(usual), spreads[0]), spreads[0]}):
-        labels = Search(sectors, count, spread).best([by_location], thorough)
+        labels = Search(sectors, count, spread).best([by_location, *starts], effort)
         better = crossing(sectors.handovers, labels) < crossing(sectors.handovers, by_location)
         if better and sectors.spread(labels) <= spreads[0] + 1e-6:
             return labels
@@ -51,7 +55,7 @@ def revised(sectors: Sectors, labels: Labels, settings: ClusterSettings, spread:
     if _by_place(sectors, settings):
         return k_means_from(sectors, _places_km(sectors, settings), labels)
     search = Search(sectors, count, max(spread, sectors.spread(labels)))
-    rival = renumbered(search.best([], thorough=False), like=labels)
+    rival = renumbered(search.best([], effort=0), like=labels)
     return renumbered(search.near(labels, rival, MOVE_COST / sectors.cells.mean()), like=labels)
 
 

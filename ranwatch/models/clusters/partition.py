@@ -9,7 +9,7 @@ from math import sqrt
 
 import numpy as np
 
-from ranwatch.models.clusters.annealing import Annealer, Level, Limits
+from ranwatch.models.clusters.annealing import MOST_CHOICES, Annealer, Level, Limits
 from ranwatch.models.clusters.metis import balanced_cut
 from ranwatch.models.clusters.repair import completed
 from ranwatch.models.clusters.sectors import MIN_CELLS, Labels, Sectors, between, merged
@@ -22,9 +22,10 @@ _GLUED_SCHEDULE = (0.5, 0.025, 40)
 _WHOLE_SCHEDULE = (0.06, 0.002, 30)
 _SETTLING_SWEEPS = 8
 _FIRST_PRICE = 0.04
-# A thorough search visits about this many ties and scores in a sweep, summed over its rounds.
-_THOROUGH_WORK = 2_000_000
-_ROUNDS = (3, 100)
+# A full search visits about this many ties and scores in a sweep, summed over its rounds.
+_FULL_WORK = 2_000_000
+_MOST_ROUNDS = 100
+_REVISING_EFFORT = 0.125
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,9 @@ class Search:
         self._price = _FIRST_PRICE / (mean_size * sectors.cells.mean())
         self._random = np.random.default_rng(0)
 
-    def best(self, starts: list[Labels], thorough: bool) -> Labels:
-        """From `starts` and from METIS's cuts."""
-        rounds = self._rounds(thorough)
+    def best(self, starts: list[Labels], effort: float) -> Labels:
+        """From `starts` and from METIS's cuts. `effort` runs from 0 to 1."""
+        rounds = self._rounds(effort)
         cuts = [self._cut() for _ in range(max(1, round(sqrt(rounds)) - len(starts)))]
         trials = [self._improved(self._trial(labels)) for labels in [*cuts, *starts]]
         for _ in range(rounds - len(trials)):
@@ -63,14 +64,13 @@ class Search:
         self._level = replace(self._level, home=labels, move_cost=move_cost)
         trials = [self._improved(self._trial(start)) for start in (labels, rival)]
         best, other = sorted(trials, key=lambda trial: trial.rank)
-        for _ in range(max(1, self._rounds(thorough=True) // 8)):
+        for _ in range(self._rounds(_REVISING_EFFORT)):
             best = self._improved(best, other.labels)
         return best.labels
 
-    def _rounds(self, thorough: bool) -> int:
-        size = self._level.ties.nnz + len(self._sectors) * self._limits.count
-        most = min(_ROUNDS[1], len(self._sectors) // 4)
-        return max(_ROUNDS[0], min(most, _THOROUGH_WORK // size)) if thorough else 1
+    def _rounds(self, effort: float) -> int:
+        size = self._level.ties.nnz + len(self._sectors) * min(MOST_CHOICES, self._limits.count)
+        return max(1, round(effort * min(_MOST_ROUNDS, len(self._sectors) / 4, _FULL_WORK / size)))
 
     def _cut(self) -> Labels:
         seed, slack = int(self._random.integers(1 << 30)), self._random.uniform(*_METIS_SLACK)

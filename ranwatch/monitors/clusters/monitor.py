@@ -1,7 +1,7 @@
 """When to cluster, and whether to adopt the result.
 
 The first window gives clusters at once. For a day they are provisional: they are made again, silently, as
-handovers add up. From then on they are revised on a schedule, and early if more handovers start to cross them.
+handovers add up. From then on they are revised on a schedule, and early if more handovers cross them.
 """
 
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ import polars as pl
 from ranwatch.local_time import DAY_MS, HOUR_MS
 from ranwatch.models.clusters import methods
 from ranwatch.models.clusters.repair import completed
-from ranwatch.models.clusters.sectors import Labels, Sectors, crossing
+from ranwatch.models.clusters.sectors import Labels, Sectors
 from ranwatch.models.drift import DriftTest
 from ranwatch.monitors.base import Adviser, Assessment, Finding, Gauge, Json, Monitor, Status, Window
 from ranwatch.monitors.clusters.change import SUBJECT, change_finding, clearly_better, inside_share
@@ -25,8 +25,9 @@ from ranwatch.settings import Settings
 
 # Provisional clusters are made again once there are this many times the handovers.
 _PROVISIONAL_GROWTH = 8
-# Fewer handovers per cell do not repay a thorough search.
-_THOROUGH_ATTEMPTS = 500
+# Fewer handovers per cell do not repay a full search.
+_ENOUGH_ATTEMPTS = 500
+_FINISHING_EFFORT = 0.25
 # A region that gains or loses this share of its cells is clustered from nothing.
 _RESHAPED = 0.25
 _CHECKS_PER_PERIOD = 7
@@ -43,7 +44,9 @@ class Made(msgspec.Struct, frozen=True):
     count: int = 0
     spread: float = 0.0
     attempts: float = 0.0
+    searched: bool = False
     provisional: bool = True
+    mapped: bool = False
 
 
 class ClusterState(msgspec.Struct):
@@ -124,15 +127,9 @@ class ClusterMonitor(Monitor[ClusterState]):
         old = np.full(len(sectors), -1, np.int64)
         np.maximum.at(old, sector, network.cluster[own])
 
-        reshaped = (
-            abs(len(sector) - made.cells) > _RESHAPED * made.cells or made.count > sectors.most_clusters
-        )
-        why = "settings" if made.recipe != self._recipe else "cells" if reshaped else None
+        why = self._unfit(sectors)
         if why or outgrown:
-            thorough = not provisional or attempts >= _THOROUGH_ATTEMPTS * len(sector)
-            new = self._from_nothing(sectors, old, thorough, may_keep=not why)
-            count = int(new.max()) + 1
-            state.made = Made(self._recipe, len(sector), count, sectors.spread(new), attempts, provisional)
+            new = self._remade(sectors, old, attempts, provisional)
             state.scheduled_ms = window.end_ms
         else:
             old = new = completed(sectors, old, made.count)
@@ -153,19 +150,30 @@ class ClusterMonitor(Monitor[ClusterState]):
         state.moved_cells += moved
         return change_finding(network, old[sector], why, window.end_ms)
 
-    def _from_nothing(self, sectors: Sectors, old: Labels, thorough: bool, may_keep: bool) -> Labels:
-        count = methods.cluster_count(sectors, self._options)
-        new = methods.renumbered(methods.clustered(sectors, count, self._options, thorough), like=old)
-        if may_keep and count == self.state.made.count:
-            old = completed(sectors, old, count)
-            no_worse = crossing(sectors.handovers, old) <= crossing(sectors.handovers, new)
-            if (
-                self._options.method == "partition"
-                and no_worse
-                and sectors.spread(old) <= sectors.spread(new)
-            ):
-                return old
-        return new
+    def _remade(self, sectors: Sectors, old: Labels, attempts: float, provisional: bool) -> Labels:
+        """Only one full search is made for a recipe. After it the count is fixed and its result improved."""
+        made, cells = self.state.made, int(sectors.cells.sum())
+        searched = not provisional or attempts >= _ENOUGH_ATTEMPTS * cells
+        if made.searched and made.provisional and not self._unfit(sectors):
+            count, effort = made.count, 0 if provisional else _FINISHING_EFFORT
+            start = completed(sectors, old, count)
+        else:
+            count, effort, start = methods.cluster_count(sectors, self._options), float(searched), None
+        new = methods.clustered(sectors, count, self._options, effort, start)
+        spread = sectors.spread(new)
+        self.state.made = Made(
+            self._recipe, cells, count, spread, attempts, searched, provisional, sectors.mapped
+        )
+        return methods.renumbered(new, like=old)
+
+    def _unfit(self, sectors: Sectors) -> str | None:
+        """Why today's clusters are no basis for the next ones, if so."""
+        made = self.state.made
+        if made.recipe != self._recipe:
+            return "settings"
+        reshaped = abs(sectors.cells.sum() - made.cells) > _RESHAPED * made.cells
+        reshaped |= sectors.mapped != made.mapped and self._options.method != "partition"
+        return "cells" if reshaped or made.count > sectors.most_clusters else None
 
     def _revised(self, sectors: Sectors, old: Labels) -> Labels:
         new = methods.revised(sectors, old, self._options, self.state.made.spread)
@@ -183,7 +191,7 @@ class ClusterMonitor(Monitor[ClusterState]):
 
     def status(self) -> Status:
         made = self.state.made
-        learnt = min(1.0, made.attempts / (_THOROUGH_ATTEMPTS * made.cells or 1)) if made.provisional else 1.0
+        learnt = min(1.0, made.attempts / (_ENOUGH_ATTEMPTS * made.cells or 1)) if made.provisional else 1.0
         self._status = self._status or Status(learnt, self._note(), self._gauges())
         return self._status
 
@@ -191,9 +199,8 @@ class ClusterMonitor(Monitor[ClusterState]):
         made, options = self.state.made, self._options
         if made.count and options.count and made.count < options.count:
             return f"The region has cells for only {made.count} clusters; lower clusters.count."
-        if made.count and options.method != "partition":
-            if not self._network.sectors(self._network.graph.attempts)[1].mapped:
-                return f"`{options.method}` needs cells with latitude and longitude; `partition` is used."
+        if made.count and options.method != "partition" and not made.mapped:
+            return f"`{options.method}` needs cells with latitude and longitude; `partition` is used."
         return ""
 
     def _gauges(self) -> list[Gauge]:

@@ -18,10 +18,10 @@ _FOLLOWED_WITHIN_MS = 14 * DAY_MS
 
 
 def town(
-    seed: int, cells: int = 300, days: int = 30, road_day: int | None = None, period_ms: int = HOUR_MS
+    seed: int, cells: int = 300, days: float = 30, road_day: int | None = None, period_ms: int = HOUR_MS
 ) -> Simulation:
     network = CounterNetwork(seed, cells, Calendar())
-    times_ms = range(START_MS, START_MS + days * DAY_MS, period_ms)
+    times_ms = range(START_MS, START_MS + round(days * DAY_MS), period_ms)
     batches = network.batches(times_ms, streams=["handovers"])
     check: dict[str, Any] = {
         "kind": "clusters_changed",
@@ -52,12 +52,12 @@ def _planned(cells: pl.DataFrame) -> pl.DataFrame:
 
 
 def _road(network: CounterNetwork) -> np.ndarray:
-    """The cells that serve a straight road through the middle of town, in order: one for each site."""
+    """The cells that serve a straight road across town, in order: one for each site."""
     random = np.random.default_rng([network.seed, 1])
     places = network.cells.select("latitude", "longitude").to_numpy()
     places = (places - places.min(axis=0)) / np.ptp(places, axis=0) - 0.5
     angle = random.uniform(0, np.pi)
-    points = np.linspace(-0.3, 0.3, 200)[:, None] * [np.cos(angle), np.sin(angle)]
+    points = np.linspace(-0.45, 0.45, 400)[:, None] * [np.cos(angle), np.sin(angle)]
     serving = np.linalg.norm(points[:, None] - places, axis=2).argmin(axis=1)
     return np.array(list(dict.fromkeys(serving.tolist())))
 

@@ -1,0 +1,77 @@
+"""A trace's handovers through the clusters monitor, and its lists to the user."""
+
+import sys
+from pathlib import Path
+
+import polars as pl
+import polars.selectors as cs
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from ranwatch.console.replay_folder import spreadsheet_safe
+from ranwatch.console.terminal import note, printable, progress
+from ranwatch.errors import InputError
+from ranwatch.producers.trace.reader import Trace
+from ranwatch.settings import Settings
+from ranwatch.streams.replay import Replay
+
+_MOST_ROWS_ON_A_TERMINAL = 200
+Tables = dict[str, pl.DataFrame]
+
+
+def lists_of(path: Path, settings: Settings) -> Tables:
+    refusals: list[str] = []
+
+    def refused(stream: str, rejected: pl.DataFrame) -> None:
+        if not refusals and rejected.height:
+            refusals.append(trace.describe_first(trace.located(stream, rejected)))
+
+    trace = Trace(path, settings, refused)
+    if "handovers" not in trace.streams:
+        raise InputError(f"{path}: no handovers file, which the lists are made from")
+    replay = Replay(settings.model_copy(update={"monitors": ("clusters",)}), trace.inventory, trace.recorded)
+    with progress("Reading handovers") as advance:
+        for frame in trace.records("handovers"):
+            for stream, rows in replay.feed("handovers", frame).rejected:
+                refused(stream, rows)
+            advance(frame.height, total=None if trace.recorded else trace.valid["handovers"])
+        replay.finish()
+        tables = replay.tables()
+    if "clusters" not in tables:
+        raise InputError(f"no usable handovers: {refusals[0] if refusals else path}")
+    for refusal in refusals:
+        note(f"Left out bad records; `ranwatch replay --out DIR` lists them. The first: {refusal}")
+    for lane in replay.snapshot().lanes:
+        if lane.status.note or lane.status.learnt < 1:
+            note(f"Region {lane.region}: {lane.status.note or 'few handovers, so the lists are uncertain.'}")
+    return tables
+
+
+def about_cell(tables: Tables, cell_id: str) -> Tables:
+    if cell_id not in tables["clusters"]["cell_id"]:
+        raise InputError(f"--cell {cell_id}: the trace has no such cell")
+    # A ranked list is about the cell in its first column; being on another cell's list is no news.
+    return {
+        name: table.filter(pl.any_horizontal(False, cs.ends_with("cell_id") == cell_id))
+        for name, table in tables.items()
+    }
+
+
+def write_lists(tables: Tables, folder: Path) -> None:
+    for name, table in tables.items():
+        spreadsheet_safe(table).write_csv(folder / f"{name}.csv")
+    note(f"The lists are in {folder}.")
+
+
+def print_table(table: pl.DataFrame) -> None:
+    """Aligned on a terminal, CSV in a pipe."""
+    if not sys.stdout.isatty():
+        spreadsheet_safe(table).write_csv(sys.stdout.buffer)
+        return
+    shown = Table(*(Column(name, overflow="fold") for name in table.columns), box=None, pad_edge=False)
+    for row in table.head(_MOST_ROWS_ON_A_TERMINAL).cast(pl.String).fill_null("").iter_rows():
+        shown.add_row(*(Text(printable(value)) for value in row))
+    Console().print(shown)
+    if (hidden := table.height - _MOST_ROWS_ON_A_TERMINAL) > 0:
+        note(f"And {hidden:,} more rows; --out DIR or a pipe gives them all.")
