@@ -16,7 +16,7 @@ scrape_configs:
     dns_sd_configs:
       - names: [worker]
         type: A
-        port: 9810
+        port: 8000
         refresh_interval: 15s
 
   - job_name: ranwatch-console

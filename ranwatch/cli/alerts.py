@@ -11,8 +11,12 @@ from ranwatch.cli.options import DEFAULT_BROKER, BrokerOption, ConfigOption, Set
 def command(
     broker: BrokerOption = DEFAULT_BROKER,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for new alerts at the end.")] = False,
-    kind: Annotated[list[str] | None, typer.Option(help="Only this kind. May be repeated.")] = None,
-    region: Annotated[list[str] | None, typer.Option(help="Only this region. May be repeated.")] = None,
+    kind: Annotated[
+        list[str] | None, typer.Option("--kind", metavar="KIND", help="Only this kind. May be repeated.")
+    ] = None,
+    region: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Only this region. May be repeated.")
+    ] = None,
     severity: Annotated[
         Literal["critical", "major", "minor", "info"], typer.Option(help="Only this severity and worse.")
     ] = "info",

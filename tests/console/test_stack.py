@@ -1,0 +1,126 @@
+"""Kafka, a worker, the console, the feed, Prometheus and Alertmanager, as the compose file runs them."""
+
+import json
+import re
+import subprocess
+
+import polars as pl
+import pytest
+
+from ranwatch.producers.publisher import Publisher
+from ranwatch.settings import Settings
+from ranwatch.streams.kafka.connection import Broker
+from tests.console.samples import fetch
+from tests.console.stack import Stack, dashboard_queries
+from tests.examples import patterns
+from tests.programs import ranwatch, require, wait_for
+
+
+def publish_last_months_kpis(address):
+    """Patterns take days to learn. These cells form a region of their own, and one of them then goes dark."""
+    simulation, settings = patterns.example(), Settings()
+    renamed = "old-" + pl.col("cell_id")
+    kpis = pl.concat(batch["kpis"] for batch in simulation.batches)
+    last_day = pl.col("time_ms") > simulation.end_ms - 86_400_000
+    dark = last_day & (pl.col("cell_id") == simulation.cells["cell_id"][0])
+    kpis = kpis.with_columns(pl.when(dark).then(0.0).otherwise(pl.exclude("time_ms", "cell_id")).name.keep())
+    with Publisher(Broker(address, settings.kafka), settings) as publisher:
+        publisher.send("cells", simulation.cells.with_columns(cell_id=renamed, region=pl.lit("old")))
+        publisher.send("kpis", kpis.with_columns(cell_id=renamed))
+        publisher.mark_end()
+
+
+@pytest.fixture(scope="module")
+def stack(tmp_path_factory):
+    """After the feed's first outage has been notified as over."""
+    with Stack(tmp_path_factory.mktemp("stack")) as stack:
+        stack.start_kafka()
+        stack.start("console", "worker")
+        stack.start_monitoring()
+        stack.wait_until_healthy("worker", "console", "prometheus", "alertmanager")
+        wait_for(lambda: fetch(f"{stack.url('worker')}/readyz")[0] == 200, "the worker to be ready")
+        stack.start("feed", edit=lambda command: command.replace("--speed 1", "--speed 10"))
+        publish_last_months_kpis(stack.kafka.address)
+        wait_for(lambda: any(one["status"] == "resolved" for one in stack.webhook.received), "the end", 300)
+        truth = json.loads((stack.folder / "city" / "truth.json").read_text())
+        stack.dead_cell = truth["checks"][0]["alerts"]["events"][0]["cell"]
+        yield stack
+
+
+def test_an_outage_that_two_streams_saw_reaches_the_webhook_once_and_resolves(stack):
+    firing, resolved = stack.notifications(alertname="RanwatchOutage", cell_id=stack.dead_cell)
+    assert (firing["status"], resolved["status"]) == ("firing", "resolved")
+    (alert,) = firing["alerts"]
+    assert stack.dead_cell in alert["annotations"]["summary"]
+    page = stack.page()
+    assert page["alerts", alert["generatorURL"].partition("#alert=")[2]]["state"] == "resolved"
+    stories = [story for (kind, _), story in page.items() if kind == "alerts"]
+    assert {"mdt", "handovers"} <= {
+        story["source"] for story in stories if story["cells"] == [stack.dead_cell]
+    }
+
+
+def test_history_is_on_the_page_but_notifies_nobody(stack):
+    wait_for(lambda: stack.query("ranwatch_withheld_alerts > 0"), "the old outage")
+    stories = [story for (kind, _), story in stack.page().items() if kind == "alerts"]
+    assert ("old", "outage") in {
+        (one["region"], one["kind"]) for one in stories if one["state"] != "resolved"
+    }
+    assert stack.notifications(region="old") == []
+
+
+def test_every_dashboard_query_returns_data(stack):
+    queries = dashboard_queries()
+    # A query with a fallback would hide a metric's new name.
+    names = {name for query in queries for name in re.findall(r"ranwatch_\w+", query)}
+    unanswered = [*queries, *names]
+
+    def answered():
+        unanswered[:] = [query for query in unanswered if not stack.query(query)]
+        return not unanswered
+
+    try:
+        wait_for(answered, "data", 90)
+    finally:
+        assert unanswered == []
+
+
+def test_the_health_rules_use_metrics_that_exist_and_stay_quiet(stack):
+    rules = (stack.folder / "etc/prometheus/rules.yml").read_text()
+    assert [name for name in re.findall(r"(?:ranwatch|process)_\w+", rules) if not stack.query(name)] == []
+    assert stack.query('ALERTS{alertstate="firing"}') == []
+
+
+@pytest.mark.parametrize("service", ["worker", "console"])
+def test_promtool_is_content_with_the_metrics(stack, service):
+    metrics = fetch(f"{stack.url(service)}/metrics")[1]
+    assert "ranwatch_" in metrics
+    checked = subprocess.run(
+        [require("promtool", "prometheus"), "check", "metrics"], input=metrics, capture_output=True, text=True
+    )
+    assert (checked.returncode, checked.stderr) == (0, "")
+
+
+def test_the_page_has_the_inventory_and_every_monitors_view(stack):
+    page = stack.page()
+    assert stack.dead_cell in page["cells", ""]["cell_id"]
+    assert page["trouble", ""] == ""
+    assert page["views", "sleeping_cells/default"]["heat"]["share"]
+    assert page["views", "patterns/old"]["som"]
+    assert page["views", "clusters/default"]["cells"]
+    assert "groups" in page["views", "mobility/default"]
+
+
+def test_alerts_filters_and_prints_ves_through_the_hosts_listener(stack):
+    def printed(*options):
+        output = ranwatch("alerts", "--broker", stack.local("127.0.0.1:9092"), *options).stdout
+        return [json.loads(line) for line in output.splitlines()]
+
+    old = printed("--region", "old")
+    assert {event["region"] for event in old} == {"old"}
+    serious = [event for event in old if event["severity"] in ("critical", "major")]
+    assert 0 < len(serious) < len(old)
+    assert printed("--region", "old", "--severity", "major") == serious
+    faults = [one["event"]["faultFields"] for one in printed("--kind", "outage", "--ves")]
+    assert {fault["alarmCondition"] for fault in faults} == {"outage"}
+    assert "NORMAL" in {fault["eventSeverity"] for fault in faults}
