@@ -17,6 +17,7 @@ DATA_STREAMS: tuple[Stream, ...] = ("mdt", "handovers", "sinr", "kpis")
 DEFAULT_REGION = "default"
 TRIGGERS = ("periodic", "handover", "rlf")
 NEIGHBOURS = ("n1", "n2", "n3")
+TIME_COLUMNS = ("time_ms", "start_ms", "end_ms", "valid_from_ms", "valid_until_ms")
 
 
 @dataclass(frozen=True)

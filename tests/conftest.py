@@ -1,16 +1,14 @@
-import os
 import subprocess
 import sys
 
-# As in the command itself, and before NumPy and Polars load.
-for pool in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"):
-    os.environ.setdefault(pool, "1")
+import pytest
+from hypothesis import HealthCheck, settings
 
-import pytest  # noqa: E402
-from hypothesis import HealthCheck, settings  # noqa: E402
+from ranwatch.cli.main import use_single_threads
+from tests.cluster.deployment import Deployment, running_kafka
+from tests.programs import SHARED, ranwatch
 
-from tests.programs import SHARED, ranwatch  # noqa: E402
-
+use_single_threads()
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
 
@@ -36,3 +34,17 @@ def score(shared, tmp_path):
         return out
 
     return check
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory):
+    """A real broker, shared by the tests of this process."""
+    with running_kafka(tmp_path_factory.mktemp("kafka")) as broker:
+        yield broker
+
+
+@pytest.fixture
+def deployment(kafka, tmp_path):
+    """Topics of this test's own on the shared broker."""
+    with Deployment(kafka.address, tmp_path) as deployment:
+        yield deployment

@@ -51,4 +51,6 @@ def run(simulation, **settings):
 def transitions(alerts):
     """The part of a run that every runner must agree on: its firing and resolved events, without detail."""
     fields = ("time", "id", "state", "kind", "source", "since", "region", "cells", "severity")
-    return sorted(tuple(event[name] for name in fields) for event in alerts if event["state"] != "updated")
+    return sorted(
+        tuple(str(event[name]) for name in fields) for event in alerts if event["state"] != "updated"
+    )

@@ -2,13 +2,14 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 import pytest
+
+from ops.kafka.launch import free_port as free_port
 
 ROOT = Path(__file__).parent.parent
 SHARED = ROOT.parent / "shared"
@@ -34,11 +35,6 @@ def ranwatch(*arguments, status=0, env=None, timeout=300):
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
     return done
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 def wait_for(condition, what, timeout_s=120):

@@ -39,10 +39,14 @@ for name, module in COMMANDS.items():
         app.command(name)(import_module(f"ranwatch.cli.{module}").command)
 
 
-def main() -> None:
-    # The arrays of one window are small: thread pools burn more CPU than they save, and change rounding.
+def use_single_threads() -> None:
+    """Before NumPy and Polars load. A window's arrays are small: pools cost more CPU than they save."""
     for pool in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"):
         os.environ.setdefault(pool, "1")
+
+
+def main() -> None:
+    use_single_threads()
     try:
         app()
     except (InputError, OSError) as error:

@@ -2,7 +2,8 @@
 
 import re
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any
@@ -50,6 +51,15 @@ class Settings(Section):
     @property
     def calendar(self) -> Calendar:
         return Calendar(self.timezone, self.holidays)
+
+    @property
+    def has_calendar(self) -> bool:
+        return bool(self.model_fields_set & {"timezone", "holidays"})
+
+    def overriding(self, published: Mapping[str, Calendar]) -> dict[str, Calendar]:
+        """Calendars that came with the data, by region, overridden by what these settings state."""
+        stated = {key: getattr(self, key) for key in self.model_fields_set & {"timezone", "holidays"}}
+        return {region: replace(calendar, **stated) for region, calendar in published.items()}
 
     @field_validator("timezone")
     @classmethod

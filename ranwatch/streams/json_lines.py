@@ -7,12 +7,12 @@ import msgspec
 import polars as pl
 import polars.selectors as cs
 
-from ranwatch.records import SCHEMAS
-from ranwatch.streams.validate import MAX_KPI_COLUMNS, TICKS
+from ranwatch.records import SCHEMAS, TIME_COLUMNS
+from ranwatch.streams.validate import MAX_KPI_COLUMNS, TICKS, literal_name
 
 MAX_LINE_BYTES = 8 << 20
-# Written by ranwatch itself: a tick, a recorded Kafka key, a copy for a bordering region, and the partition
-# that a record was forwarded from.
+# Written by ranwatch itself: a tick, a recorded region, a copy for a bordering region (false on an original
+# whose copies have been made), and the partition that a record was forwarded from.
 MARKS = {"_tick": pl.String(), "_region": pl.String(), "_guest": pl.Boolean(), "_via": pl.Int64()}
 _KEPT_TEXT_BYTES = 100_000
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
@@ -30,6 +30,11 @@ def decode_lines(stream: str, data: bytes, line_count: int | None = None) -> pl.
     return _read_line_by_line(stream, data)
 
 
+def kept_text(unreadable: bytes) -> str:
+    """What the rejected output shows of it."""
+    return unreadable[:_KEPT_TEXT_BYTES].decode(errors="replace")
+
+
 def encode_lines(records: pl.DataFrame) -> bytes:
     """Times become ISO 8601 in UTC. Columns with no value at all are left out."""
     filled = records.select(column.name for column in records if column.null_count() < records.height)
@@ -37,7 +42,7 @@ def encode_lines(records: pl.DataFrame) -> bytes:
 
 
 def with_iso_times(records: pl.DataFrame) -> pl.DataFrame:
-    times = cs.by_name("time_ms", "start_ms", "end_ms", "valid_from_ms", "valid_until_ms", require_all=False)
+    times = cs.by_name(TIME_COLUMNS, require_all=False)
     renamed = {name: name.removesuffix("_ms") for name in cs.expand_selector(records, times)}
     spelt = times.cast(pl.Datetime("ms")).dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
     return records.with_columns(spelt).rename(renamed)
@@ -51,7 +56,7 @@ def _read_uniform(stream: str, data: bytes) -> pl.DataFrame | None:
     if len(first) > MAX_KPI_COLUMNS or any(_spelling(key, fields) != key for key in first):
         return None
     open_ended = SCHEMAS[stream].open_ended
-    names = first if open_ended else fields
+    names = first if open_ended and "_tick" not in first else fields
     quoted = {key for key, value in first.items() if bytes(value).startswith(b'"')}
     textual = quoted | {name for name, field in fields.items() if field.kind == "text"}
     schema: dict[str, pl.DataType] = {
@@ -60,6 +65,10 @@ def _read_uniform(stream: str, data: bytes) -> pl.DataFrame | None:
     if b'"_' in data:
         schema |= MARKS
     frame = pl.read_ndjson(data, schema=schema)
+    ticks = frame["_tick"].count() if "_tick" in schema else 0
+    required = (name for name, field in fields.items() if field.required)
+    if any(name not in schema or frame[name].null_count() > ticks for name in required):
+        return None
     if open_ended and not _has_only_keys(frame, data):
         return None
     return _without_false_ticks(frame)
@@ -106,7 +115,7 @@ def _read_line_by_line(stream: str, data: bytes) -> pl.DataFrame:
         for frame in frames
     ]
     bad = pl.DataFrame(
-        [(number, why, line[:_KEPT_TEXT_BYTES].decode(errors="replace")) for number, why, line in problems],
+        [(number, why, kept_text(line)) for number, why, line in problems],
         schema={"_line": pl.Int64, "_problem": pl.String, "_text": pl.String},
         orient="row",
     )
@@ -143,7 +152,7 @@ def _first_given(frame: pl.DataFrame, names: list[str]) -> pl.Series:
 def _spelling(key: str, fields: Container[str]) -> str:
     """Declared names are matched whatever their letter case."""
     plain = key.strip().lower()
-    return plain if plain in fields else key
+    return plain if plain in fields else literal_name(key)
 
 
 def _without_false_ticks(frame: pl.DataFrame) -> pl.DataFrame:

@@ -16,7 +16,7 @@ from ranwatch.streams.engine.advice import AdviceBoard
 from ranwatch.streams.engine.core import Engine, plans
 from ranwatch.streams.engine.lane import Lane
 from ranwatch.streams.engine.region import Output
-from ranwatch.streams.reports import OUTCOMES, Snapshot, Timing
+from ranwatch.streams.reports import Snapshot, Timing, combined
 from ranwatch.streams.routing import with_guests, with_regions
 from ranwatch.streams.times import LATEST_MS
 from ranwatch.streams.validate import Checked
@@ -38,7 +38,7 @@ class Replay:
         self.engines = [Engine(plan, settings, board, advise_inline=True) for plan in plans(settings)]
         self._route = with_regions if recorded else with_guests
         self._next_position = 0
-        self._window_time: dict[str, Timing] = {}
+        self._window_time = {engine.plan.name: Timing() for engine in self.engines}
 
     def feed(self, stream: str, records: pl.DataFrame) -> Step:
         """Canonical records, in order of arrival."""
@@ -75,17 +75,7 @@ class Replay:
         return step
 
     def snapshot(self) -> Snapshot:
-        leading = [engine for engine in self.engines if engine.plan.leads]
-        return Snapshot(
-            {
-                (engine.plan.stream, outcome): engine.outcomes[outcome]
-                for engine in leading
-                for outcome in OUTCOMES
-            },
-            {engine.plan.stream: engine.blanked for engine in leading},
-            [report for engine in self.engines for report in engine.reports()],
-            dict(self._window_time),
-        )
+        return combined(engine.snapshot(self._window_time[engine.plan.name]) for engine in self.engines)
 
     def views(self) -> dict[tuple[str, str], Json]:
         """By region and monitor."""
@@ -109,8 +99,8 @@ class Replay:
 
     def _collect(self, step: Step, engine: Engine, output: Output, started_s: float) -> None:
         stream = engine.plan.stream
-        timing = self._window_time.get(stream, Timing())
-        self._window_time[stream] = timing.plus(
+        timing = self._window_time[engine.plan.name]
+        self._window_time[engine.plan.name] = timing.plus(
             output.windows * engine.plan.leads, perf_counter() - started_s
         )
         step.alerts = sorted(step.alerts + output.alerts, key=lambda event: epoch_ms(event["time"]))

@@ -1,10 +1,13 @@
 """What a runner tells the console about itself. Both runners give the same `Snapshot`."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from ranwatch.monitors.base import Status
 
+K = TypeVar("K")
 OUTCOMES = ("accepted", "duplicate", "late", "rejected")
 
 
@@ -49,3 +52,29 @@ class Snapshot:
     """By stream and partition."""
     incidents: Mapping[str, int] = field(default_factory=dict)
     """By cause: `damaged_checkpoint`, `offsets_lost`, `commit_refused`."""
+
+
+def combined(snapshots: Iterable[Snapshot]) -> Snapshot:
+    parts = list(snapshots)
+    window_time: dict[str, Timing] = {}
+    checkpoint_time = Timing()
+    for part in parts:
+        checkpoint_time = checkpoint_time.plus(part.checkpoint_time.count, part.checkpoint_time.total_s)
+        for stream, timing in part.window_time.items():
+            window_time[stream] = window_time.get(stream, Timing()).plus(timing.count, timing.total_s)
+    return Snapshot(
+        _summed(part.records for part in parts),
+        _summed(part.blanked for part in parts),
+        [lane for part in parts for lane in part.lanes],
+        window_time,
+        checkpoint_time,
+        _summed(part.lag_messages for part in parts),
+        _summed(part.incidents for part in parts),
+    )
+
+
+def _summed(counts: Iterable[Mapping[K, int]]) -> dict[K, int]:
+    total: Counter[K] = Counter()
+    for one in counts:
+        total.update(one)
+    return dict(total)

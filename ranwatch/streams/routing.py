@@ -24,15 +24,17 @@ def with_regions(stream: str, records: pl.DataFrame, cells: Cells) -> pl.DataFra
     choices = [given, pl.lit(DEFAULT_REGION)]
     if cells.region_of:
         known = _region_of(pl.col(SCHEMAS[stream].cell_column), cells)
-        settled = [pl.col(name).is_null() for name in ("_guest", "_via") if name in records.columns]
-        choices.insert(0, pl.when(settled).then(known) if settled else known)
+        unsettled = [pl.col(name).is_null() for name in ("_guest", "_via") if name in records.columns]
+        choices.insert(0, pl.when(unsettled).then(known) if unsettled else known)
     return records.with_columns(_region=pl.coalesce(choices))
 
 
 def guests_of(stream: str, records: pl.DataFrame, cells: Cells) -> pl.DataFrame:
     """Copies of routed records for other regions, marked `_guest`, in the order of the originals."""
-    if stream not in ("mdt", "handovers") or _region_count(cells) < 2:
+    if not _has_borders(stream, cells):
         return records.clear()
+    if "_guest" in records.columns:
+        records = records.filter(pl.col("_guest").is_null())
     if stream == "handovers":
         copies = records.with_columns(_host=_region_of(pl.col("target_cell_id"), cells))
     else:
@@ -44,10 +46,14 @@ def guests_of(stream: str, records: pl.DataFrame, cells: Cells) -> pl.DataFrame:
 def with_guests(stream: str, records: pl.DataFrame, cells: Cells) -> pl.DataFrame:
     """Routed records in time order, with their guest copies among them."""
     routed = with_regions(stream, records, cells)
-    guests = guests_of(stream, routed, cells)
-    if guests.is_empty():
+    if not _has_borders(stream, cells):
         return routed
-    return pl.concat([routed, guests], how="diagonal").sort("time_ms", maintain_order=True)
+    both = [routed.with_columns(_guest=False), guests_of(stream, routed, cells)]
+    return pl.concat(both, how="diagonal").sort("time_ms", maintain_order=True)
+
+
+def _has_borders(stream: str, cells: Cells) -> bool:
+    return stream in ("mdt", "handovers") and _region_count(cells) > 1
 
 
 def _region_of(cell_ids: pl.Expr, cells: Cells) -> pl.Expr:

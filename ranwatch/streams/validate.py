@@ -28,6 +28,8 @@ class Checked:
 
 def validate(stream: str, raw: pl.DataFrame, timezone: str) -> Checked:
     schema = SCHEMAS[stream]
+    raw = raw.clone()
+    raw.columns = list(map(literal_name, raw.columns))
     given = {column.name: column for column in raw.get_columns()}
     nothing = pl.repeat(None, raw.height, dtype=pl.String, eager=True)
     declared = {name for field in schema.fields for name in (field.name, field.column)}
@@ -57,6 +59,11 @@ def validate(stream: str, raw: pl.DataFrame, timezone: str) -> Checked:
         return Checked(records, _NONE_REJECTED, blanked)
     bad = reasons.is_not_null()
     return Checked(records.filter(~bad), as_rejected(raw.filter(bad), reasons.drop_nulls()), blanked)
+
+
+def literal_name(name: str) -> str:
+    """Polars would take `*` and `^...$` for patterns of columns."""
+    return f"{name} " if name == "*" or (name.startswith("^") and name.endswith("$")) else name
 
 
 def as_rejected(rows: pl.DataFrame, reasons: pl.Series | str) -> pl.DataFrame:

@@ -10,7 +10,6 @@ import polars as pl
 
 from ranwatch.errors import InputError
 from ranwatch.inventory import Inventory
-from ranwatch.local_time import Calendar
 from ranwatch.producers.tables import read_trace_file
 from ranwatch.producers.trace.manifest import read_manifest
 from ranwatch.producers.trace.sorting import in_time_order
@@ -62,7 +61,8 @@ class Trace:
 
     @cached_property
     def inventory(self) -> Inventory:
-        return Inventory(self.cells, self.maintenance, self._settings.calendar, self._recorded_calendars())
+        calendars = self._settings.overriding(read_manifest(self.path).calendars)
+        return Inventory(self.cells, self.maintenance, self._settings.calendar, calendars)
 
     def records(self, stream: str) -> Iterator[pl.DataFrame]:
         """Canonical frames with `_line`, in time order, or for a recording in order of arrival."""
@@ -83,10 +83,6 @@ class Trace:
     def describe_first(self, located: pl.DataFrame) -> str:
         file, line, reason = located.select("file", "line", "reason").row(0)
         return f"{self.path / file}, line {line}: {reason}"
-
-    def _recorded_calendars(self) -> dict[str, Calendar]:
-        given = self._settings.model_fields_set & {"timezone", "holidays"}
-        return {} if given else read_manifest(self.path).calendars
 
     def _table(self, stream: str) -> pl.DataFrame:
         frames = [canonical(stream, frame) for frame in self._valid_frames(stream)]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ranwatch.monitors.base import Adviser, Json
-from ranwatch.streams.engine.failures import log_failure
+from ranwatch.streams.engine.failures import FAILURES, log_failure
 
 
 class AdviceBoard:
@@ -25,6 +25,6 @@ class AdviceBoard:
             if adviser.slow == slow:
                 try:
                     advice |= adviser.advise(cells, since_ms)
-                except Exception as error:
+                except FAILURES as error:
                     log_failure(monitor, region, error)
         return advice

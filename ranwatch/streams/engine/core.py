@@ -19,7 +19,7 @@ from ranwatch.streams.engine.advice import AdviceBoard
 from ranwatch.streams.engine.lane import Lane
 from ranwatch.streams.engine.region import Output, Plan, Region, SavedRegion
 from ranwatch.streams.json_lines import with_iso_times
-from ranwatch.streams.reports import LaneReport
+from ranwatch.streams.reports import OUTCOMES, LaneReport, Snapshot, Timing
 from ranwatch.streams.validate import Checked, as_rejected
 
 MAX_REGIONS = 1000
@@ -31,6 +31,12 @@ class SavedEngine(msgspec.Struct):
     outcomes: dict[str, int] = {}
     blanked: int = 0
     regions: dict[str, SavedRegion] = {}
+
+    def forget_positions(self) -> None:
+        """For an input that starts again from nothing. What has been learnt stays."""
+        self.next_position = self.resume_position = 0
+        for region in self.regions.values():
+            region.held_steps, region.clock.closed_at = region.held_steps[:0], -1
 
 
 def plans(settings: Settings) -> list[Plan]:
@@ -101,6 +107,11 @@ class Engine:
 
     def reports(self) -> list[LaneReport]:
         return [lane.report(self.regions[lane.region].silence.is_silent) for lane in self.lanes()]
+
+    def snapshot(self, window_time: Timing) -> Snapshot:
+        stream, leads = self.plan.stream, self.plan.leads
+        records = {(stream, outcome): self.outcomes[outcome] for outcome in OUTCOMES if leads}
+        return Snapshot(records, {stream: self.blanked}, self.reports(), {stream: window_time})
 
     def save(self) -> SavedEngine:
         """Encode the result before the next `feed`: it shares objects with the running engine."""

@@ -48,7 +48,9 @@ def without_duplicates(schema: Schema, held: pl.DataFrame, spans: list[Span]) ->
         merged = repeated.group_by(pl.Series("_key", first.cumsum()), maintain_order=True).max().drop("_key")
         if schema.open_ended:
             informative = _bring_a_column(repeated, rows, first)
-    own = held["_guest"].is_null().to_numpy()[rows] if "_guest" in held.columns else np.ones_like(first)
+    own = (
+        ~held["_guest"].fill_null(False).to_numpy()[rows] if "_guest" in held.columns else np.ones_like(first)
+    )
 
     frames, start = [], 0
     gappy = [name for name in extra if merged[name].has_nulls()]

@@ -11,7 +11,7 @@ from ranwatch.monitors.base import Assessment, Finding, Json, Status, Window
 from ranwatch.monitors.registry import Registration
 from ranwatch.settings import Settings
 from ranwatch.streams.engine.advice import AdviceBoard
-from ranwatch.streams.engine.failures import log_failure
+from ranwatch.streams.engine.failures import FAILURES, log_failure
 from ranwatch.streams.engine.life_cycle import Ledger, LifeCycle
 from ranwatch.streams.reports import LaneReport
 from ranwatch.streams.state_codec import decode_state, encode_state
@@ -59,7 +59,7 @@ class Lane:
         failed = False
         try:
             assessment = self.monitor.assess(window)
-        except Exception as error:
+        except FAILURES as error:
             failed = True
             assessment = Assessment([self._failure(error, window)])
         self._changed |= assessment.changed
@@ -137,12 +137,12 @@ class Lane:
     def guarded(self, call: Callable[[], T], otherwise: T) -> T:
         try:
             return call()
-        except Exception as error:
+        except FAILURES as error:
             self._saved.failures += 1
             log_failure(self.entry.name, self.region, error)
             return otherwise
 
-    def _failure(self, error: Exception, window: Window) -> Finding:
+    def _failure(self, error: BaseException, window: Window) -> Finding:
         self._saved.failures += 1
         if f"{_FAILURE}:{self.entry.name}" not in self._saved.ledger.watches:
             log_failure(self.entry.name, self.region, error)

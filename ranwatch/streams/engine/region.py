@@ -37,6 +37,8 @@ class Output:
     """In the form of `Checked.rejected`."""
     outcomes: Counter[str] = field(default_factory=Counter)
     windows: int = 0
+    heard: set[str] = field(default_factory=set)
+    """The regions that had records other than ticks."""
 
 
 class SavedRegion(msgspec.Struct):
@@ -82,6 +84,7 @@ class Region:
         start = 0
         for row in [*ticks, records.height]:
             if row > start:
+                output.heard.add(self.name)
                 self._judge(self.windower.add(records[start:row]), inventory, output)
             if row < records.height:
                 self.tick(records["_tick"][row], records["time_ms"][row], inventory, output)

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from ranwatch.local_time import MINUTE_MS, SECOND_MS
+from ranwatch.local_time import DAY_MS, MINUTE_MS, SECOND_MS
 from ranwatch.records import SCHEMAS
 from ranwatch.settings.feed import FeedSettings
 from ranwatch.streams.engine import watermark
@@ -41,9 +41,9 @@ class OpenWindows:
     """The time for an idle tick."""
     patience_s: float
     """How long the feed must be quiet first."""
-    forwarded_ms: tuple[int, int] | None
-    """If windows wait for forwarded records: the times for a tick that the slowest source and that most
-    cells have passed, grace included."""
+    forwarded_ms: tuple[int, int, int] | None
+    """If windows wait for forwarded records: the earliest open time, and the times for a tick that the
+    slowest source and that most cells have passed, grace included."""
 
 
 class Windower:
@@ -60,6 +60,10 @@ class Windower:
         return np.concatenate(
             [np.zeros(0, np.int64), *(part["_position"].to_numpy() for part in self._parts)]
         )
+
+    @property
+    def awaits_forwards(self) -> bool:
+        return any("_via" in part.columns and part["_via"].null_count() < part.height for part in self._parts)
 
     def hold(self, records: pl.DataFrame) -> None:
         """Take records without looking for windows to close."""
@@ -100,8 +104,12 @@ class Windower:
         forwarded_ms = None
         if cutter.held.forwarded.any():
             slowest_ms = self._parts[0].group_by("_via").agg(pl.max("time_ms"))["time_ms"].to_numpy().min()
-            behind_ms = self._grace_ms + (self.clock.period_ms or 0)
-            forwarded_ms = min(int(slowest_ms), believed_ms) - behind_ms, believed_ms - behind_ms
+            behind_ms = self._grace_ms + (self.clock.period_ms or DAY_MS)
+            forwarded_ms = (
+                int(cutter.sorted_ms[0]),
+                min(int(slowest_ms), believed_ms) - behind_ms,
+                believed_ms - behind_ms,
+            )
         return OpenWindows(believed_ms, self._patience_s(cutter.held), forwarded_ms)
 
     def _patience_s(self, held: Held) -> float:
@@ -164,7 +172,7 @@ class Windower:
 
     def _refuse(self, cut: Cut, verdict: int, rows: pl.DataFrame) -> None:
         if "_guest" in rows.columns:
-            rows = rows.filter(pl.col("_guest").is_null())
+            rows = rows.filter(~pl.col("_guest").fill_null(False))
         if rows.height:
             outcome, reason = _REFUSALS[verdict]
             cut.refused.append((outcome, as_rejected(with_iso_times(rows), reason)))

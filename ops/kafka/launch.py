@@ -1,0 +1,127 @@
+"""One Apache Kafka node in KRaft mode on loopback, from its Maven artifacts. Needs Java 17 and Maven.
+
+`make kafka` runs this file; the tests and benchmarks use `LocalKafka`.
+"""
+
+import base64
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO
+
+HERE = Path(__file__).parent
+_LIST_CLASS_PATH = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:build-classpath"
+_START_LIMIT_S = 180
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return int(server.getsockname()[1])
+
+
+def class_path() -> str:
+    listing, pom = HERE / "target" / "classpath", HERE / "pom.xml"
+    if not listing.exists() or listing.stat().st_mtime < pom.stat().st_mtime:
+        fetch = ["mvn", "-q", "-B", "-f", str(pom), _LIST_CLASS_PATH, f"-Dmdep.outputFile={listing}"]
+        subprocess.run(fetch, check=True)
+    return listing.read_text().strip()
+
+
+class LocalKafka:
+    def __init__(
+        self, folder: Path, port: int | None = None, properties: Mapping[str, object] | None = None
+    ) -> None:
+        """`properties` override the broker's. In their values, `{port}` and `{controller}` are filled in."""
+        self.port = port or free_port()
+        self.address = f"127.0.0.1:{self.port}"
+        self.process: subprocess.Popen[bytes] | None = None
+        self._config = folder / "server.properties"
+        controller = f"127.0.0.1:{free_port()}"
+        settings = {
+            "process.roles": "broker,controller",
+            "node.id": 1,
+            "controller.quorum.voters": "1@{controller}",
+            "controller.listener.names": "CONTROLLER",
+            "listeners": "PLAINTEXT://127.0.0.1:{port},CONTROLLER://{controller}",
+            "advertised.listeners": "PLAINTEXT://127.0.0.1:{port}",
+            "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT",
+            "log.dirs": folder / "data",
+            "offsets.topic.replication.factor": 1,
+            "offsets.topic.num.partitions": 1,
+            "transaction.state.log.replication.factor": 1,
+            "transaction.state.log.min.isr": 1,
+            "group.initial.rebalance.delay.ms": 0,
+            "group.min.session.timeout.ms": 1000,
+            **(properties or {}),
+        }
+        text = "".join(f"{key}={value}\n" for key, value in settings.items())
+        self._config.write_text(text.replace("{port}", str(self.port)).replace("{controller}", controller))
+        quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=error"
+        self._java = [
+            "java",
+            "-Xmx768m",
+            "-XX:+UseSerialGC",
+            "-XX:TieredStopAtLevel=1",
+            quiet,
+            "-cp",
+            class_path(),
+        ]
+        cluster_id = "A" + base64.urlsafe_b64encode(uuid.uuid4().bytes).decode()[1:22]
+        formatting = ["kafka.tools.StorageTool", "format", "-t", cluster_id, "-c", str(self._config)]
+        subprocess.run([*self._java, *formatting], check=True, stdout=subprocess.DEVNULL)
+
+    def start(self, log: IO[bytes] | None = None) -> None:
+        """Returns once the port is open. After `stop` it starts again on the same data."""
+        self.process = subprocess.Popen(
+            [*self._java, "kafka.Kafka", str(self._config)], stdout=log, stderr=log
+        )
+        deadline = time.monotonic() + _START_LIMIT_S
+        while self.process.poll() is None and time.monotonic() < deadline:
+            if _is_open(self.port):
+                return
+            time.sleep(0.1)
+        self.stop()
+        raise RuntimeError(f"Kafka did not start on {self.address}")
+
+    def stop(self, cleanly: bool = False) -> None:
+        if self.process:
+            self.process.send_signal(signal.SIGTERM if cleanly else signal.SIGKILL)
+            self.process.wait()
+
+
+def _is_open(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def main() -> None:
+    if missing := [program for program in ("java", "mvn") if not shutil.which(program)]:
+        sys.exit(
+            f"No {' or '.join(missing)}: install Java 17 and Maven (Debian: default-jre-headless maven)."
+        )
+    port = int(os.environ.get("KAFKA_PORT") or 9092)
+    if _is_open(port):
+        sys.exit(f"Port {port} is in use; choose another with KAFKA_PORT.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with TemporaryDirectory(prefix="ranwatch-kafka-") as folder:
+        kafka = LocalKafka(Path(folder), port)
+        try:
+            kafka.start()
+            print(f"Kafka is ready on {kafka.address}. Its data is deleted when it stops.", flush=True)
+            sys.exit(kafka.process and kafka.process.wait())
+        except KeyboardInterrupt:
+            pass
+        finally:
+            kafka.stop()
+
+
+if __name__ == "__main__":
+    main()

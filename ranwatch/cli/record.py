@@ -1,0 +1,45 @@
+"""`ranwatch record`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ranwatch.cli.options import DEFAULT_BROKER, BrokerOption, ConfigOption, SetOption, settings_from
+
+_QUIET_AFTER_END_S = 3
+
+
+def command(
+    out: Annotated[Path, typer.Option(metavar="TRACE", help="The folder to write.", show_default=False)],
+    broker: BrokerOption = DEFAULT_BROKER,
+    follow: Annotated[bool, typer.Option(help="Go on until Ctrl-C or the end of a published trace.")] = True,
+    from_start: Annotated[bool, typer.Option("--from-start/--from-now", help="Where to begin.")] = True,
+    config: ConfigOption = None,
+    assignments: SetOption = None,
+) -> None:
+    """Save the live topics as a trace."""
+    import signal
+    from threading import Event
+    from time import monotonic
+
+    from ranwatch.console.terminal import note, progress
+    from ranwatch.producers.recorder import Recorder
+    from ranwatch.records import DATA_STREAMS
+    from ranwatch.streams.kafka.connection import Broker
+    from ranwatch.streams.kafka.reading import read_topics
+
+    settings = settings_from(config, assignments)
+    source, stopping, heard_s = Broker(broker, settings.kafka), Event(), monotonic()
+    with source.errors_explained(), Recorder(out, source, settings) as recorder, progress("Recording"):
+        for signal_number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(signal_number, lambda *_: stopping.set())
+        for messages, caught_up in read_topics(source, DATA_STREAMS, follow, from_start):
+            recorder.add(messages)
+            heard_s = monotonic() if messages else heard_s
+            if stopping.is_set() or (
+                caught_up and recorder.has_ended and monotonic() - heard_s > _QUIET_AFTER_END_S
+            ):
+                break
+        recorder.finish()
+    note(f"Saved {recorder.counts.total():,} lines in {out}.")

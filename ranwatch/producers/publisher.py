@@ -1,0 +1,111 @@
+"""Sending records to the topics."""
+
+from collections.abc import Iterator
+from time import monotonic, sleep
+from types import TracebackType
+from typing import Self
+
+import msgspec
+import polars as pl
+
+from ranwatch.inventory import Inventory
+from ranwatch.local_time import SECOND_MS
+from ranwatch.records import canonical
+from ranwatch.settings import Settings
+from ranwatch.streams.kafka.connection import Broker
+from ranwatch.streams.kafka.inventory_topics import InventoryTopics, inventory_entries
+from ranwatch.streams.kafka.sending import RECORDS_PER_MESSAGE, Sender
+from ranwatch.streams.kafka.topics import CALENDAR_KEY, INVENTORY_TOPICS, ensure_topics
+from ranwatch.streams.routing import with_guests, with_regions
+
+_PACE_STEP_S = 0.1
+
+
+class Publisher:
+    """A context manager. Records are keyed by the region that the broker's inventory gives their cell."""
+
+    def __init__(self, broker: Broker, settings: Settings, per_message: int = RECORDS_PER_MESSAGE) -> None:
+        self._broker, self._settings, self._per_message = broker, settings, per_message
+        partitions = ensure_topics(broker)
+        self._producer = broker.producer()
+        self._sender = Sender(broker, self._producer, partitions)
+        self._inventory_topics = InventoryTopics(broker, settings)
+        self._inventory: Inventory | None = None
+        self._last_ms: dict[tuple[str, str], int] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, stack: TracebackType | None
+    ) -> None:
+        try:
+            if error is None:
+                self.flush()
+        finally:
+            self._producer.close(timeout=5)
+            self._inventory_topics.close()
+
+    def send(self, stream: str, records: pl.DataFrame, recorded: bool = False) -> None:
+        """Canonical records of any stream; those of a data stream in time order, unless `recorded`."""
+        with self._broker.errors_explained():
+            if stream in INVENTORY_TOPICS:
+                for key, value in inventory_entries(stream, canonical(stream, records)):
+                    self._sender.send(stream, key, value)
+                self.flush()
+                return
+            self._inventory = self._inventory or self._inventory_topics.current()
+            routed = (with_regions if recorded else with_guests)(stream, records, self._inventory.latest)
+            for region, last_ms in routed.group_by("_region").agg(pl.max("time_ms")).iter_rows():
+                if (stream, region) not in self._last_ms:
+                    self._send_calendar(region)
+                self._last_ms[stream, region] = max(last_ms, self._last_ms.get((stream, region), 0))
+            self._sender.send_records(stream, routed, self._per_message)
+
+    def send_rejected(self, rejected: pl.DataFrame) -> None:
+        """Rows that could not be read, with their file, line and reason, so that nothing is lost."""
+        with self._broker.errors_explained():
+            for stream, line in zip(rejected["stream"], rejected.write_ndjson().split("\n"), strict=False):
+                self._sender.send("rejected", stream, line.encode())
+
+    def mark_end(self) -> None:
+        """Let the workers judge the last windows now, and expect no more."""
+        with self._broker.errors_explained():
+            for (stream, region), last_ms in self._last_ms.items():
+                self._sender.send_tick(stream, region, "end", last_ms)
+
+    def flush(self) -> None:
+        """Returns once the broker has everything."""
+        with self._broker.errors_explained():
+            self._sender.flush()
+        self._inventory = None
+
+    def _send_calendar(self, region: str) -> None:
+        if self._settings.has_calendar:
+            self._sender.send("cells", CALENDAR_KEY + region, msgspec.json.encode(self._settings.calendar))
+            self._sender.flush()
+
+
+def paced(steps: Iterator[dict[str, pl.DataFrame]], speed: float) -> Iterator[dict[str, pl.DataFrame]]:
+    """The same records, each no sooner than its event time falls due at `speed` times real time."""
+    origin: tuple[float, int] | None = None
+    for frames in steps:
+        reached = {stream: records["time_ms"].cum_max() for stream, records in frames.items()}
+        sent = dict.fromkeys(frames, 0)
+        while waiting := [
+            times_ms[sent[stream]] for stream, times_ms in reached.items() if sent[stream] < len(times_ms)
+        ]:
+            origin = origin or (monotonic(), min(waiting))
+            sleep(max(origin[0] + (min(waiting) - origin[1]) / SECOND_MS / speed - monotonic(), 0))
+            due_ms = max(
+                origin[1] + int((monotonic() - origin[0] + _PACE_STEP_S) * speed * SECOND_MS), min(waiting)
+            )
+            due = {
+                stream: int(times_ms.search_sorted(due_ms, "right")) for stream, times_ms in reached.items()
+            }
+            yield {
+                stream: frames[stream][sent[stream] : stop]
+                for stream, stop in due.items()
+                if stop > sent[stream]
+            }
+            sent = due

@@ -1,0 +1,141 @@
+"""Where an engine's state is kept: chunks in one compacted topic, and a manifest in another.
+
+Checkpoints alternate between two slots of keys, so compaction always leaves the last two. A manifest is
+written only after its chunks, and says where they are, so a restore reads nothing else.
+"""
+
+import logging
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+from zlib import crc32
+
+import cramjam
+import msgspec
+
+from ranwatch.errors import InputError
+from ranwatch.streams.engine.core import SavedEngine
+from ranwatch.streams.kafka.outbox import Letter
+from ranwatch.streams.kafka.reading import LogReader
+from ranwatch.streams.kafka.sending import Sender
+from ranwatch.streams.state_codec import decode_state, encode_state
+
+T = TypeVar("T")
+FORMAT_VERSION = 1
+_CHUNK_BYTES = 900_000
+log = logging.getLogger("ranwatch")
+
+
+class Checkpoint(msgspec.Struct):
+    engine: SavedEngine = msgspec.field(default_factory=SavedEngine)
+    outbox: list[Letter] = []
+    published_from: dict[str, int] = {}
+    """By topic, an offset before which nothing was published that follows from this state."""
+
+
+class Manifest(msgspec.Struct, order=True):
+    epoch: int
+    """One more with each owner, so that a frozen worker's late checkpoint never wins."""
+    sequence: int
+    engine: str
+    slot: int
+    chunks: int
+    first_offset: int
+    last_offset: int
+    checksum: int
+    format_version: int = FORMAT_VERSION
+
+
+def pack(checkpoint: Checkpoint) -> bytes:
+    return bytes(cramjam.zstd.compress(encode_state(checkpoint), level=1))
+
+
+def unpack(data: bytes) -> Checkpoint:
+    return decode_state(bytes(cramjam.zstd.decompress(data)), Checkpoint)
+
+
+def read_manifests(reader: LogReader, partition: int, on_damage: Callable[[], None]) -> list[Manifest]:
+    """Newest first."""
+    manifests = []
+    for message in reader.read(reader.partition("manifests", partition)):
+        try:
+            manifests.append(msgspec.json.decode(message.value or b"", type=Manifest))
+        except msgspec.MsgspecError:
+            log.warning("A manifest on partition %d is damaged and is passed over", partition)
+            on_damage()
+    if (version := max((one.format_version for one in manifests), default=0)) > FORMAT_VERSION:
+        raise InputError(f"the checkpoints have format version {version}, which needs a newer ranwatch")
+    return sorted(manifests, reverse=True)
+
+
+class CheckpointStore:
+    """The checkpoints of one engine on one partition."""
+
+    def __init__(
+        self, engine: str, partition: int, manifests: list[Manifest], reader: LogReader, sender: Sender
+    ) -> None:
+        self._engine, self._partition, self._reader, self._sender = engine, partition, reader, sender
+        self._manifests = [manifest for manifest in manifests if manifest.engine == engine]
+        self._epoch = self._manifests[0].epoch + 1 if self._manifests else 0
+        self._sequence = self._slot = 0
+        self._chunks_in_slot = {one.slot: one.chunks for one in reversed(self._manifests)}
+
+    def restore(self, build: Callable[[Checkpoint], T], on_damage: Callable[[], None]) -> T:
+        """Build from the newest checkpoint that is whole, or from an empty one."""
+        manifests, self._manifests = self._manifests, []
+        for manifest in manifests:
+            data = b"".join(self._chunks(manifest))
+            try:
+                if crc32(data) != manifest.checksum:
+                    raise ValueError("its checksum differs")
+                built = build(unpack(data))
+            except (ValueError, msgspec.MsgspecError) as error:
+                remedy = "starting afresh" if manifest is manifests[-1] else "falling back to the one before"
+                log.warning(
+                    "A checkpoint of %s on partition %d is damaged (%s); %s",
+                    self._engine,
+                    self._partition,
+                    error,
+                    remedy,
+                )
+                on_damage()
+            else:
+                self._slot = 1 - manifest.slot
+                return built
+        return build(Checkpoint(published_from={"alerts": 0} if manifests else {}))
+
+    def write_chunks(self, checkpoint: Checkpoint) -> Manifest:
+        data, slot = pack(checkpoint), self._slot
+        chunks = [data[start : start + _CHUNK_BYTES] for start in range(0, len(data), _CHUNK_BYTES)]
+        surplus = [None] * (self._chunks_in_slot.get(slot, 0) - len(chunks))
+        sent = [
+            self._sender.send("checkpoints", f"{self._engine}/{slot}/{number}", chunk, self._partition)
+            for number, chunk in enumerate([*chunks, *surplus])
+        ]
+        self._sender.flush()
+        self._chunks_in_slot[slot] = len(chunks)
+        self._sequence += 1
+        first_offset, last_offset = sent[0].get().offset, sent[len(chunks) - 1].get().offset
+        return Manifest(
+            self._epoch,
+            self._sequence,
+            self._engine,
+            slot,
+            len(chunks),
+            first_offset,
+            last_offset,
+            crc32(data),
+        )
+
+    def write_manifest(self, manifest: Manifest) -> None:
+        self._sender.send(
+            "manifests", f"{self._engine}/{manifest.slot}", msgspec.json.encode(manifest), self._partition
+        )
+        self._sender.flush()
+        self._slot = 1 - manifest.slot
+
+    def _chunks(self, manifest: Manifest) -> Iterator[bytes]:
+        prefix = f"{self._engine}/{manifest.slot}/".encode()
+        partition = self._reader.partition("checkpoints", self._partition)
+        for message in self._reader.read(partition, manifest.first_offset, manifest.last_offset + 1):
+            if message.key.startswith(prefix) and message.value:
+                yield message.value

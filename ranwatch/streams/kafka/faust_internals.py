@@ -1,0 +1,148 @@
+"""Every use of a private part of Faust or aiokafka. Both are pinned, and tests/cluster exercises each use.
+
+Faust spends some 200 µs on an event, so an event here is all that one fetch brought for one partition, still
+packed. Records are unpacked off the event loop, without the Python object that aiokafka builds for each.
+"""
+
+import asyncio
+from collections.abc import Coroutine, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import count
+from time import monotonic
+from typing import Any
+
+from aiokafka.consumer import fetcher
+from aiokafka.errors import CommitFailedError, CorruptRecordException, IllegalStateError
+from aiokafka.errors import KafkaError as AiokafkaError
+from aiokafka.structs import ConsumerRecord, TopicPartition
+from faust.transport.drivers import aiokafka as driver
+
+from ranwatch.streams.kafka.connection import Broker
+from ranwatch.streams.kafka.reading import Message
+from ranwatch.streams.kafka.services import CommitRefused
+
+# The broker gathers a slow feed into a few fetches a second, since each has a fixed cost.
+_FETCH_WAIT_MS = 100
+_FETCH_MIN_BYTES = 1 << 20
+_FETCH_MAX_BYTES = 16 << 20
+_PIECE_BYTES = 6 << 20
+_CALL_LIMIT_S = 45
+
+
+@dataclass
+class Chunk:
+    """What one fetch brought for one partition, from `first_offset` on."""
+
+    partition: int
+    first_offset: int
+    batches: list[Any]
+
+    def pieces(self) -> Iterator[tuple[list[Message], int]]:
+        """Messages and the offset after them, a few megabytes at a time, since compressed batches grow."""
+        messages: list[Message] = []
+        size_bytes = 0
+        for batch in self.batches:
+            if not batch.is_control_batch and (records := list(batch)):
+                size_bytes += len(records) * len(records[-1].value or b"")
+                starts_early = records[0].offset < self.first_offset
+                messages += (
+                    [one for one in records if one.offset >= self.first_offset] if starts_early else records
+                )
+            if size_bytes > _PIECE_BYTES or batch is self.batches[-1]:
+                yield messages, batch.next_offset
+                messages, size_bytes = [], 0
+
+
+class _WholeFetch(fetcher.PartitionRecords):  # type: ignore[misc]
+    # Faust drops a message whose offset is below the last, even after a seek. These only rise.
+    _offsets = count(1 << 62)
+
+    def _unpack_records(self) -> Iterator[Any]:
+        batches = []
+        while self._records.has_next():
+            batches.append(self._records.next_batch())
+            if not batches[-1].validate_crc():
+                raise CorruptRecordException(f"Invalid CRC in {self._tp}")
+        if batches:
+            chunk = Chunk(self._tp.partition, self.next_fetch_offset, batches)
+            self.next_fetch_offset = max(batches[-1].next_offset, chunk.first_offset)
+            yield ConsumerRecord(*self._tp, next(self._offsets), 0, 0, None, chunk, None, -1, 0, ())
+
+
+class _ConsumerThread(driver.AIOKafkaConsumerThread):  # type: ignore[misc]
+    def _create_worker_consumer(self, transport: Any) -> Any:
+        consumer = super()._create_worker_consumer(transport)
+        consumer._fetch_max_wait_ms = _FETCH_WAIT_MS
+        consumer._fetch_min_bytes = _FETCH_MIN_BYTES
+        consumer._fetch_max_bytes = _FETCH_MAX_BYTES
+        return consumer
+
+
+class _Consumer(driver.Consumer):  # type: ignore[misc]
+    returned_s = 0.0
+    """When the fetch loop last went round, which it does not while an agent keeps it waiting."""
+
+    def _new_consumer_thread(self) -> Any:
+        return _ConsumerThread(self, loop=self.loop, beacon=self.beacon)
+
+    async def _getmany(self, active_partitions: Any, timeout: float) -> Any:
+        records = await super()._getmany(active_partitions, timeout)
+        self.returned_s = monotonic()
+        return records
+
+    def on_buffer_full(self, tp: Any) -> None:
+        """The fetch loop waits for the agent anyway, and a paused partition resumes a second late."""
+
+    def verify_event_path(self, now: float, tp: Any) -> None:
+        """It warns of slow processing from acknowledgements, which are not used."""
+
+
+class FaustMembership:
+    """`Membership` for a Faust app that has not started yet, which it also sets up to deliver chunks."""
+
+    def __init__(self, app: Any, broker: Broker) -> None:
+        fetcher.PartitionRecords = _WholeFetch
+        app.transport.Consumer = _Consumer
+        self._app, self._broker = app, broker
+
+    def commit(self, partition: int, offsets: Mapping[str, int]) -> None:
+        """Not through Faust, which leaves out lost partitions and crashes on a broker's restart."""
+        try:
+            wanted = {self._partition(stream, partition): offset for stream, offset in offsets.items()}
+            self._in_consumer_thread(self._consumer.commit(wanted))
+        except (CommitFailedError, IllegalStateError) as error:
+            raise CommitRefused from error
+        except AiokafkaError as error:
+            raise TimeoutError(f"the commit failed: {error}") from error
+
+    def seek(self, stream: str, partition: int, offset: int) -> None:
+        async def seek() -> None:
+            if (wanted := self._partition(stream, partition)) in self._consumer.assignment():
+                self._consumer.seek(wanted, offset)
+
+        self._in_consumer_thread(seek())
+
+    def is_waiting(self) -> bool:
+        return bool(monotonic() - self._app.consumer.returned_s < 2)
+
+    def highwater(self, stream: str, partition: int) -> int | None:
+        try:
+            end: int | None = self._consumer.highwater(self._partition(stream, partition))
+        except (AssertionError, AttributeError, IllegalStateError):
+            # Not assigned just now.
+            return None
+        return end
+
+    @property
+    def _consumer(self) -> Any:
+        return self._app.consumer._thread._ensure_consumer()
+
+    def _partition(self, stream: str, number: int) -> Any:
+        return TopicPartition(self._broker.topic(stream), number)
+
+    def _in_consumer_thread(self, call: Coroutine[Any, Any, Any]) -> None:
+        future = asyncio.run_coroutine_threadsafe(call, self._app.consumer._thread.thread_loop)
+        try:
+            future.result(_CALL_LIMIT_S)
+        finally:
+            future.cancel()

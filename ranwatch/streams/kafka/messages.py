@@ -1,0 +1,150 @@
+"""Kafka messages to routed, canonical records."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from ranwatch.inventory import Inventory
+from ranwatch.records import DEFAULT_REGION, canonical
+from ranwatch.streams.engine.failures import FAILURES
+from ranwatch.streams.json_lines import decode_lines, kept_text
+from ranwatch.streams.kafka.reading import Message
+from ranwatch.streams.kafka.topics import home_partition
+from ranwatch.streams.routing import with_regions
+from ranwatch.streams.validate import MAX_TEXT_BYTES, Checked, validate
+from ranwatch.streams.ves import VES_MARK, ves_records
+
+LINES_PER_OFFSET = 1 << 23
+"""A record's position is its message's offset times this, plus its line in the message."""
+
+
+@dataclass(frozen=True)
+class Sorted:
+    home: pl.DataFrame
+    """Records of the regions that live on the partition that they came from."""
+    away: pl.DataFrame
+
+
+def decode_messages(stream: str, messages: Sequence[Message], inventory: Inventory) -> Checked:
+    """Messages of one partition, in order. The records have `_position` and `_region`."""
+    offsets = _offsets(messages)
+    raw = read_values(stream, list(map(attrgetter("value"), messages)), offsets)
+    keys = list(map(attrgetter("key"), messages))
+    names = {key: key[:MAX_TEXT_BYTES].decode(errors="replace") if key else None for key in set(keys)}
+    if len(names) == 1:
+        raw = raw.with_columns(_region=pl.lit(names[keys[0]], pl.String))
+    else:
+        message = offsets.searchsorted(raw["_position"].to_numpy() // LINES_PER_OFFSET)
+        raw = raw.with_columns(_region=pl.Series(list(map(names.get, keys)), dtype=pl.String).gather(message))
+
+    zones = {
+        name or DEFAULT_REGION: inventory.calendar_of(name or DEFAULT_REGION).timezone
+        for name in names.values()
+    }
+    if len(set(zones.values())) == 1 or raw.is_empty():
+        checked = validate(stream, raw, next(iter(zones.values())))
+    else:
+        zoned = raw.with_columns(_zone=pl.col("_region").fill_null(DEFAULT_REGION).replace_strict(zones))
+        parts = [
+            validate(stream, rows, zone)
+            for (zone,), rows in zoned.partition_by("_zone", as_dict=True, include_key=False).items()
+        ]
+        checked = _joined(parts)
+    return Checked(with_regions(stream, checked.records, inventory.latest), checked.rejected, checked.blanked)
+
+
+def decode_or_reject(stream: str, messages: Sequence[Message], inventory: Inventory) -> Checked:
+    """A message that trips the decoder up is rejected whole, or it would block its partition for good."""
+    try:
+        return decode_messages(stream, messages, inventory)
+    except FAILURES as error:
+        if len(messages) > 1:
+            half = len(messages) // 2
+            return _joined(
+                [decode_or_reject(stream, part, inventory) for part in (messages[:half], messages[half:])]
+            )
+        row = {
+            "_position": messages[0].offset * LINES_PER_OFFSET,
+            "_reason": f"the message cannot be decoded ({type(error).__name__})",
+            "_record": kept_text(messages[0].value or b""),
+        }
+        nothing = canonical(stream).with_columns(_position=pl.lit(0, pl.Int64), _region=pl.lit(""))
+        return Checked(nothing, pl.DataFrame([row]), 0)
+
+
+def by_home(records: pl.DataFrame, partition: int, partitions: int) -> Sorted:
+    strangers = [
+        name for name in records["_region"].unique() if home_partition(name, partitions) != partition
+    ]
+    if not strangers:
+        return Sorted(records, records.clear())
+    is_away = records["_region"].is_in(strangers)
+    return Sorted(records.filter(~is_away), records.filter(is_away))
+
+
+def read_values(stream: str, values: list[bytes | None], offsets: NDArray[np.int64]) -> pl.DataFrame:
+    """Raw columns with `_position`."""
+    texts: list[bytes] = [value or b"" for value in values] if None in values else values  # type: ignore[assignment]
+    data = b"\n".join(texts)
+    if stream == "kpis" and VES_MARK in data:
+        return _with_ves_events(texts, offsets)
+    line_count = data.count(b"\n") + 1
+    if line_count == len(texts):
+        positions = offsets * LINES_PER_OFFSET
+    else:
+        tidy = [_as_lines(text) for text in texts]
+        if tidy != texts:
+            data = b"\n".join(tidy)
+        counts = np.array([text.count(b"\n") + 1 for text in tidy])
+        line_count = int(counts.sum())
+        positions = np.repeat(offsets * LINES_PER_OFFSET - (counts.cumsum() - counts), counts) + np.arange(
+            line_count
+        )
+    raw = decode_lines(stream, data, line_count)
+    return raw.with_columns(_position=positions[raw["_line"].to_numpy() - 1]).drop("_line")
+
+
+def _joined(parts: list[Checked]) -> Checked:
+    return Checked(
+        pl.concat([part.records for part in parts], how="diagonal").sort("_position"),
+        pl.concat([part.rejected for part in parts], how="diagonal").sort("_position"),
+        sum(part.blanked for part in parts),
+    )
+
+
+def _offsets(messages: Sequence[Message]) -> NDArray[np.int64]:
+    first, last = messages[0].offset, messages[-1].offset
+    if last - first + 1 == len(messages):
+        return np.arange(first, last + 1)
+    return np.fromiter(map(attrgetter("offset"), messages), np.int64)
+
+
+def _as_lines(text: bytes) -> bytes:
+    """One object that is printed over several lines becomes one line."""
+    text = text.rstrip()
+    if text.count(b"\n", 0, 3) and text.startswith(b"{") and text.endswith(b"\n}"):
+        return text.replace(b"\n", b" ")
+    return (
+        text
+        if len(text) < LINES_PER_OFFSET or text.count(b"\n") < LINES_PER_OFFSET
+        else text.replace(b"\n", b" ")
+    )
+
+
+def _with_ves_events(texts: list[bytes], offsets: NDArray[np.int64]) -> pl.DataFrame:
+
+    frames = [read_values("kpis", [b"" if VES_MARK in text else text for text in texts], offsets)]
+    for text, offset in zip(texts, offsets, strict=True):
+        if VES_MARK in text:
+            try:
+                rows = ves_records(text).drop("_line", strict=False)
+            except ValueError as error:
+                rows = pl.DataFrame({"_problem": [str(error)], "_text": [kept_text(text)]})
+            if "time" in rows.columns and rows["time"].dtype.is_temporal():
+                rows = rows.with_columns(pl.col("time").dt.to_string("iso:strict"))
+            frames.append(rows.with_columns(_position=offset * LINES_PER_OFFSET + np.arange(rows.height)))
+    return pl.concat(frames, how="diagonal_relaxed").sort("_position")

@@ -1,0 +1,102 @@
+"""Reading topics outside the consumer group, with kafka-python."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from threading import Lock
+from time import monotonic
+from typing import Any
+
+from kafka import TopicPartition
+from kafka.errors import KafkaTimeoutError
+
+from ranwatch.streams.kafka.connection import Broker
+
+Message = Any
+"""kafka-python's `ConsumerRecord`: topic, partition, offset, timestamp, key, value, headers."""
+_STALL_LIMIT_S = 30
+
+
+def read_topics(
+    broker: Broker, names: Sequence[str], follow: bool, from_start: bool = True
+) -> Iterator[tuple[list[Message], bool]]:
+    """Batches of messages, each with whether the end that the topics had at the start has been reached.
+
+    While following, an empty batch comes several times a second, so that the caller can stop.
+    The topics must exist: see `ensure_topics`.
+    """
+    with broker.errors_explained(), closing(broker.consumer()) as consumer:
+        partitions = [one for name in names for one in _partitions(consumer, broker.topic(name))]
+        consumer.assign(partitions)
+        ends = _offsets(consumer.end_offsets, partitions)
+        for partition, offset in (
+            _offsets(consumer.beginning_offsets, partitions) if from_start else ends
+        ).items():
+            consumer.seek(partition, offset)
+        caught_up, progress_s = False, monotonic()
+        while follow or not caught_up:
+            messages = [message for batch in consumer.poll(timeout_ms=250).values() for message in batch]
+            caught_up = caught_up or all(consumer.position(one) >= end for one, end in ends.items())
+            if messages:
+                progress_s = monotonic()
+            elif not (follow or caught_up) and monotonic() - progress_s > _STALL_LIMIT_S:
+                raise KafkaTimeoutError("it stopped answering")
+            yield messages, caught_up
+
+
+class LogReader:
+    """Offsets and ranges of messages, for any thread. Raises KafkaError when the broker is away."""
+
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
+        # A long poll would hold up the next request on the connection.
+        self._consumer = broker.consumer(fetch_max_wait_ms=5)
+        self._lock = Lock()
+
+    def partitions(self, name: str) -> list[TopicPartition]:
+        with self._lock:
+            return _partitions(self._consumer, self._broker.topic(name))
+
+    def partition(self, name: str, number: int) -> TopicPartition:
+        return TopicPartition(self._broker.topic(name), number)
+
+    def ends(self, *partitions: TopicPartition) -> list[int]:
+        with self._lock:
+            return list(_offsets(self._consumer.end_offsets, partitions).values())
+
+    def beginning(self, partition: TopicPartition) -> int:
+        with self._lock:
+            return _offsets(self._consumer.beginning_offsets, [partition])[partition]
+
+    def read(self, partition: TopicPartition, start: int = 0, end: int | None = None) -> Iterator[Message]:
+        """From `start` up to `end`, or to the present end."""
+        last_end = self.ends(partition)[0]
+        end = last_end if end is None else min(end, last_end)
+        position = max(start, self.beginning(partition)) if start < end else end
+        progress_s = monotonic()
+        while position < end:
+            with self._lock:
+                if self._consumer.assignment() != {partition}:
+                    self._consumer.assign([partition])
+                    self._consumer.seek(partition, position)
+                elif self._consumer.position(partition) != position:
+                    self._consumer.seek(partition, position)
+                messages = self._consumer.poll(timeout_ms=500).get(partition, [])
+                reached = self._consumer.position(partition)
+            if reached > position:
+                position, progress_s = reached, monotonic()
+            elif monotonic() - progress_s > _STALL_LIMIT_S:
+                raise KafkaTimeoutError(f"{partition.topic} cannot be read")
+            yield from (message for message in messages if message.offset < end)
+
+    def close(self) -> None:
+        with self._lock:
+            self._consumer.close()
+
+
+def _offsets(ask: Callable[..., Any], partitions: Sequence[TopicPartition]) -> dict[TopicPartition, int]:
+    """One at a time: asked for several, kafka-python raises KeyError if it lacks the leader of one."""
+    return {one: ask([one], timeout_ms=_STALL_LIMIT_S * 1000)[one] for one in partitions}
+
+
+def _partitions(consumer: Any, topic: str) -> list[TopicPartition]:
+    return [TopicPartition(topic, number) for number in sorted(consumer.partitions_for_topic(topic) or ())]

@@ -1,0 +1,193 @@
+"""The Faust app: an agent per stream, and an owner for each partition that the group assigns to us."""
+
+import asyncio
+import logging
+import signal
+import sys
+from collections.abc import AsyncIterator, Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, suppress
+from typing import Any
+
+import faust
+from faust.auth import SASLCredentials, SSLCredentials
+from kafka.errors import KafkaError
+from mode import CrashingSupervisor
+
+from ranwatch.errors import InputError
+from ranwatch.records import DATA_STREAMS
+from ranwatch.settings import Settings
+from ranwatch.streams.engine.failures import FAILURES, describe_failure
+from ranwatch.streams.kafka.connection import Broker
+from ranwatch.streams.kafka.faust_internals import Chunk, FaustMembership
+from ranwatch.streams.kafka.inventory_topics import InventoryTopics
+from ranwatch.streams.kafka.owner import Owner
+from ranwatch.streams.kafka.reading import LogReader
+from ranwatch.streams.kafka.sending import Sender
+from ranwatch.streams.kafka.services import Services
+from ranwatch.streams.kafka.topics import ensure_topics
+from ranwatch.streams.reports import Snapshot, combined
+
+log = logging.getLogger("ranwatch")
+_FAILURES_WHILE_HEALTHY = 2
+_FAREWELL_LIMIT_S = 50
+# A lane lets go of the interpreter in every NumPy call, and would wait 5 ms behind a fit to get it back.
+_THREAD_SWITCH_S = 0.0005
+
+
+class _Unparsed(faust.Schema):  # type: ignore[misc]
+    def loads_key(self, app: Any, message: Any, **options: Any) -> None:
+        return None
+
+    def loads_value(self, app: Any, message: Any, **options: Any) -> Any:
+        return message.value
+
+
+class _ConsumerOnly(faust.App):  # type: ignore[misc]
+    class BootStrategy(faust.App.BootStrategy):  # type: ignore[misc]
+        enable_kafka_producer = False
+
+
+class Worker:
+    def __init__(self, broker: Broker, settings: Settings) -> None:
+        self._broker, self._settings = broker, settings
+        self._partitions = ensure_topics(broker)
+        self._owners: dict[int, Owner] = {}
+        self._services: Services | None = None
+        self._assigned = self._stopping = False
+        self._failed_streams: set[tuple[str, int]] = set()
+        self._threads = ThreadPoolExecutor(len(DATA_STREAMS) + 1, "intake")
+
+    def run(self) -> None:
+        """Until SIGTERM or SIGINT, which end with a checkpoint."""
+        sys.setswitchinterval(_THREAD_SWITCH_S)
+        asyncio.run(self._serve())
+
+    def snapshot(self) -> Snapshot:
+        partitions = [owner.partition for owner in list(self._owners.values())]
+        incidents = Snapshot(incidents=dict(self._services.incidents) if self._services else {})
+        return combined([incidents, *(partition.snapshot() for partition in partitions if partition)])
+
+    def is_ready(self) -> bool:
+        return self._assigned and all(owner.partition for owner in list(self._owners.values()))
+
+    def is_healthy(self) -> bool:
+        owners = list(self._owners.values())
+        return not self._failed_streams and all(
+            owner.failures_in_a_row <= _FAILURES_WHILE_HEALTHY for owner in owners
+        )
+
+    async def _serve(self) -> None:
+        broker, stopping = self._broker, asyncio.Event()
+        for signal_number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(signal_number, stopping.set)
+        app = self._app()
+        with ExitStack() as clients:
+            producer = broker.producer()
+            clients.callback(producer.close, timeout=5)
+            self._services = Services(
+                self._settings,
+                self._partitions,
+                FaustMembership(app, broker),
+                clients.enter_context(closing(InventoryTopics(broker, self._settings))),
+                clients.enter_context(closing(LogReader(broker))),
+                Sender(broker, producer, self._partitions),
+            )
+            starting = asyncio.create_task(app.start())
+            fatal = None
+            while not (
+                stopping.is_set() or app.crashed or fatal or (starting.done() and starting.exception())
+            ):
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(stopping.wait(), 0.5)
+                fatal = next((owner.fatal for owner in self._owners.values() if owner.fatal), None)
+            self._stopping = True
+            await self._release_all()
+            self._services.advice.shutdown(wait=False, cancel_futures=True)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(app.stop(), 10)
+        if not stopping.is_set():
+            raise fatal or InputError(f"the worker stopped: {app.crash_reason or starting.exception()!r}")
+
+    def _app(self) -> Any:
+        kafka = self._settings.kafka
+        app = _ConsumerOnly(
+            kafka.prefix,
+            broker=[f"kafka://{server}" for server in self._broker.servers],
+            broker_credentials=_credentials(self._broker),
+            broker_session_timeout=kafka.session_timeout_s,
+            broker_heartbeat_interval=min(kafka.session_timeout_s / 4, 1.0),
+            broker_request_timeout=max(40.0, kafka.session_timeout_s),
+            consumer_max_fetch_size=4 << 20,
+            stream_buffer_maxsize=1,
+            stream_wait_empty=False,
+            stream_recovery_delay=0.0,
+            topic_allow_declare=False,
+            topic_disable_leader=True,
+            web_enabled=False,
+        )
+        for stream in DATA_STREAMS:
+            topic = app.topic(self._broker.topic(stream), schema=_Unparsed(), acks=False)
+            app.agent(topic, name=stream, supervisor_strategy=CrashingSupervisor)(self._agent(stream))
+        app.on_partitions_revoked.connect(self._on_revoked)
+        app.on_partitions_assigned.connect(self._on_assigned)
+        app.finalize()
+        return app
+
+    def _agent(self, stream: str) -> Callable[[AsyncIterator[Chunk]], Coroutine[Any, Any, None]]:
+        async def agent(chunks: AsyncIterator[Chunk]) -> None:
+            async for chunk in chunks:
+                await asyncio.get_running_loop().run_in_executor(self._threads, self._take, stream, chunk)
+
+        return agent
+
+    def _take(self, stream: str, chunk: Chunk) -> None:
+        """A chunk that is dropped here is not lost: its partition asks for it again."""
+        owner = self._owners.get(chunk.partition)
+        try:
+            if owner and (partition := owner.when_restored()):
+                partition.take(stream, chunk.first_offset, chunk.pieces())
+                self._failed_streams.discard((stream, chunk.partition))
+        except (KafkaError, TimeoutError) as error:
+            log.warning("Partition %d of %s waits for the broker: %s", chunk.partition, stream, error)
+        except FAILURES as error:
+            log.error(
+                "Partition %d of %s cannot be read: %s", chunk.partition, stream, describe_failure(error)
+            )
+            self._failed_streams.add((stream, chunk.partition))
+
+    async def _on_revoked(self, app: Any, revoked: Any, **details: Any) -> None:
+        await self._release_all()
+
+    async def _on_assigned(self, app: Any, assigned: Any, **details: Any) -> None:
+        await self._release_all()
+        if self._services and not self._stopping:
+            self._owners = {
+                number: Owner(number, self._services)
+                for number in sorted({one.partition for one in assigned})
+            }
+            log.info("Assigned partitions: %s", ", ".join(map(str, self._owners)) or "none")
+            for owner in self._owners.values():
+                owner.start()
+            self._assigned = True
+
+    async def _release_all(self) -> None:
+        owners, self._assigned = list(self._owners.values()), False
+        for owner in owners:
+            owner.release()
+        for owner in owners:
+            await asyncio.get_running_loop().run_in_executor(self._threads, owner.join, _FAREWELL_LIMIT_S)
+        self._owners = {}
+        self._failed_streams.clear()
+
+
+def _credentials(broker: Broker) -> Any:
+    security = broker.security()
+    if "sasl_mechanism" in security:
+        return SASLCredentials(
+            username=security["sasl_plain_username"],
+            password=security["sasl_plain_password"],
+            mechanism=security["sasl_mechanism"],
+            ssl_context=security.get("ssl_context"),
+        )
+    return SSLCredentials(security["ssl_context"]) if "ssl_context" in security else None

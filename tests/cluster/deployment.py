@@ -1,0 +1,130 @@
+"""Real brokers and real ranwatch processes, for tests and benchmarks."""
+
+import json
+import os
+import subprocess
+import uuid
+from contextlib import ExitStack, contextmanager, suppress
+from urllib.request import urlopen
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from ops.kafka.launch import LocalKafka, free_port
+from tests.programs import RANWATCH, ROOT, ranwatch, require, wait_for
+
+
+@contextmanager
+def running_kafka(folder, properties=None):
+    require("java", "Java 17 (Debian: default-jre-headless)")
+    require("mvn", "Maven (Debian: maven)")
+    broker = LocalKafka(folder, properties=properties)
+    with (folder / "kafka.log").open("wb") as log:
+        try:
+            broker.start(log)
+            yield broker
+        finally:
+            broker.stop()
+
+
+class WorkerProcess:
+    def __init__(self, process, port, log):
+        self.process, self.port, self.log = process, port, log
+
+    def get(self, path):
+        """The body, or None if the answer is not 200."""
+        assert self.process.poll() is None, self.log.read_text()
+        with suppress(OSError), urlopen(f"http://127.0.0.1:{self.port}{path}", timeout=30) as answer:
+            return answer.read().decode()
+
+    def wait_until_ready(self):
+        wait_for(lambda: self.get("/readyz") is not None, "the worker to be ready")
+        return self
+
+    def metric(self, name, **labels):
+        """The sum of the samples that have these labels."""
+        families = text_string_to_metric_families(self.get("/metrics") or "")
+        samples = [sample for family in families for sample in family.samples if sample.name == name]
+        return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+
+    def records(self, **labels):
+        return self.metric("ranwatch_records_total", **labels)
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def stop(self):
+        self.process.terminate()
+        assert self.process.wait(90) == 0, self.log.read_text()
+
+
+class Deployment(ExitStack):
+    """Commands under one topic prefix. Whatever is still running at the end is killed."""
+
+    def __init__(self, address, folder, **settings):
+        super().__init__()
+        self.address, self.folder = address, folder
+        self.assignments = {
+            "kafka.prefix": f"t{uuid.uuid4().hex[:8]}",
+            "kafka.partitions": 3,
+            "kafka.session_timeout_s": 6,
+            **settings,
+        }
+
+    @property
+    def options(self):
+        return [
+            "--broker",
+            self.address,
+            *(f"--set={key}={value}" for key, value in self.assignments.items()),
+        ]
+
+    @property
+    def settings(self):
+        from ranwatch.settings import load_settings
+
+        return load_settings([], [f"{key}={value}" for key, value in self.assignments.items()])
+
+    @property
+    def broker(self):
+        from ranwatch.streams.kafka.connection import Broker
+
+        return Broker(self.address, self.settings.kafka)
+
+    def run(self, *arguments, **options):
+        return ranwatch(*arguments, *self.options, **options)
+
+    def start(self, *arguments, program=(RANWATCH,), env=None):
+        """Gives the process and the file that gets its output."""
+        log = self.folder / f"{arguments[0]}-{uuid.uuid4().hex[:6]}.log"
+        with log.open("wb") as output:
+            command = [*program, *map(str, arguments), *self.options]
+            process = subprocess.Popen(
+                command, stdout=output, stderr=output, cwd=ROOT, env=os.environ | (env or {})
+            )
+        self.callback(process.wait)
+        self.callback(process.kill)
+        return process, log
+
+    def start_worker(self, *arguments, **options):
+        port = free_port()
+        process, log = self.start("worker", "--port", port, *arguments, **options)
+        return WorkerProcess(process, port, log)
+
+    def publisher(self, **options):
+        from ranwatch.producers.publisher import Publisher
+
+        return Publisher(self.broker, self.settings, **options)
+
+    def messages(self, name):
+        from ranwatch.streams.kafka.reading import read_topics
+
+        return [message for batch, _ in read_topics(self.broker, [name], follow=False) for message in batch]
+
+    def values(self, name):
+        """Every JSON object on a topic."""
+        return [
+            json.loads(line)
+            for message in self.messages(name)
+            for line in (message.value or b"").splitlines()
+        ]

@@ -1,0 +1,159 @@
+"""Nothing is lost or repeated when a worker dies."""
+
+import json
+import subprocess
+import sys
+
+import msgspec
+import polars as pl
+import pytest
+
+from ranwatch.local_time import DAY_MS
+from ranwatch.producers.simulator.saving import save
+from ranwatch.producers.simulator.scenarios.counters import counter_simulation
+from ranwatch.producers.simulator.scenarios.outages import city
+from ranwatch.streams.kafka.checkpoints import Manifest
+from tests.cluster.mortal_worker import STEPS
+from tests.harness import run, simulation_of, transitions
+from tests.programs import ranwatch, require, wait_for
+
+
+def printed(done):
+    return transitions(map(json.loads, done.stdout.splitlines()))
+
+
+def test_a_worker_that_is_killed_part_way_ends_with_the_alerts_of_replay(deployment, tmp_path):
+    sent = save(city(3, duration_s=420), tmp_path / "trace", {}, lambda *_, **__: None)
+    expected = printed(ranwatch("replay", tmp_path / "trace"))
+    assert {"firing", "resolved"} <= {event[2] for event in expected}
+    deployment.assignments["feed.idle_s"] = 60
+    worker = deployment.start_worker().wait_until_ready()
+    publisher, _ = deployment.start("publish", tmp_path / "trace", "--speed", 25)
+    wait_for(lambda: deployment.values("alerts"), "the first alert")
+    assert worker.records() < sent
+    worker.kill()
+
+    worker = deployment.start_worker()
+    assert publisher.wait(120) == 0
+    wait_for(lambda: worker.records(outcome="accepted") == sent, "every record")
+    worker.stop()
+    assert printed(deployment.run("alerts")) == expected
+    deployment.run("record", "--out", tmp_path / "recording")
+    assert printed(ranwatch("replay", tmp_path / "recording")) == expected
+
+
+@pytest.fixture
+def weeks():
+    """Hourly KPIs in which three cells die at noon of each day from the eighth, and the events of replay."""
+    rows = pl.concat(
+        batch["kpis"] for batch in counter_simulation(1, 24, 14, faults=0, streams=["kpis"]).batches
+    )
+    rows = rows.with_columns(
+        _day=(pl.col("time_ms") - pl.min("time_ms")) // DAY_MS, _cell=pl.col("cell_id").rank("dense")
+    )
+    hour = pl.col("time_ms") // 3_600_000 % 24
+    dead = (pl.col("_day") >= 7) & hour.is_between(10, 13) & (pl.col("_cell") % 8 == pl.col("_day") % 8)
+    rows = rows.with_columns(
+        pl.when(dead).then(0.0).otherwise(name).alias(name) for name in ("users", "dl_volume", "ul_volume")
+    )
+    days = [day.drop("_day", "_cell") for day in rows.partition_by("_day")]
+    return days, transitions(run(simulation_of({"kpis": pl.concat(days)})).alerts)
+
+
+def test_a_kill_after_each_step_of_a_checkpoint_loses_and_repeats_nothing(deployment, weeks, tmp_path):
+    days, expected = weeks
+    deployment.assignments |= {"kafka.partitions": 1, "kafka.session_timeout_s": 3}
+    order = tmp_path / "die-at"
+    with deployment.publisher() as publisher:
+        publisher.send("kpis", pl.concat(days[:8]))
+        for step, day in zip(STEPS, days[8:], strict=False):
+            publisher.send("kpis", day)
+            publisher.flush()
+            order.write_text(f"{step} alert")
+            program = (sys.executable, "-m", "tests.cluster.mortal_worker")
+            assert (
+                deployment.start_worker(program=program, env={"DIE_AT": str(order)}).process.wait(120) == -9
+            )
+        publisher.send("kpis", pl.concat(days[8 + len(STEPS) :]))
+        publisher.mark_end()
+    worker = deployment.start_worker()
+    wait_for(lambda: worker.records(outcome="accepted") == sum(map(len, days)), "every record")
+    worker.stop()
+    assert transitions(deployment.values("alerts")) == expected
+
+
+def test_a_damaged_checkpoint_falls_back_to_the_one_before(deployment, weeks):
+    days, expected = weeks
+    deployment.assignments["kafka.partitions"] = 1
+    worker, sent = deployment.start_worker(), 0
+    with deployment.publisher() as publisher:
+        for stretch in (days[:9], days[9:12]):
+            publisher.send("kpis", pl.concat(stretch))
+            publisher.flush()
+            sent += sum(map(len, stretch))
+            wait_for(lambda sent=sent: worker.records() >= sent - 48, "the days so far")
+        worker.stop()
+        last = [message for message in deployment.messages("manifests") if message.key.startswith(b"kpis/")][
+            -1
+        ]
+        damaged = msgspec.structs.replace(msgspec.json.decode(last.value, type=Manifest), checksum=0)
+        producer = deployment.broker.producer()
+        producer.send(
+            last.topic, msgspec.json.encode(msgspec.structs.replace(damaged, epoch=9)), last.key, partition=0
+        ).get()
+        producer.close()
+        publisher.send("kpis", pl.concat(days[12:]))
+        publisher.mark_end()
+    worker = deployment.start_worker()
+    wait_for(lambda: worker.records(outcome="accepted") == sum(map(len, days)), "every record")
+    assert worker.metric("ranwatch_incidents_total", cause="damaged_checkpoint") == 1
+    worker.stop()
+    assert "falling back to the one before" in worker.log.read_text()
+    assert transitions(deployment.values("alerts")) == expected
+
+
+def test_offsets_lost_to_retention_are_reported(deployment, weeks):
+    from kafka import TopicPartition
+
+    days, _ = weeks
+    deployment.assignments["kafka.partitions"] = 1
+    with deployment.publisher() as publisher:
+        publisher.send("kpis", pl.concat(days[:2]))
+        publisher.mark_end()
+        publisher.flush()
+        worker = deployment.start_worker()
+        wait_for(lambda: worker.records() == len(days[0]) * 2, "two days")
+        worker.stop()
+        publisher.send("kpis", days[2])
+        publisher.flush()
+        admin = deployment.broker.admin()
+        admin.delete_records(
+            {TopicPartition(deployment.broker.topic("kpis"), 0): len(deployment.messages("kpis"))}
+        )
+        admin.close()
+        publisher.send("kpis", days[3])
+        publisher.mark_end()
+    worker = deployment.start_worker()
+    wait_for(lambda: worker.records() == len(days[0]) * 3, "the day after the gap")
+    assert worker.metric("ranwatch_incidents_total", cause="offsets_lost") == 1
+    assert "deleted unread" in worker.log.read_text()
+
+
+def test_records_from_kcat_reach_their_region_and_bad_ones_are_set_aside(deployment, tmp_path):
+    kcat = [require("kcat"), "-P", "-b", deployment.address, "-t", deployment.broker.topic("mdt")]
+    deployment.assignments["feed.idle_s"] = 1
+    worker = deployment.start_worker().wait_until_ready()
+    report = {"time": "2026-03-02T08:00:00Z", "ue_id": "subscriber-1", "cell_id": "7", "rsrp": -100}
+    lines = [json.dumps(report), json.dumps(report | {"rsrp": 114}), "{not json"]
+    subprocess.run([*kcat, "-z", "lz4"], input="\n".join(lines), text=True, check=True)
+    for partition in "012":
+        subprocess.run([*kcat, "-k", f"north-{partition}", "-p", "0"], input=lines[0], text=True, check=True)
+
+    wait_for(lambda: (worker.records(outcome="accepted"), worker.records()) == (4, 6), "the records")
+    rejected = wait_for(lambda: len(found := deployment.values("rejected")) == 2 and found, "the rejected")
+    assert sorted(row["reason"][:8] for row in rejected) == ["not a us", "rsrp 114"]
+    assert 'region="north-2"' in worker.get("/metrics")
+    assert worker.get("/healthz") is not None
+    assert "subscriber-1" not in worker.get("/metrics") + worker.log.read_text()
+    deployment.run("record", "--out", tmp_path / "recording", "--no-follow")
+    assert "6 read, 4 accepted, 2 rejected" in ranwatch("replay", tmp_path / "recording").stderr

@@ -1,0 +1,172 @@
+import json
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ranwatch.inventory import Inventory
+from ranwatch.local_time import Calendar, epoch_ms
+from ranwatch.records import DATA_STREAMS, SCHEMAS
+from ranwatch.settings import Settings
+from ranwatch.streams.engine.advice import AdviceBoard
+from ranwatch.streams.engine.core import Engine, plans
+from ranwatch.streams.kafka.messages import LINES_PER_OFFSET, decode_messages
+from ranwatch.streams.times import LATEST_MS
+
+REPORT = {"time": "2026-03-02T08:00:00Z", "cell_id": "007", "rsrp": -100}
+TIME_MS = epoch_ms(REPORT["time"])
+
+
+def decode(stream, *values, keys=None, inventory=None):
+    encoded = [
+        value if value is None or isinstance(value, bytes) else json.dumps(value).encode() for value in values
+    ]
+    messages = [
+        SimpleNamespace(offset=2 * n, key=keys and keys[n], value=value) for n, value in enumerate(encoded)
+    ]
+    return decode_messages(stream, messages, inventory or Inventory())
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        REPORT | {"time": TIME_MS / 1000},
+        REPORT | {"time": str(TIME_MS // 1000)},
+        REPORT | {"time": "2026-03-02T10:00:00.000+02:00"},
+        REPORT | {"time": "2026-03-02 13:30+0530"},
+        REPORT | {"time": "2026-03-02 08:00:00"},
+        REPORT | {"time": "20260302T080000Z"},
+        REPORT | {"rsrp": " -100.0", "rsrq": "", "vendor": {"any": ["thing"]}},
+        {key.upper(): value for key, value in REPORT.items()},
+        json.dumps(REPORT, indent=2).encode(),
+        b"\n" + json.dumps(REPORT).encode() + b"\r\n\n",
+    ],
+)
+@pytest.mark.parametrize("others", [0, 2])
+def test_a_record_reads_the_same_however_it_is_spelt(written, others):
+    checked = decode("mdt", *[REPORT] * others, written)
+    assert checked.records["time_ms", "cell_id", "rsrp", "rsrq"].rows() == [(TIME_MS, "007", -100, None)] * (
+        others + 1
+    )
+    assert (checked.rejected.height, checked.blanked) == (0, 0)
+
+
+@pytest.mark.parametrize(
+    ("bad", "reason"),
+    [
+        (REPORT | {"rsrp": 114}, "rsrp 114"),
+        (REPORT | {"rsrp": "NaN"}, "rsrp NaN is not a number from -160 to -20"),
+        (REPORT | {"time": "2099-01-01T00:00:00Z"}, "time 2099-01-01T00:00:00Z is not a time"),
+        (REPORT | {"time": TIME_MS}, "epoch seconds"),
+        (REPORT | {"cell_id": ""}, "cell_id is missing"),
+        (REPORT | {"cell_id": "x" * 2000}, "at most 1024 bytes"),
+        ({"cell_id": "1", "rsrp": -100}, "time is missing"),
+        (b'{"time": ', "not a usable JSON object"),
+        (b"[1, 2]", "not a usable JSON object"),
+        (b"\xff\xfe", "not a usable JSON object"),
+        (b'{"rsrp": 1e999}', "not a usable JSON object"),
+        pytest.param(
+            b'{"a":' + b"[" * 100_000 + b"]" * 100_000 + b"}", "not a usable JSON object", id="deep"
+        ),
+    ],
+)
+def test_a_bad_record_is_rejected_with_its_place_and_its_batch_goes_on(bad, reason):
+    good = json.dumps(REPORT).encode()
+    checked = decode(
+        "mdt", REPORT, b"\n".join([good, bad if isinstance(bad, bytes) else json.dumps(bad).encode(), good])
+    )
+    assert checked.records.height == 3
+    assert checked.rejected["_position"].to_list() == [2 * LINES_PER_OFFSET + 1]
+    assert reason in checked.rejected["_reason"][0]
+
+
+def test_a_bad_optional_value_goes_missing_and_is_counted():
+    checked = decode(
+        "mdt", REPORT | {"rsrq": 99, "trigger": "RLF", "ue_id": 12}, REPORT | {"sinr": "n/a", "trigger": "?"}
+    )
+    assert checked.records["rsrq", "sinr", "trigger", "ue_id"].rows() == [
+        (None, None, "rlf", "12"),
+        (None,) * 4,
+    ]
+    assert checked.blanked == 3
+
+
+def test_kpi_columns_that_only_a_later_record_has_are_kept():
+    row = {"time": 0, "cell_id": 1, "users": 3}
+    checked = decode("kpis", row, row | {"users": None, "Drops": 2})
+    assert checked.records["users", "Drops"].rows() == [(3, None), (None, 2)]
+
+
+def test_the_key_gives_the_region_and_so_the_zone_of_a_local_time():
+    inventory = Inventory(calendars={"east": Calendar("Asia/Tokyo")})
+    local = REPORT | {"time": "2026-03-02T08:00:00"}
+    checked = decode("mdt", local, local, keys=[b"east", None], inventory=inventory)
+    assert checked.records["_region", "time_ms"].rows() == [
+        ("east", TIME_MS - 9 * 3_600_000),
+        ("default", TIME_MS),
+    ]
+
+
+def test_the_hour_that_daylight_saving_repeats_is_kept_twice():
+    row = {"time": "2026-10-25 03:00", "cell_id": "a"}
+    checked = decode("kpis", row, row, inventory=Inventory(calendar=Calendar("Europe/Helsinki")))
+    assert checked.records["time_ms"].to_list() == [
+        epoch_ms("2026-10-25T00:00Z"),
+        epoch_ms("2026-10-25T01:00Z"),
+    ]
+
+
+ANYTHING = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(max_size=8),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.text(max_size=3), inner, max_size=2),
+    max_leaves=3,
+)
+ODD_KEYS = [
+    "_tick",
+    "_via",
+    "_guest",
+    "_region",
+    "_line",
+    "_position",
+    "_problem",
+    "time_ms",
+    "*",
+    "^a.*$",
+    "",
+    "TIME",
+    "commonEventHeader",
+]
+
+
+@st.composite
+def odd_messages(draw):
+    stream = draw(st.sampled_from(DATA_STREAMS))
+    fields = SCHEMAS[stream].fields
+    sound = {
+        field.name: {"time": 1e9, "text": "a", "number": max(field.low, -100)}[field.kind]
+        for field in fields
+        if field.required
+    }
+    changes = st.dictionaries(
+        st.sampled_from([*ODD_KEYS, *(field.name for field in fields)]) | st.text(max_size=4),
+        ANYTHING,
+        max_size=3,
+    )
+    record = changes.map(lambda changed: json.dumps(sound | changed).encode())
+    garbage = st.binary(max_size=20).filter(lambda data: b"\n" not in data)
+    return stream, draw(st.lists(record | record | garbage | st.none(), min_size=1, max_size=5))
+
+
+@settings(max_examples=400)
+@given(odd_messages())
+def test_no_input_crashes_the_decoder_or_the_engine_or_goes_uncounted(messages):
+    stream, values = messages
+    plan = next(plan for plan in plans(Settings()) if plan.name == stream)
+    engine = Engine(plan, Settings(), AdviceBoard())
+    checked = decode(stream, *values)
+    engine.feed(checked, Inventory(), 100 * LINES_PER_OFFSET)
+    engine.finish(LATEST_MS, Inventory())
+    copies = checked.records["_guest"].sum() if "_guest" in checked.records.columns else 0
+    assert engine.outcomes.total() + copies == sum(bool(value and value.strip()) for value in values)
+    assert not any(report.failures for report in engine.reports())
