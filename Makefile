@@ -1,0 +1,49 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: demo install test kafka bench chaos constraints
+
+demo: install
+	$(BIN)/ranwatch demo
+
+install: .venv/.installed
+
+test: .venv/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	$(BIN)/mypy
+	$(BIN)/pytest --numprocesses 2 --dist loadscope
+
+kafka:
+	@exec $(PYTHON) ops/kafka/launch.py
+
+bench: .venv/.installed-dev .venv/peers/.installed
+	$(BIN)/python -m benchmarks $(ONLY)
+
+chaos: .venv/.installed-dev
+	$(BIN)/python -m tests.cluster.chaos --faults 50 --seed $(or $(SEED),1)
+
+# Pins what is installed. Upgrade in .venv first.
+constraints: .venv/.installed-dev
+	$(BIN)/python -m pip list --format freeze --exclude-editable --exclude pip --exclude setuptools > constraints.txt
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("ranwatch needs Python 3.11 or newer")'
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing ranwatch into .venv"
+	$(PIP_INSTALL) --editable .
+	@touch $@
+
+.venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(PIP_INSTALL) --editable '.[dev]'
+	@touch $@ .venv/.installed
+
+# Apart, because Quix Streams needs older versions of what ranwatch pins.
+.venv/peers/.installed: benchmarks/peers/requirements.txt | $(BIN)/python
+	$(PYTHON) -m venv .venv/peers
+	.venv/peers/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	@touch $@
