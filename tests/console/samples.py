@@ -1,6 +1,7 @@
 """Small inputs that the console's tests share."""
 
 import json
+from contextlib import closing
 from datetime import UTC, datetime
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
@@ -46,6 +47,14 @@ def grid(ids, regions=("north",)):
         "azimuth": np.arange(len(ids)) % 3 * 120,
     }
     return Cells(pl.DataFrame(columns))
+
+
+def send_alerts(broker, *values):
+    with closing(broker.producer()) as producer:
+        for value in values:
+            encoded = value if isinstance(value, bytes) else msgspec.json.encode(value)
+            producer.send(broker.topic("alerts"), encoded)
+        producer.flush()
 
 
 def fetch(url, **request):

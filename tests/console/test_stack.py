@@ -10,7 +10,7 @@ import pytest
 from ranwatch.producers.publisher import Publisher
 from ranwatch.settings import Settings
 from ranwatch.streams.kafka.connection import Broker
-from tests.console.samples import fetch
+from tests.console.samples import event, fetch, send_alerts
 from tests.console.stack import Stack, dashboard_queries
 from tests.examples import patterns
 from tests.programs import ranwatch, require, wait_for
@@ -117,10 +117,23 @@ def test_alerts_filters_and_prints_ves_through_the_hosts_listener(stack):
         return [json.loads(line) for line in output.splitlines()]
 
     old = printed("--region", "old")
-    assert {event["region"] for event in old} == {"old"}
-    serious = [event for event in old if event["severity"] in ("critical", "major")]
+    assert {one["region"] for one in old} == {"old"}
+    serious = [one for one in old if one["severity"] in ("critical", "major")]
     assert 0 < len(serious) < len(old)
     assert printed("--region", "old", "--severity", "major") == serious
     faults = [one["event"]["faultFields"] for one in printed("--kind", "outage", "--ves")]
     assert {fault["alarmCondition"] for fault in faults} == {"outage"}
     assert "NORMAL" in {fault["eventSeverity"] for fault in faults}
+
+
+def test_the_console_says_when_kafka_is_away_and_recovers(stack):
+    """Last, since it disturbs the stack."""
+    stack.processes["feed"].kill()
+    stack.processes["worker"].kill()
+    stack.kafka.stop()
+    wait_for(lambda: stack.page()["trouble", ""] == "No connection to Kafka", "the page to say so")
+    assert fetch(f"{stack.url('console')}/readyz")[0] == 503
+    stack.kafka.start(subprocess.DEVNULL)
+    send_alerts(Broker(stack.kafka.address, Settings().kafka), event("afterwards"))
+    wait_for(lambda: ("alerts", "afterwards") in stack.page(), "a new alert")
+    stack.wait_until_healthy("console")

@@ -13,6 +13,7 @@ from kafka.errors import KafkaError
 from ranwatch.errors import InputError
 from ranwatch.settings.kafka import KafkaSettings
 from ranwatch.streams.json_lines import MAX_LINE_BYTES
+from ranwatch.streams.kafka.refusals import refusals_explained
 
 MAX_MESSAGE_BYTES = MAX_LINE_BYTES + (1 << 16)
 _CONNECT_LIMIT_MS = 8000
@@ -41,12 +42,12 @@ class Broker:
         return f"{self.settings.prefix}.{name}"
 
     def admin(self) -> KafkaAdminClient:
-        with self.errors_explained():
+        with self.errors_explained(), refusals_explained(self.settings):
             return KafkaAdminClient(**self._options())
 
     def producer(self) -> KafkaProducer:
         """Idempotent and acknowledged by all replicas, which are kafka-python's defaults."""
-        with self.errors_explained():
+        with self.errors_explained(), refusals_explained(self.settings):
             return KafkaProducer(
                 **self._options(),
                 max_request_size=MAX_MESSAGE_BYTES,
@@ -56,7 +57,7 @@ class Broker:
 
     def consumer(self, fetch_max_wait_ms: int = 200) -> KafkaConsumer:
         """In no group: it reads what it is assigned and commits nothing."""
-        with self.errors_explained():
+        with self.errors_explained(), refusals_explained(self.settings):
             return KafkaConsumer(
                 **self._options(),
                 enable_auto_commit=False,

@@ -1,0 +1,57 @@
+"""Why a broker would not have us.
+
+kafka-python retries a wrong password or an untrusted certificate until its time is up, and then reports a
+timeout. The cause is only in its log, so that is where it is taken from.
+"""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from logging.handlers import BufferingHandler
+
+from kafka.errors import (
+    KafkaConnectionError,
+    KafkaTimeoutError,
+    SaslAuthenticationFailedError,
+    UnsupportedSaslMechanismError,
+)
+
+from ranwatch.settings.kafka import KafkaSettings
+
+_ATTEMPTS = logging.getLogger("kafka.net.manager")
+_ATTEMPTS.setLevel(logging.WARNING)
+_ATTEMPTS.propagate = False
+_ATTEMPTS.addHandler(logging.NullHandler())
+
+
+class Refused(KafkaTimeoutError):  # type: ignore[misc]
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+@contextmanager
+def refusals_explained(settings: KafkaSettings) -> Iterator[None]:
+    attempts = BufferingHandler(capacity=10_000)
+    _ATTEMPTS.addHandler(attempts)
+    try:
+        yield
+    except KafkaTimeoutError:
+        logged = [value for record in attempts.buffer for value in record.args or ()]
+        raise Refused(_cause(logged, settings)) from None
+    finally:
+        _ATTEMPTS.removeHandler(attempts)
+
+
+def _cause(logged: list[object], settings: KafkaSettings) -> str:
+    if any(isinstance(value, SaslAuthenticationFailedError) for value in logged):
+        return f"it refused the username {settings.username!r} or its password"
+    if any(isinstance(value, UnsupportedSaslMechanismError) for value in logged):
+        return f"it does not offer {settings.sasl_mechanism}; set kafka.sasl_mechanism"
+    failures = [str(value) for value in logged if isinstance(value, KafkaConnectionError)]
+    for failure in failures:
+        if reason := failure.partition("certificate verify failed: ")[2].partition(" (_ssl")[0]:
+            return f"its certificate is not trusted ({reason}); check the host name and kafka.ca_file"
+    if any("ECONNREFUSED" in failure for failure in failures):
+        return "nothing listens there"
+    protocol = settings.security_protocol
+    return f"it does not answer over {protocol}; check the address and kafka.security_protocol"
