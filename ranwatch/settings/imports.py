@@ -23,7 +23,7 @@ class ImportSettings(Section):
     """The secret of the pseudonyms, made on first use. Unset: ~/.config/ranwatch/pseudonym.key."""
     max_file_gb: float = Field(20, gt=0)
     """The largest file that is imported, measured after unpacking."""
-    settle_s: float = Field(10, ge=0)
+    settle_s: float = Field(5, ge=0)
     """How long a file in a watched folder must stay unchanged before it is read."""
 
     @field_validator("encoding")

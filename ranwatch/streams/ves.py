@@ -17,6 +17,7 @@ from ranwatch.streams.vendors.objects import ObjectNames
 
 VES_MARK = b'"commonEventHeader"'
 _LONGEST_PERIOD_MS = 31 * DAY_MS
+_LEAST_MILLISECONDS = 1e11
 _LEAST_MICROSECONDS = 1e14
 """ONAP's own mapper writes milliseconds where the format says microseconds."""
 
@@ -77,7 +78,7 @@ class _Message(_Part):
     event_list: list[_Event] | None = None
 
 
-_DECODER = msgspec.json.Decoder(_Message | list[_Message])
+_DECODER = msgspec.json.Decoder(_Message | list[_Message], strict=False)
 
 
 def ves_records(message: bytes) -> pl.DataFrame:
@@ -139,7 +140,7 @@ def _events(message: bytes) -> list[_Event]:
 def _period(header: _Header, granularity_s: float) -> tuple[int, float]:
     """Its start in ms and its length in seconds. Some senders put the period's end in both of the times."""
     start_ms, end_ms = (
-        time / 1000 if time >= _LEAST_MICROSECONDS else time
+        time / 1000 if time >= _LEAST_MICROSECONDS else time * 1000 if time < _LEAST_MILLISECONDS else time
         for time in (header.start_epoch_microsec, header.last_epoch_microsec)
     )
     if end_ms - start_ms < SECOND_MS and 0 < granularity_s * SECOND_MS <= _LONGEST_PERIOD_MS:

@@ -11,6 +11,7 @@ from ranwatch.producers.importers.performance_xml import xml_measurements
 from ranwatch.producers.importers.report import Report
 from ranwatch.producers.tables.files import InputFile
 from ranwatch.producers.tables.json_rows import json_documents
+from ranwatch.records import SCHEMAS
 from ranwatch.streams.vendors.counters import CounterRows
 from ranwatch.streams.vendors.measurements import Measurements, joined
 from ranwatch.streams.vendors.names import Names
@@ -18,6 +19,7 @@ from ranwatch.streams.vendors.objects import ObjectNames
 from ranwatch.streams.ves import ves_measurements
 
 COUNTER_STREAMS = ("kpis", "handovers")
+_MAPPABLE = [f.name for stream in COUNTER_STREAMS for f in SCHEMAS[stream].fields if f.kind != "time"]
 _BATCH_VALUES = 1_500_000
 _VALUES_PER_OBJECT = 10
 """What an object weighs in memory, beside its values."""
@@ -29,6 +31,7 @@ class CounterFiles:
         self.objects_read = 0
         self._rows = CounterRows(ObjectNames(names), names, options.maps, options.only)
         self._streams = (options.stream,) if options.stream else COUNTER_STREAMS
+        self._maps = options.maps
         self._timezone = timezone
         self._report = report
         self._rows.left_out = report.left_out
@@ -40,6 +43,8 @@ class CounterFiles:
         for file, kind in files:
             if self._streams[0] not in COUNTER_STREAMS:
                 raise InputError(f"{file}: holds counters; use --stream kpis or --stream handovers")
+            if unknown := sorted(self._maps.keys() - _MAPPABLE):
+                raise InputError(f"{file}: --map {unknown[0]}: in counter files, map {', '.join(_MAPPABLE)}")
             for piece in self._pieces(file, kind):
                 self.objects_read += piece.objects.height
                 held.append(replace(piece, objects=piece.objects.with_columns(_file=pl.lit(str(file)))))
@@ -50,15 +55,22 @@ class CounterFiles:
                     yield from self._frames(ready)
         if held:
             yield from self._frames(joined(held))
+        for name, text in self._maps.items():
+            if text and self.objects_read and not name.endswith("cell_id") and name not in self._rows.read_as:
+                self._report.warnings[f"--map {name}={text} matched no counter"] = None
 
     def description(self) -> list[str]:
         if not self.objects_read:
             return ["valid, and without measurements"]
         lines = ["time = the start of each period", "cells = named by the measured objects"]
         lines += [f"{name} = {' or '.join(sources)}" for name, sources in self._rows.read_as.items()]
-        return lines + [f"{len(self._rows.columns)} other KPIs, under their counters' names"] * bool(
-            self._rows.columns
-        )
+        if self._rows.columns:
+            lines.append(f"{len(self._rows.columns):,} KPIs under their counters' names")
+        if repeats := self._rows.differing_repeats:
+            lines.append(
+                f"{repeats:,} values differ from the first of their counter; a KPI keeps them as 'NAME #2'"
+            )
+        return lines
 
     def _frames(self, measured: Measurements) -> Iterator[tuple[str, pl.DataFrame]]:
         try:

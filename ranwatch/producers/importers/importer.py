@@ -1,6 +1,5 @@
 """Files of any known kind to canonical records. `import` and `publish --watch` both read through it."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
@@ -8,6 +7,7 @@ import polars as pl
 
 from ranwatch.errors import InputError
 from ranwatch.producers.importers.counter_files import CounterFiles
+from ranwatch.producers.importers.kinds import kind_of
 from ranwatch.producers.importers.mapping import UnknownColumnsError, known_names
 from ranwatch.producers.importers.neighbours import with_neighbour_cells, with_strongest_three
 from ranwatch.producers.importers.options import ImportOptions
@@ -23,28 +23,10 @@ from ranwatch.records import SCHEMAS, canonical
 from ranwatch.settings import Settings
 from ranwatch.streams.validate import validate
 from ranwatch.streams.vendors.names import load_names
-from ranwatch.streams.ves import VES_MARK
 
 _LONG_NUMBER = r"(^|[^.\w])[0-9]{11,}"
 
 Records = Iterator[tuple[str, pl.DataFrame]]
-
-
-def kind_of(file: InputFile) -> str:
-    """By content, since management systems name their files in many ways."""
-    head = file.head()
-    if head.startswith(b"\xd0\xcf\x11\xe0"):
-        raise InputError(f"{file}: an old or encrypted Excel workbook; save it as xlsx or CSV")
-    if head.startswith((b"PK\x03\x04", b"PAR1")):
-        return "parquet" if head.startswith(b"PAR1") else "xlsx"
-    text = head.decode(file.text_encoding, "replace").lstrip("\ufeff").lstrip()
-    if re.match(r"\{\s*[\"}]|\[\s*[\[{\]]", text):
-        return (
-            "ves"
-            if VES_MARK.decode() in text or ('"perf3gppFields"' in text and '"event' in text[:50])
-            else "json"
-        )
-    return "xml" if text.startswith("<") else "text"
 
 
 class Importer:
@@ -53,7 +35,7 @@ class Importer:
         options: ImportOptions,
         settings: Settings,
         cells: pl.DataFrame | None = None,
-        on_rejected: Callable[[pl.DataFrame], None] = lambda rows: None,
+        on_rejected: Callable[[pl.DataFrame], object] = lambda rows: None,
     ) -> None:
         """`cells` is the inventory that resolves PCIs. Rejected rows come as users read them."""
         self.report = Report()
@@ -63,6 +45,7 @@ class Importer:
         self._names = load_names(settings.imports.names_file)
         self._cells = canonical("cells", cells).unique("cell_id", keep="last", maintain_order=True)
         self._on_rejected = on_rejected
+        self._last_rejected = ""
 
     def records(self, files: Iterable[InputFile]) -> tuple[Records, Records]:
         """Those of the tables, and those of the counter files. Each frame comes with its stream."""
@@ -115,7 +98,7 @@ class Importer:
         return workbook_tables(file, is_known, self._options.sheets)
 
     def _how_read(self, file: InputFile, kind: str, stream: str) -> list[str]:
-        lines = [f"text in {file.text_encoding}"] * (kind == "text" and file.text_encoding != "utf_8")
+        lines = [f"text in {file.text_encoding}"] * (kind == "text" and file.text_encoding != "utf-8")
         if self.pseudonyms and "ue_id" in SCHEMAS[stream].dtypes:
             lines.append(f"subscriber ids become pseudonyms under the key {self.pseudonyms.key_file}")
         return lines + [f"times without a zone are in {self._settings.timezone}"] * (stream != "cells")
@@ -142,11 +125,11 @@ class Importer:
                 stream=pl.lit(stream), file=file, line="_line", reason="_reason", record="_record"
             )
             if self.pseudonyms and "ue_id" in raw:
-                rows = rows.with_columns(pl.col("reason", "record").str.replace_all(_LONG_NUMBER, "${1}0"))
-            self.reject(rows)
+                rows = rows.with_columns(pl.col("reason", "record").str.replace_all(_LONG_NUMBER, "${1}…"))
+            self._reject(rows)
         return checked.records[[name for name in checked.records.columns if not name.startswith("_")]]
 
-    def reject(self, rows: pl.DataFrame) -> None:
+    def _reject(self, rows: pl.DataFrame) -> None:
         self._last_rejected = "{}, line {}: {}".format(*rows.select("file", "line", "reason").row(0))
         self.report.first_rejected = self.report.first_rejected or self._last_rejected
         self.report.rejected += rows.height
@@ -159,11 +142,9 @@ class Importer:
                 f"some rows have the same {', '.join(key).replace('_ms', '')} and differ in their values; "
                 "only one counts. If they are different cells, join more columns with --map"
             ] = None
-        if stream == "handovers" and records["source_cell_id"].n_unique() > 2:
-            if not records["source_cell_id"].is_in(records["target_cell_id"].implode()).any():
-                self.report.warnings[
-                    "no source cell is also a target: the two may be named in different ways"
-                ] = None
+        sources = records.get_column("source_cell_id", default=pl.Series())
+        if sources.n_unique() > 2 and not sources.is_in(records["target_cell_id"].implode()).any():
+            self.report.warnings["no source cell is also a target: the two may be named differently"] = None
 
     def _no_records(self, label: str, rejected: bool = False) -> InputError:
         causes = [f"{count:,} {what}" for what, count in self.report.left_out.items() if count]

@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import chain, groupby
 from operator import itemgetter
 from pathlib import Path
@@ -127,7 +128,7 @@ def _input_file(path: Path, settings: Settings, on_progress: Callable[[int], Non
         on_progress(max(position - furthest, 0))
         furthest = max(position, furthest)
 
-    return InputFile(path, settings.imports.encoding, settings.imports.max_file_gb * 1e9, reached)
+    return replace(InputFile.under(settings.imports, path), on_progress=reached)
 
 
 def _refuse_key_inside(out: Path, importer: Importer) -> None:

@@ -130,7 +130,7 @@ class _Mapper:
         taken = self._mapping.columns_of() if name in self._mapping.kinds and name != "site_id" else set()
         found = filter(None, (self._columns.source(name, text, numeric) for text in self._candidates(name)))
         free = [source for source in found if source.packed or not taken.intersection(source.columns)]
-        best = next((source for source in free if self._values(source).count()), free[0] if free else None)
+        best = next((source for source in free if self._has_values(source)), free[0] if free else None)
         if best and len(best.columns) == 1 and best.columns[0] + " (column" in "".join(self._sample.columns):
             self._refuse_differing_twin(name, best.columns[0])
         return best
@@ -151,6 +151,11 @@ class _Mapper:
         for text in [*(layout.fields.get(key, []) if layout else []), name, *self._known.get(key, [])]:
             if number is None or text == name or "#" in text or number == "1":
                 yield text.replace("#", number or "#")
+
+    def _has_values(self, source: Source) -> bool:
+        if source.packed or not source.columns:
+            return self._values(source).count() > 0
+        return any(self._sample[column].count() for column in source.columns)
 
     def _values(self, source: Source) -> pl.Series:
         return self._sample.with_columns(_value=source.value)["_value"]

@@ -17,6 +17,8 @@ from ranwatch.producers.importers.xml_pieces import Piece, xml_pieces
 from ranwatch.producers.tables.files import InputFile
 from ranwatch.streams.vendors.measurements import OBJECT_COLUMNS, Measurements, from_texts, places_within
 
+_NAMES = ("r", "measInfo", "measValue", "measType", "measTypes", "measResults", "suspect")
+_TAG = r'^(?<name>[A-Za-z]+)(?:(?: [^ ]+)? p=" *(?<p>[0-9]+) *")?'
 _MAX_P = 1 << 31
 _PER_GROUP = ("node", "start_ms", "period_s")
 
@@ -42,16 +44,19 @@ class _Tags:
             quote_char=None,
             schema={"tag": pl.String, "text": pl.String},
         ).rechunk()
-        self._tags, self._texts = table["tag"], table["text"]
-        is_result = self._tags.str.starts_with("r ").to_numpy()
-        self._results, self._others = np.flatnonzero(is_result), np.flatnonzero(~is_result)
-        self._other_tags = self._tags.gather(self._others)
-        self._groups, self._objects = self._named("measInfo"), self._named("measValue")
+        self._texts = table["text"]
+        # Most tags are spelt alike, so each spelling is examined once.
+        spellings, self._spelling_of = _factorised(table["tag"])
+        parts = spellings.str.extract_groups(_TAG).struct.unnest()
+        self._p_of_spelling = parts["p"].cast(pl.Int32, strict=False).fill_null(0).to_numpy().astype(np.int64)
+        kinds = parts["name"].cast(pl.Enum(_NAMES), strict=False).to_physical().fill_null(len(_NAMES))
+        self._kinds = kinds.to_numpy().take(self._spelling_of)
+        self._results, self._groups, self._objects = map(self._named, ("r", "measInfo", "measValue"))
 
     def measurements(self, left_out: Counter[str]) -> Measurements:
         objects = self._object_table()
         group_of_object = _owner(self._objects, self._groups)
-        names, name_keys = self._counter_names()
+        names, name_codes, name_keys = self._counter_names()
         listed_object, listed_p, listed = self._listed_results(name_keys, group_of_object)
         object_of = np.concatenate([_owner(self._results, self._objects), listed_object])
         if len(object_of) and object_of.min() < 0:
@@ -61,11 +66,10 @@ class _Tags:
         unknown = np.append(name_keys, -1)[place] != keys
         if unknown.any():
             raise self._invalid(object_of[unknown.argmax()], "a result has a p that no measType has")
-        distinct = names.unique(maintain_order=True)
-        name_of = names.cast(pl.Enum(distinct)).to_physical().cast(pl.Int32).to_numpy()[place]
+        name_of = name_codes.take(place).astype(np.int32)
         texts = pl.concat([self._texts.gather(self._results), listed], rechunk=True)
         try:
-            spelt = [unescape(name) for name in distinct]
+            spelt = [unescape(name) for name in names]
             return from_texts(objects, spelt, object_of.astype(np.int32), name_of, texts, left_out)
         except ValueError as error:
             raise InputError(f"{self._file}: {error}") from None
@@ -88,17 +92,18 @@ class _Tags:
             suspect=pl.Series(suspect),
         )[[*OBJECT_COLUMNS, "suspect"]]
 
-    def _counter_names(self) -> tuple[pl.Series, Integers]:
-        """All names in order of their keys, which tell their `measInfo` and their p."""
+    def _counter_names(self) -> tuple[pl.Series, Integers, Integers]:
+        """The distinct names; for each mention, its name and a key of its `measInfo` and p, in key order."""
         single, lists = self._named("measType"), self._named("measTypes")
         listed, lengths = self._words(lists)
-        names = pl.concat([self._texts.gather(single).fill_null("").str.strip_chars(), listed], rechunk=True)
+        names = pl.concat([self._texts.gather(single).fill_null(""), listed])
         groups = np.concatenate(
             [_owner(single, self._groups), np.repeat(_owner(lists, self._groups), lengths)]
         )
         keys = groups * _MAX_P + np.concatenate([self._p(single), places_within(lengths) + 1])
         order = np.argsort(keys, kind="stable")
-        return names.gather(order), keys[order]
+        distinct, codes = _factorised(names)
+        return distinct.str.strip_chars(), codes[order], keys[order]
 
     def _listed_results(
         self, name_keys: Integers, group_of_object: Integers
@@ -124,26 +129,11 @@ class _Tags:
         return words, lengths.to_numpy().astype(np.int64)
 
     def _named(self, name: str) -> Integers:
-        tags = self._other_tags
-        return self._others[
-            (tags.str.starts_with(f"{name} ") | (tags == name) | (tags == f"{name}/")).to_numpy()
-        ]
+        return np.flatnonzero(self._kinds == _NAMES.index(name))
 
     def _p(self, places: Integers) -> Integers:
         """0, which no counter has, where p is missing."""
-        tags = self._tags.gather(places)
-        opening = tags[0].partition('"')[0] + '"' if len(tags) else ""
-        numbers = tags.str.strip_prefix(opening).str.strip_suffix('"').cast(pl.Int32, strict=False)
-        if numbers.has_nulls() or not opening.endswith(' p="'):
-            odd = (
-                numbers.is_null().arg_true()
-                if opening.endswith(' p="')
-                else pl.int_range(len(tags), eager=True)
-            )
-            numbers.scatter(
-                odd, tags.gather(odd).str.extract(r' p=" *([0-9]+) *"').cast(pl.Int32, strict=False)
-            )
-        return numbers.fill_null(0).to_numpy().astype(np.int64)
+        return self._p_of_spelling.take(self._spelling_of.take(places))
 
     def _invalid(self, object_number: int, cause: str) -> InputError:
         return InputError(f"{self._file}, line {self._piece.object_lines[object_number]}: {cause}")
@@ -153,3 +143,10 @@ def _owner(places: Integers, starts: Integers) -> Integers:
     """For each place, the last start before it, or -1. Both are sorted."""
     counts = np.diff(np.searchsorted(places, starts), prepend=0, append=len(places))
     return np.repeat(np.arange(-1, len(starts)), counts)
+
+
+def _factorised(texts: pl.Series) -> tuple[pl.Series, Integers]:
+    """The distinct texts, and the place of each text among them."""
+    distinct = pl.Categories.random()
+    coded = texts.cast(pl.Categorical(distinct))
+    return distinct.to_series(), coded.to_physical().to_numpy()

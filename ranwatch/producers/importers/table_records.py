@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from fnmatch import fnmatch
+from functools import partial
 
 import polars as pl
 
@@ -16,10 +16,10 @@ from ranwatch.producers.tables.table import LINE, PROBLEM, Table, listed
 from ranwatch.producers.tables.times import TimeReader
 from ranwatch.settings.imports import ImportSettings
 from ranwatch.streams.validate import MAX_KPI_COLUMNS
-from ranwatch.streams.vendors.kpis import kpi_name, unit_of_share, without_sentinels
+from ranwatch.streams.vendors.kpis import chosen, kpi_name, unit_of_share, without_sentinels
 from ranwatch.streams.vendors.names import Names
 from ranwatch.streams.vendors.sources import Columns, Source
-from ranwatch.streams.vendors.units import PERIOD_S, units_of
+from ranwatch.streams.vendors.units import PERIOD_S
 
 _SAMPLE_ROWS = 2000
 _NO_VALUE = [
@@ -55,7 +55,7 @@ class TableRecords:
         self._others = self._other_kpis() if self.stream == "kpis" else []
         self._kpis_found: dict[str, None] = {}
         self._times = {
-            name: TimeReader(lambda name=name: self._whole_column(name), settings.date_order, table.label)  # type: ignore[misc]
+            name: TimeReader(partial(self._whole_column, name), settings.date_order, table.label)
             for name in self._sources
             if self._mapping.kinds[name] == "time"
         }
@@ -66,7 +66,9 @@ class TableRecords:
         numeric = (
             mapping.columns_of("number") - mapping.columns_of("text") - mapping.columns_of("time") - packed
         )
-        for rows in plain_rows(self._table, [*sorted(numeric), *self._others], self._settings.decimal):
+        for rows in plain_rows(
+            self._table, [*sorted(numeric), *self._others], self._settings.decimal, self.stream
+        ):
             rows = self._of_the_layout(rows, left_out)
             fields = {name: self._field(name, rows) for name in self._sources}
             fields |= {name: reader.plain(fields[name]) for name, reader in self._times.items()}
@@ -91,7 +93,8 @@ class TableRecords:
         if not (self._options.origin and {"x", "y"} <= sources.keys()):
             if self._options.origin:
                 raise InputError(f"{self._table.label}: --origin needs --map x=COLUMN --map y=COLUMN")
-            sources.pop("x", None), sources.pop("y", None)
+            sources.pop("x", None)
+            sources.pop("y", None)
         in_seconds = "availability" in sources and (sources["availability"].unit or "").startswith("seconds")
         if not (in_seconds and "period" in sources and sources["period"].unit):
             sources.pop("period", None)
@@ -110,8 +113,7 @@ class TableRecords:
         others = [
             name for name in self._table.columns if name not in taken and name not in self._mapping.kinds
         ]
-        if only := self._options.only:
-            others = [name for name in others if any(fnmatch(name.lower(), one.lower()) for one in only)]
+        others = chosen(others, self._options.only)
         if len(others) + len(self._mapping.kinds) > MAX_KPI_COLUMNS:
             raise InputError(
                 f"{self._table.label}: more than the limit of {MAX_KPI_COLUMNS:,} KPI columns; "
@@ -136,10 +138,7 @@ class TableRecords:
 
     def _field(self, name: str, rows: pl.DataFrame) -> pl.Series:
         source, kind = self._sources[name], self._mapping.kinds[name]
-        is_column = source.value.meta.is_column() or source.description == repr(
-            next(iter(source.columns), None)
-        )
-        if kind == "time" and is_column and rows[source.columns[0]].dtype != pl.String:
+        if kind == "time" and source.is_column and rows[source.columns[0]].dtype != pl.String:
             return rows[source.columns[0]]
         prepare = self._number if kind == "number" and not source.packed else _text
         inputs = pl.DataFrame(
@@ -149,7 +148,7 @@ class TableRecords:
             source = self._availability(source, inputs)
             if "period" in self._sources:
                 inputs = inputs.with_columns(self._field("period", rows).alias(PERIOD_S))
-        if is_column and not source.unit:
+        if source.is_column and not source.unit:
             return inputs[source.columns[0]]
         return inputs.with_columns(_value=source.converted(name))["_value"]
 
@@ -176,7 +175,7 @@ class TableRecords:
         """Low RSRQ indices would pass for decibels."""
         for name in fields.keys() & {"rsrp", "rsrq"}:
             values = fields[name].cast(pl.Float64, strict=False).drop_nulls()
-            undeclared = self._sources[name].unit is None and "lte-index" in units_of(name)
+            undeclared = self._sources[name].unit is None
             if undeclared and (values >= 0).all() and 2 * values.is_between(4, 127).sum() > len(values):
                 raise InputError(
                     f"{self._table.label}: {self._sources[name]} is never negative, so it looks like 3GPP "

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import lru_cache
+from typing import cast
 from zoneinfo import ZoneInfo
 
 import msgspec
@@ -88,8 +89,8 @@ class _Cutter:
         yield self._piece
 
     def _root(self, parser: etree.XMLPullParser) -> Element | None:
-        root: Element | None = next((element for _, element in parser.read_events()), None)
-        if root is not None and (dtd := root.getroottree().docinfo.internalDTD) and dtd.entities():
+        root = next((cast(Element, element) for _, element in parser.read_events()), None)
+        if root is not None and (dtd := root.getroottree().docinfo.internalDTD) and dtd.entities():  # type: ignore[attr-defined]
             raise InputError(f"{self._file}: declares XML entities, which a performance file has no use for")
         return root
 
@@ -148,7 +149,7 @@ class _Cutter:
             raise self._invalid(period, str(error)) from None
         self._piece.groups.append((node, start_ms, length_s, count))
         self._piece.object_names += [element.get("measObjLdn") for element in objects]
-        self._piece.object_lines += [element.sourceline for element in objects]
+        self._piece.object_lines += [element.sourceline for element in objects]  # type: ignore[misc]
         if info in growing:
             first, last = info.index(objects[0]), info.index(objects[-1])
             # Without Python references to them, lxml frees the elements and does not move them.

@@ -40,7 +40,7 @@ def read_trace_file(path: Path, stream: str, settings: Settings) -> Iterator[pl.
         for name, field in fields.items()
         if field.kind == "time"
     }
-    for frame in plain_rows(table, numeric, options.decimal):
+    for frame in plain_rows(table, numeric, options.decimal, stream):
         columns = [frame[name] for name in (LINE, PROBLEM) if name in frame]
         columns += [frame[name] for name in others if holds_numbers(frame[name])]
         for name, field in fields.items():

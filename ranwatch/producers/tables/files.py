@@ -9,16 +9,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from math import inf
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-import charset_normalizer
+import chardet
 
 from ranwatch.errors import InputError
+from ranwatch.settings.imports import ImportSettings
 
 MAX_LINE_BYTES = 8_000_000
 MAX_PACKING_RATIO = 500
 """Counter files shrink about 30 times in gzip. Only filler shrinks 500 times."""
-_PACKING_CHECKED_FROM_BYTES = 64_000_000
+_PACKING_CHECKED_FROM_BYTES = 20_000_000
 _DETECTED_ENCODINGS = ["utf-8", "utf-16", "gb18030", "cp1252"]
 _HEAD_BYTES = 200_000
 
@@ -32,24 +33,23 @@ class InputFile:
     max_bytes: float = inf
     on_progress: Callable[[int], None] = lambda stored_bytes_read: None
 
+    @classmethod
+    def under(cls, settings: ImportSettings, path: Path) -> Self:
+        return cls(path, settings.encoding, settings.max_file_gb * 1e9)
+
     def __str__(self) -> str:
         return str(self.path)
 
     def head(self) -> bytes:
-        """The first lines, whole."""
         with self.open_bytes() as stream:
-            head = stream.read(_HEAD_BYTES)
-        end = head.rfind(b"\n")
-        return head[:end] if len(head) == _HEAD_BYTES and end > 0 else head
+            return stream.read(_HEAD_BYTES)
 
     @cached_property
     def text_encoding(self) -> str:
         if self.encoding:
             return self.encoding
-        found = charset_normalizer.from_bytes(
-            self.head(), cp_isolation=_DETECTED_ENCODINGS, threshold=1
-        ).best()
-        return found.encoding if found else "utf_8"
+        found = chardet.detect(self.head(), include_encodings=_DETECTED_ENCODINGS, no_match_encoding="utf-8")
+        return (found["encoding"] or "utf-8").lower()
 
     @contextmanager
     def open_bytes(self) -> Iterator[io.BufferedReader]:

@@ -75,6 +75,8 @@ def unique_names(written: Sequence[str]) -> list[str]:
 
 def _describes_columns(row: Sequence[str], data: Rows) -> bool:
     """Whether `row` has only units or counter ids where the data has numbers and dates."""
+    if set(row) <= {"", "-"}:
+        return "-" in row
     over_numbers = [
         cell
         for place, cell in enumerate(row)

@@ -18,7 +18,7 @@ _SPELLING: dict[Decimal, str] = {
 _ROWS_FIRST_EXAMINED = 200
 
 
-def decimal_mark(table: Table, columns: Collection[str]) -> Decimal:
+def decimal_mark(table: Table, columns: Collection[str], are_counts: bool = False) -> Decimal:
     """The table's decimal mark, from the first of its numbers that can be read in only one way."""
     # A point is a decimal point, unless semicolons hint at a country where it parts thousands.
     doubtful = _EITHER if table.separator == ";" else _EITHER.replace("[.,]", ",")
@@ -36,6 +36,8 @@ def decimal_mark(table: Table, columns: Collection[str]) -> Decimal:
                 return "comma" if commas > points else "point"
         unclear = marked.filter(pl.col("value").str.contains(doubtful))
         example = example or next(unclear.iter_rows(), None)
+    if example and are_counts:
+        return "point" if "," in example[2] else "comma"
     if example:
         line, column, value = example
         raise InputError(
@@ -85,11 +87,12 @@ def _all_numbers(texts: pl.Series) -> pl.Series | None:
 
 
 def _compact(value: pl.Expr) -> pl.Expr:
-    """Without full-width digits, typeset minus signs, "%" and the spaces or apostrophes between thousands."""
+    """With plain digits and a plain minus, and without "%" or spaces and apostrophes between thousands."""
     plain = (
         value.str.normalize("NFKC")
         .str.strip_chars_end("% ")
         .str.strip_chars()
         .str.replace("−", "-", literal=True)
     )
-    return plain.str.replace_all(r"[ '’](\d{3})\b", "$1")
+    signed = plain.str.replace(r"^\(([0-9].*)\)$|^([0-9].*)-$", "-$1$2")
+    return signed.str.replace_all(r"[ '’](\d{3})\b", "$1")

@@ -10,9 +10,11 @@ from ranwatch.producers.tables.table import LINE, PROBLEM, Table
 _TOTAL = r"(?i)^((grand )?totals?|sum|合计|总计)(:| \d+ .*)?$"
 
 
-def plain_rows(table: Table, numeric: Collection[str], decimal: Decimal | None) -> Iterator[pl.DataFrame]:
+def plain_rows(
+    table: Table, numeric: Collection[str], decimal: Decimal | None, stream: str
+) -> Iterator[pl.DataFrame]:
     """A `numeric` column comes as Float64, or as text if some of its values are not numbers."""
-    decimal = decimal or decimal_mark(table, numeric)
+    decimal = decimal or decimal_mark(table, numeric, are_counts=stream == "handovers")
     numeric = set(numeric)
     for frame in table.frames(numeric if decimal == "point" else ()):
         frame = pl.DataFrame(

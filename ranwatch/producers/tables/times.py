@@ -44,7 +44,7 @@ class TimeReader:
                 return column
         texts = column.cast(pl.String)
         if texts.str.contains(_ISO).all():
-            return texts
+            return texts.str.replace(" ", "T", literal=True)
         written = texts.drop_nulls().unique()
         return texts.replace_strict(written, self._respelt(written), default=None, return_dtype=pl.String)
 

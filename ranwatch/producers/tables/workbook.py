@@ -18,6 +18,15 @@ from ranwatch.producers.tables.table import LINE, IsKnown, Table, listed, rows_p
 
 MAX_SHEET_CELLS = 20_000_000
 MAX_UNPACKED_BYTES = 1_000_000_000
+_DAMAGE = (
+    fastexcel.FastExcelError,
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    OSError,
+    RuntimeError,
+    ValueError,
+)
 _FILLED_CELL = re.compile(rb""" r=["']([A-Za-z]{1,3})([0-9]{1,10})["'][^>/]*>""")
 
 
@@ -97,5 +106,6 @@ def _spanned_cells(sheet: IO[bytes]) -> int:
 def _explained(file: InputFile) -> Iterator[None]:
     try:
         yield
-    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
-        raise InputError(f"{file}: not a readable xlsx workbook ({str(error).splitlines()[0]})") from None
+    except _DAMAGE as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{file}: not a readable xlsx workbook ({cause})") from None

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from fnmatch import fnmatch
 
 import numpy as np
 import polars as pl
@@ -11,13 +10,14 @@ from numpy.typing import NDArray
 
 from ranwatch.records import SCHEMAS
 from ranwatch.streams.validate import MAX_KPI_COLUMNS
-from ranwatch.streams.vendors.kpis import kpi_name, unit_of_share, without_sentinels
+from ranwatch.streams.vendors.kpis import chosen, kpi_name, unit_of_share, without_sentinels
 from ranwatch.streams.vendors.measurements import Index, Measurements, joined
 from ranwatch.streams.vendors.names import Names
 from ranwatch.streams.vendors.objects import ObjectNames
 from ranwatch.streams.vendors.sources import Columns, Source
 from ranwatch.streams.vendors.units import PERIOD_S
 
+MAX_COUNTER_NAMES = 50_000
 _CELLS_PER_FRAME = 4_000_000
 _MAX_DIFFERING_REPEATS = 9
 _COUNTER_COLUMNS = MAX_KPI_COLUMNS - len(SCHEMAS["kpis"].fields)
@@ -35,6 +35,7 @@ class CounterRows:
     ) -> None:
         self.read_as: dict[str, dict[str, None]] = {}
         self.left_out: Counter[str] = Counter()
+        self.differing_repeats = 0
         self._objects = objects
         self._names = names
         self._maps = maps or {}
@@ -45,6 +46,8 @@ class CounterRows:
     def frames(self, measured: Measurements, streams: tuple[str, ...]) -> Iterator[tuple[str, pl.DataFrame]]:
         """Raw frames for `validate`, each with its stream. The objects' bookkeeping columns stay."""
         measured = joined([replace(measured, names=[kpi_name(name) for name in measured.names])])
+        if len(measured.names) > MAX_COUNTER_NAMES:
+            raise ValueError(f"more than the limit of {MAX_COUNTER_NAMES:,} counters and bins of vectors")
         measured = self._shortest_periods(self._with_cells(measured))
         is_relation = measured.objects["target"].is_not_null().to_numpy()
         for stream, wanted in (("kpis", ~is_relation), ("handovers", is_relation)):
@@ -88,8 +91,9 @@ class CounterRows:
         if measured.objects["period_s"].n_unique() < 2:
             return measured
         period = pl.col("period_s")
-        values = _per_value(measured, "cell", "period_s")
-        shortest = values.select(period == period.min().over("cell", "name")).to_series().to_numpy()
+        values = _per_value(measured, "cell", "period_s", "start_ms", end=pl.col("start_ms") + 1000 * period)
+        unbeaten = (period == period.min().over("cell", "name", edge) for edge in ("start_ms", "end"))
+        shortest = values.select(pl.all_horizontal(unbeaten)).to_series().to_numpy()
         self.left_out["values also counted over shorter periods"] += int((~shortest).sum())
         kept, count = measured.of_values(shortest), measured.objects.height
         had_values, has_values = (np.bincount(m.object_of, minlength=count) > 0 for m in (measured, kept))
@@ -104,7 +108,7 @@ class CounterRows:
             numbered, keys, how="left", nulls_equal=True, maintain_order="left"
         )
         row_of = matched["row"].to_numpy()[measured.object_of]
-        step = max(_CELLS_PER_FRAME // max(np.count_nonzero(np.bincount(measured.name_of)), 1), 1)
+        step = _CELLS_PER_FRAME // max(int(np.count_nonzero(np.bincount(measured.name_of))), 1)
         for start in range(0, rows.height, step):
             part = rows.slice(start, step)
             inside = (row_of >= start) & (row_of < start + step) if step < rows.height else slice(None)
@@ -122,10 +126,11 @@ class CounterRows:
             place = (np.cumsum(used) - 1)[name_of] * height + row_of
             table = np.full(int(used.sum()) * height, np.nan)
             table[place[::-1]] = values[::-1]
-            for name, column in zip(np.flatnonzero(used), table.reshape(-1, height), strict=True):
+            for name, column in zip(np.flatnonzero(used).tolist(), table.reshape(-1, height), strict=True):
                 label = measured.names[name] + (f" #{repeat}" if repeat > 1 else "")
                 yield pl.Series(label, column, nan_to_null=True)
             differs = np.flatnonzero(table[place] != values)
+            self.differing_repeats += len(differs) * (repeat == 1)
             row_of, name_of, values = row_of[differs], name_of[differs], values[differs]
         self.left_out["further repeats of a counter"] += len(values)
 
@@ -163,8 +168,7 @@ class CounterRows:
 
     def _admitted(self, names: list[str]) -> list[str]:
         """The bins of vectors get only the first half of the room, so that they never crowd out a counter."""
-        if self._only:
-            names = [name for name in names if any(fnmatch(name.lower(), p.lower()) for p in self._only)]
+        names = chosen(names, self._only)
         self.columns.update(name for name in names if not name.endswith("]"))
         if len(self.columns) > _COUNTER_COLUMNS:
             raise ValueError(
@@ -189,7 +193,7 @@ def _located(rows: pl.DataFrame, **cells: str) -> pl.DataFrame:
     return rows.select(pl.selectors.starts_with("_"), time=time, **cells)
 
 
-def _per_value(measured: Measurements, *columns: str) -> pl.DataFrame:
+def _per_value(measured: Measurements, *columns: str, **derived: pl.Expr) -> pl.DataFrame:
     """For each value, its counter and the ranks of its object's `columns`, from 0."""
-    ranks = measured.objects.select(pl.col(columns).rank("dense") - 1)
+    ranks = measured.objects.select(*columns, **derived).select(pl.all().rank("dense") - 1)
     return ranks[measured.object_of].with_columns(name=pl.Series(measured.name_of))

@@ -1,5 +1,8 @@
 """What every importer does to a KPI column."""
 
+from collections.abc import Sequence
+from fnmatch import fnmatch
+
 import polars as pl
 
 from ranwatch.streams.vendors.names import Names
@@ -12,6 +15,11 @@ def kpi_name(written: str) -> str:
     """A name that neither the records nor Polars give a meaning of their own."""
     name = written.lstrip("_^")
     return f"{name} (counter)" if name in _RESERVED else name
+
+
+def chosen(kpis: list[str], patterns: Sequence[str]) -> list[str]:
+    """Those that match a pattern such as "pmRrc*". Without patterns, all."""
+    return [kpi for kpi in kpis if not patterns or any(fnmatch(kpi.lower(), one.lower()) for one in patterns)]
 
 
 def without_sentinels(values: pl.Series, names: Names) -> pl.Series:

@@ -21,15 +21,16 @@ class ObjectNames:
     """
 
     def __init__(self, names: Names) -> None:
-        self._keys = {role: [name_key(key) for key in keys] for role, keys in names.objects.items()}
+        self._roles = [[name_key(key) for key in names.objects[role]] for role in ("node", "cell", "target")]
+        self._key_roles = lru_cache(maxsize=1000)(self._first_of_each_role)
         self.cells = lru_cache(maxsize=100_000)(self._cells)
         self.node_name = lru_cache(maxsize=1000)(self._node_name)
 
     def _cells(self, node: str, name: str) -> tuple[str, str | None]:
         """The object's cell, and the target if it is a relation. Other objects go by their node and name."""
         pairs = _pairs(name)
-        values = {name_key(key): value for key, value in reversed(pairs)}
-        node_key, cell_key, target_key = (self._first(role, values) for role in ("node", "cell", "target"))
+        values = {name_key(key): value for key, value in reversed(pairs) if value}
+        node_key, cell_key, target_key = self._key_roles(tuple(values))
         node = values[node_key] if node_key else self.node_name(node)
         if not pairs:
             return _qualified(node, name) or node, None
@@ -43,15 +44,16 @@ class ObjectNames:
         if "/ncell:" in name.lower() and {"enodebid", "cellid"} <= values.keys():
             return cell, f"{values['enodebid']}-{values['cellid']}"
         # After a colon Huawei lists the attributes of one object, and not a path.
-        return cell if ":" in name.partition("=")[0] else _path(cell, pairs, after=cell_key), None
+        is_cell = name_key(pairs[-1][0]) == cell_key or ":" in name.partition("=")[0]
+        return cell if is_cell else _path(cell, pairs, after=cell_key), None
 
     def _node_name(self, node: str) -> str:
-        values = {name_key(key): value for key, value in _pairs(node)}
-        key = self._first("node", values)
+        values = {name_key(key): value for key, value in _pairs(node) if value}
+        key = self._key_roles(tuple(values))[0]
         return values[key] if key else node
 
-    def _first(self, role: str, values: dict[str, str]) -> str | None:
-        return next((key for key in self._keys[role] if values.get(key)), None)
+    def _first_of_each_role(self, given: tuple[str, ...]) -> list[str | None]:
+        return [next((key for key in keys if key in given), None) for keys in self._roles]
 
 
 def _pairs(name: str) -> list[tuple[str, str]]:

@@ -32,6 +32,7 @@ class Source:
     unit: str | None = None
     packed: bool = False
     """It takes a part of a text, so its columns must not be read as numbers."""
+    is_column: bool = False
 
     def converted(self, field: str) -> pl.Expr:
         conversion = units_of(field).get(self.unit or "")
@@ -91,7 +92,7 @@ class Columns:
         if text.endswith(".*"):
             return self._total(text.removesuffix(".*"))
         if column := self.find(text):
-            return Source(_typed(pl.col(column), numeric), (column,), repr(column))
+            return Source(_typed(pl.col(column), numeric), (column,), repr(column), is_column=True)
         name, _, part = text.rpartition(":")
         if whole or not (column := self.find(name)):
             return None

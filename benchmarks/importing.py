@@ -1,0 +1,88 @@
+"""Importing a large 3GPP performance file, beside bare lxml passes over it.
+
+python -m benchmarks.importing [--megabytes 1000] [--layout r|list]
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+CELLS_PER_NODE = 12
+GROUPS = 4
+COUNTERS_PER_GROUP = 50
+BARE_PASS = """
+import sys
+from lxml import etree
+for _, element in etree.iterparse(sys.argv[1], tag=sys.argv[2] or None):
+    element.clear()
+"""
+
+
+def write_performance_file(path: Path, size_bytes: float, layout: str) -> None:
+    """One period of as many nodes as fill the size."""
+    random = np.random.default_rng(0)
+    places = range(1, COUNTERS_PER_GROUP + 1)
+    results = "".join(f'        <r p="{p}">%d</r>\n' for p in places)
+    if layout == "list":
+        results = f"        <measResults>{' '.join(['%d'] * COUNTERS_PER_GROUP)}</measResults>\n"
+    node = '  <measData>\n    <managedElement localDn="MeContext=NODE"/>\n'
+    for group in range(GROUPS):
+        node += '    <measInfo>\n      <granPeriod duration="PT900S" endTime="2026-03-02T08:15:00Z"/>\n'
+        if layout == "list":
+            node += f"      <measTypes>{' '.join(f'pmGroup{group}Counter{p}' for p in places)}</measTypes>\n"
+        else:
+            node += "".join(f'      <measType p="{p}">pmGroup{group}Counter{p}</measType>\n' for p in places)
+        for cell in range(CELLS_PER_NODE):
+            name = f"ManagedElement=NODE,ENodeBFunction=1,EUtranCellFDD=NODE_{cell}"
+            node += f'      <measValue measObjLdn="{name}">\n{results}      </measValue>\n'
+        node += "    </measInfo>\n"
+    node += "  </measData>\n"
+    with path.open("w") as file:
+        file.write(
+            '<measCollecFile xmlns="http://www.3gpp.org/ftp/specs/archive/32_series/32.435#measCollec">\n'
+        )
+        number = 0
+        while file.tell() < size_bytes:
+            values = random.lognormal(4, 3, CELLS_PER_NODE * GROUPS * COUNTERS_PER_GROUP).astype(int)
+            file.write(node.replace("NODE", f"site{number}") % tuple(values.tolist()))
+            number += 1
+        file.write("</measCollecFile>\n")
+
+
+def cost(*arguments: str | Path) -> tuple[float, float]:
+    """The CPU-seconds and peak megabytes of a Python process, start-up included."""
+    process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"{arguments} failed")
+    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--megabytes", type=float, default=1000)
+    parser.add_argument("--layout", choices=["r", "list"], default="r", help="<r p=> or <measResults>")
+    options = parser.parse_args()
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "counters.xml")
+        write_performance_file(path, options.megabytes * 1e6, options.layout)
+        command = "from ranwatch.cli.main import main; main()"
+        costs = {
+            "ranwatch import": cost("-c", command, "import", path, "--out", Path(folder, "trace")),
+            "lxml, every element": cost("-c", BARE_PASS, path, ""),
+            "lxml, measValue only": cost("-c", BARE_PASS, path, "{*}measValue"),
+        }
+    print(f"{options.megabytes:g} MB, layout {options.layout}")
+    print(f"{'':22}{'CPU-s':>8}{'MB/s':>8}{'peak MB':>9}{'import speed / this':>21}")
+    for name, (cpu_s, peak_mb) in costs.items():
+        ratio = cpu_s / costs["ranwatch import"][0]
+        print(f"{name:22}{cpu_s:8.1f}{options.megabytes / cpu_s:8.1f}{peak_mb:9.0f}{ratio:21.2f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,196 @@
+"""Feeding the topics from a folder in which a management system drops files.
+
+The folder's files are never moved or changed. A file counts as sent once the broker has all its records, and
+only then enters the ledger; so a crash can repeat a file, whose records then count once, but not skip one.
+"""
+
+import os
+import shutil
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Protocol
+
+import polars as pl
+
+from ranwatch.errors import InputError
+from ranwatch.producers.arrivals import Arrivals, Version, version_of
+from ranwatch.producers.importers.importer import Importer
+from ranwatch.producers.importers.options import ImportOptions
+from ranwatch.producers.importers.pseudonyms import KeyFileError
+from ranwatch.producers.tables.files import InputFile
+from ranwatch.producers.trace.sorting import in_time_order
+from ranwatch.records import DATA_STREAMS, canonical
+from ranwatch.settings import Settings
+from ranwatch.streams.replay import abreast
+
+STATE_FOLDER = "ranwatch"
+_REJECTED = "rejected"
+
+Parts = list[tuple[str, Path]]
+"""Frames on disk, each with its stream."""
+
+
+class Destination(Protocol):
+    def send(self, stream: str, records: pl.DataFrame) -> None: ...
+    def send_rejected(self, rejected: pl.DataFrame) -> None: ...
+    def flush(self) -> None: ...
+
+
+class Watcher:
+    def __init__(
+        self,
+        folder: Path,
+        state: Path | None,
+        options: ImportOptions,
+        settings: Settings,
+        tell: Callable[[str], None],
+    ) -> None:
+        if not folder.is_dir():
+            raise InputError(f"--watch {folder}: no such folder")
+        self._folder = folder
+        self._state = state or folder / STATE_FOLDER
+        if folder.resolve().is_relative_to(self._state.resolve()):
+            raise InputError(f"--state {self._state}: it must not hold the watched folder")
+        self._options = options
+        self._settings = settings
+        self._tell = tell
+        self._ledger = _Ledger(self._state)
+        self._arrivals = Arrivals(folder, self._state, settings.imports.settle_s)
+        self._refused: dict[str, Version] = {}
+        self._readings_told: set[tuple[str, ...]] = set()
+
+    def close(self) -> None:
+        self._ledger.close()
+
+    def poll(self, destination: Destination, inventory: Callable[[], pl.DataFrame], now_s: float) -> None:
+        """Sends the files that have become complete, together and in time order, as a backlog needs."""
+        present = self._arrivals.scan(now_s)
+        self._ledger.forget(self._ledger.sent.keys() - present.keys())
+        handled = self._ledger.sent | self._refused
+        new = {name: version for name, version in sorted(present.items()) if handled.get(name) != version}
+        ready = {name: version for name, version in new.items() if self._arrivals.is_complete(name, now_s)}
+        if not ready:
+            return
+        with TemporaryDirectory(prefix="ranwatch-") as spool:
+            cells, parts, read, totals = canonical("cells", inventory()), [], {}, {}
+            for number, (name, version) in enumerate(ready.items()):
+                if found := self._read(name, version, cells, Path(spool, str(number))):
+                    own_parts, totals[name] = found
+                    parts += own_parts
+                    read[name] = version
+                    cells = pl.concat([cells, *_frames(own_parts, "cells")])
+            _send(parts, destination)
+        self._ledger.record(read)
+        for name in read:
+            self._refused.pop(name, None)
+            for path in self._set_aside_paths(name):
+                path.unlink(missing_ok=True)
+            self._tell(f"{name}: sent {totals[name]}")
+
+    def _read(
+        self, name: str, version: Version, cells: pl.DataFrame, spool: Path
+    ) -> tuple[Parts, str] | None:
+        """The whole file is read before any of it is sent, so a fault at its end sends nothing."""
+        parts: Parts = []
+
+        def keep(stream: str, frame: pl.DataFrame) -> None:
+            parts.append((stream, spool.with_suffix(f".{len(parts)}")))
+            frame.write_ipc_stream(parts[-1][1], compression="lz4")
+
+        importer = Importer(self._options, self._settings, cells, lambda rows: keep(_REJECTED, rows))
+        reason = None
+        try:
+            for stream, records in chain(
+                *importer.records([InputFile.under(self._settings.imports, self._folder / name)])
+            ):
+                keep(stream, records)
+        except (KeyFileError, OSError):
+            raise
+        except InputError as error:
+            reason = str(error)
+        except Exception as error:  # One odd file must not stop the feed at every restart.
+            reason = f"{name}: it could not be read ({type(error).__name__})"
+        if version_of(self._folder / name) != version:
+            return None
+        if reason:
+            self._set_aside(name, version, reason)
+            return None
+        if (reading := tuple(chain(*importer.report.readings))) not in self._readings_told:
+            self._readings_told.add(reading)
+            for line in importer.report.lines():
+                self._tell(line)
+        rejected = f"; {importer.report.rejected:,} rows rejected" if importer.report.rejected else ""
+        return parts, importer.report.totals() + rejected
+
+    def _set_aside(self, name: str, version: Version, reason: str) -> None:
+        """It is tried again when it changes, and at each start, when the options may be better."""
+        self._refused[name] = version
+        copy, explanation = self._set_aside_paths(name)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        # A file that cannot be read or is too large to copy still gets its reason.
+        with suppress(OSError):
+            explanation.write_text(reason + "\n", "utf-8", "replace")
+            if version[0] <= self._settings.imports.max_file_gb * 1e9:
+                shutil.copy(self._folder / name, copy)
+        self._tell(f"Set aside in {copy.parent}: {reason}")
+
+    def _set_aside_paths(self, name: str) -> tuple[Path, Path]:
+        return self._state / _REJECTED / name, self._state / _REJECTED / f"{name}.reason.txt"
+
+
+def _frames(parts: Parts, stream: str) -> Iterator[pl.DataFrame]:
+    return (pl.read_ipc_stream(path.read_bytes()) for own_stream, path in parts if own_stream == stream)
+
+
+def _send(parts: Parts, destination: Destination) -> None:
+    for stream in ("cells", "maintenance"):
+        if tables := list(_frames(parts, stream)):
+            destination.send(stream, pl.concat(tables))
+    for frames in abreast({stream: in_time_order(_frames(parts, stream)) for stream in DATA_STREAMS}):
+        for stream, records in frames.items():
+            destination.send(stream, records)
+    for rows in _frames(parts, _REJECTED):
+        destination.send_rejected(rows)
+    destination.flush()
+
+
+class _Ledger:
+    """The version of each file that has been sent. It stays locked, so that a second watcher stops."""
+
+    def __init__(self, folder: Path) -> None:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            self._database = sqlite3.connect(folder / "sent.sqlite", timeout=0)
+            self._database.executescript(
+                "PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE;"
+                "CREATE TABLE IF NOT EXISTS sent (name BLOB PRIMARY KEY, size, modified_ns); COMMIT;"
+            )
+        except (OSError, sqlite3.Error) as error:
+            is_locked = getattr(error, "sqlite_errorname", "") == "SQLITE_BUSY"
+            cause = "another watcher uses it" if is_locked else f"{error}; name another folder with --state"
+            raise InputError(f"{folder}: {cause}") from None
+        rows = self._database.execute("SELECT * FROM sent")
+        self.sent: dict[str, Version] = {
+            os.fsdecode(name): (size, modified_ns) for name, size, modified_ns in rows
+        }
+
+    def record(self, versions: dict[str, Version]) -> None:
+        with self._database:
+            rows = ((os.fsencode(name), *version) for name, version in versions.items())
+            self._database.executemany("REPLACE INTO sent VALUES (?, ?, ?)", rows)
+        self.sent |= versions
+
+    def forget(self, names: set[str]) -> None:
+        with self._database:
+            self._database.executemany(
+                "DELETE FROM sent WHERE name = ?", ([os.fsencode(name)] for name in names)
+            )
+        for name in names:
+            del self.sent[name]
+
+    def close(self) -> None:
+        self._database.close()

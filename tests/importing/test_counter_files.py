@@ -1,0 +1,194 @@
+import gzip
+import json
+
+import numpy as np
+import pytest
+
+from ranwatch.errors import InputError
+from ranwatch.producers.importers import counter_files, xml_pieces
+from ranwatch.streams.validate import validate
+from ranwatch.streams.vendors.names import load_names
+from ranwatch.streams.vendors.objects import ObjectNames
+from ranwatch.streams.ves import ves_records
+from tests.importing.files import START_MS, group, imported, performance_file, ves_event
+
+SMALL = performance_file({"n": [group(["a", "b"], {"Cell=north": [1, 2]})]})
+
+
+@pytest.mark.parametrize("listed", [False, True])
+def test_missing_and_suspect_values_are_not_zero(tmp_path, listed):
+    objects = {"Cell=A": [1, "NIL", "4,,7"], "Cell=B": ["NULL", 0, "5,6,8"], "Cell=C": [9, 9, 9, "suspect"]}
+    text = performance_file({"n": [group(["a", "b", "v"], objects, listed=listed)]})
+    kpis = imported(tmp_path, gzip.compress(text.encode()))["kpis"]
+    assert kpis["time_ms", "cell_id", "a", "b", "v[0]", "v[1]", "v[2]"].rows() == [
+        (START_MS, "A", 1, None, 4, None, 7),
+        (START_MS, "B", None, 0, 5, 6, 8),
+        (START_MS, "C", None, None, None, None, None),
+    ]
+
+
+@pytest.mark.parametrize(
+    "respelt",
+    [
+        lambda text: text.replace("<", "<m:").replace("<m:/", "</m:").replace("xmlns", "xmlns:m"),
+        lambda text: text.replace('"', "'").replace("><", ">\r\n\t<"),
+        lambda text: text.replace(">1<", "><![CDATA[ 1 ]]><").replace("<r", '<!-- <r p="1">9</r> --><r'),
+        lambda text: text.replace('<r p="1"', '<r  x="3" p="1" ').replace(' xmlns="urn:measCollec"', ""),
+        lambda text: ('<?xml version="1.0" encoding="UTF-16"?>' + text).encode("utf-16"),
+        lambda text: (
+            "\ufeff" + text.replace("measCollecFile", "measDataFile").replace("managedElement", "measEntity")
+        ),
+    ],
+)
+def test_any_spelling_of_the_xml_reads_the_same(tmp_path, respelt):
+    assert imported(tmp_path, respelt(SMALL))["kpis"]["cell_id", "a", "b"].rows() == [("north", 1, 2)]
+
+
+@pytest.mark.parametrize("feed_bytes", [1, 37, 1000])
+def test_where_the_stream_is_cut_does_not_matter(tmp_path, monkeypatch, feed_bytes):
+    monkeypatch.setattr(xml_pieces, "_FEED_BYTES", feed_bytes)
+    monkeypatch.setattr(xml_pieces, "_PIECE_BYTES", 20_000)
+    monkeypatch.setattr(counter_files, "_BATCH_VALUES", 1500)
+    values = np.random.default_rng(feed_bytes).integers(0, 999, (8, 2, 30, 3))
+    nodes = {
+        f"n{node}": [
+            group(
+                ["a", "b", "c"],
+                {f"Cell=c{node}.{cell}": row.tolist() for cell, row in enumerate(values[node, hour])},
+                end=f"2026-03-02T0{hour}:15:00Z",
+                listed=node % 2,
+            )
+            for hour in range(2)
+        ]
+        for node in range(8)
+    }
+    kpis = imported(tmp_path, performance_file(nodes))["kpis"]
+    assert kpis["a", "b", "c"].rows() == list(map(tuple, values.swapaxes(0, 1).reshape(-1, 3).tolist()))
+
+
+def test_a_counter_repeated_per_job_counts_once(tmp_path):
+    jobs = [group(["a"], {"Cell=A": [value]}) for value in (5, 5, 6)]
+    hourly = group(["a"], {"Cell=A": [20]}, end="2026-03-02T09:00:00Z", duration="PT1H")
+    kpis = imported(tmp_path, performance_file({"n": [hourly, *jobs]}))["kpis"]
+    assert kpis["a", "a #2"].rows() == [(5, 6)]
+
+
+def test_a_short_period_costs_no_other_period(tmp_path):
+    groups = [group(["a"], {"Cell=A": [1]}), group(["a"], {"Cell=A": [2]}, "2026-03-02T08:25:00Z", "PT10M")]
+    assert imported(tmp_path, performance_file({"n": groups}))["kpis"]["a"].to_list() == [1, 2]
+
+
+def test_relations_become_handovers_and_totals_are_not_added_to_parts(tmp_path):
+    names = ["HO.OutAttTarget.sum", "HO.OutAttTarget.Radio", "HO.OutAttTarget.Load", "HO.OutSuccTarget.Radio"]
+    relations = {
+        "EUtranCellFDD=A,EUtranRelation=B": [10, 7, 3, 6],
+        "EUtranCellFDD=A,EUtranRelation=C": ["NIL", 4, 1, "NIL"],
+        "EUtranCellFDD=A,EUtranRelation=D": [1, 1, 0, 1, "suspect"],
+    }
+    text = performance_file({"n": [group(names, relations)] * 2 + [group(["a"], {"EUtranCellFDD=A": [1]})]})
+    both = imported(tmp_path, text)
+    assert both["handovers"].drop("time_ms").rows() == [("A", "B", 10, 6), ("A", "C", 5, None)]
+    assert both["kpis"]["cell_id"].to_list() == ["A"]
+    only_kpis = imported(tmp_path, text, stream="kpis")
+    assert only_kpis["handovers"].is_empty() and "belong in handovers" in only_kpis.text
+
+
+def test_vendors_counters_come_in_the_same_units(tmp_path):
+    ericsson = ["pmRrcConnLevSum", "pmRrcConnLevSamp", "pmPdcpVolDlDrb", "pmCellDowntimeAuto"]
+    huawei = ["L.Traffic.User.Avg", "L.Thrp.bits.DL", "L.Cell.Avail.Dur"]
+    first = performance_file({"e": [group(ericsson, {"EUtranCellFDD=E": [540, 180, 16_000, 90]})]})
+    second = performance_file({"h": [group(huawei, {"h/Cell:Cell Name=H, eNodeB ID=5": [3, 16e6, 810]})]})
+    kpis = imported(tmp_path, first, second)["kpis"]
+    assert kpis["cell_id"].to_list() == ["E", "H"]
+    assert kpis["users", "dl_volume", "availability"].rows() == [pytest.approx((3, 2, 0.9))] * 2
+
+
+def test_maps_name_cells_and_counters(tmp_path):
+    maps = {"cell_id": "{node}/{object:Cell}", "users": "{a}+{b}"}
+    assert imported(tmp_path, SMALL, maps=maps, only=("B*",))["kpis"].drop_nulls("users")[
+        "cell_id", "users", "b"
+    ].rows() == [("n/north", 3, 2)]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("007", ("n-007", None)),
+        ("10896", ("10896", None)),
+        ("ManagedElement=g1,GNBCUCPFunction=1,NRCellCU=2,NRCellRelation=3", ("g1-2", "g1-3")),
+        ("PLMN-PLMN/MRBTS-9/LNBTS-2/LNCEL-11/MCC-262/MNC-03/ECI-513", ("2-11", "2-1")),
+        ("x/NCell:Local Cell ID=1, Cell Name=A, eNodeB ID=7, Cell ID=48", ("A", "7-48")),
+        ("ManagedElement=m,ENodeBFunction=1", ("m/ENodeBFunction=1", None)),
+        ("NRCellDU=A,Slice=4", ("A/Slice=4", None)),
+    ],
+)
+def test_distinguished_names(name, cells):
+    assert ObjectNames(load_names()).cells("n", name) == cells
+
+
+def test_nodes_that_use_one_name_stay_apart(tmp_path):
+    nodes = {node: [group(["a"], {"Cell=north": [value]})] for node, value in (("x", 1), ("y", 2))}
+    kpis = imported(tmp_path, performance_file(nodes))["kpis"]
+    assert kpis["cell_id", "a"].rows() == [("x-north", 1), ("y-north", 2)]
+
+
+def test_a_time_without_a_zone_is_local(tmp_path):
+    done = imported(tmp_path, SMALL.replace("08:15:00Z", "10:15:00"), settings=["timezone=Europe/Helsinki"])
+    assert done["kpis"]["time_ms"].to_list() == [START_MS]
+    assert "Europe/Helsinki" in (done.trace / "ranwatch.toml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (SMALL[:-30], "line 3: not valid XML"),
+        (SMALL.replace('<r p="2"', '<r p="7"'), "line 3: a result has a p that no measType has"),
+        (SMALL.replace("PT900S", "soon"), "the duration 'soon'"),
+        (SMALL.replace("measObjLdn", "name"), "no measObjLdn"),
+        (performance_file({"n": [group(["a", "b"], {"c": [1]}, listed=True)]}), "1 measResults for 2"),
+        ("<html></html>", "not a 3GPP performance file"),
+    ],
+)
+def test_invalid_files_are_refused_with_their_cause(tmp_path, text, cause):
+    with pytest.raises(InputError, match=cause):
+        imported(tmp_path, text)
+
+
+def test_entities_are_refused_and_not_read(tmp_path):
+    (tmp_path / "secret").write_text("4711")
+    declared = f'<!DOCTYPE measCollecFile [<!ENTITY e SYSTEM "{(tmp_path / "secret").as_uri()}">]>'
+    with pytest.raises(InputError, match="declares XML entities"):
+        imported(tmp_path, declared + SMALL.replace(">1<", ">&e;<"))
+
+
+RESULTS = {"NRCellDU=1": [{"sValue": "2.5"}, {"iValue": 16}, {"isNull": "true"}, {"rValue": 0.5}]}
+EVENT = ves_event(["RRC.ConnMean", "DRB.PdcpSduVolumeDL", "x", "y"], RESULTS)
+
+
+def test_ves_reads_the_same_from_files_and_messages(tmp_path):
+    expected = [(START_MS, "gnb7-1", 2.5, 2, 0.5)]
+    columns = ["time_ms", "cell_id", "users", "dl_volume", "y"]
+    event = json.loads(EVENT)
+    for text in (
+        EVENT,
+        json.dumps(event, indent=2),
+        json.dumps({"eventList": [event["event"]]}),
+        f"[{EVENT}]",
+    ):
+        assert validate("kpis", ves_records(text.encode()), "UTC").records[columns].rows() == expected
+        assert imported(tmp_path, text)["kpis"][columns].rows() == expected
+
+
+def test_a_bad_event_among_lines_is_named(tmp_path):
+    with pytest.raises(InputError, match=r"line 2: .*'fault'"):
+        imported(tmp_path, "\n".join([EVENT, ves_event([], {}, domain="fault"), EVENT]))
+
+
+@pytest.mark.parametrize(
+    "message",
+    [EVENT[:-5], EVENT.replace('"p": 4', '"p": 9'), '{"commonEventHeader": 1}', '{"x":' + "[" * 100_000],
+    ids=["cut", "p", "bare", "deep"],
+)
+def test_an_invalid_ves_message_says_why(message):
+    with pytest.raises(ValueError, match="VES"):
+        ves_records(message.encode())

@@ -1,0 +1,117 @@
+import sys
+from itertools import count
+
+import pytest
+
+from ranwatch.errors import InputError
+from ranwatch.producers.importers.options import ImportOptions
+from ranwatch.producers.watch import Watcher
+from ranwatch.records import canonical
+from ranwatch.settings import Settings
+from tests.importing.files import group, performance_file, written
+
+
+class Feed:
+    """A watcher on a clock of its own, and a broker that has only what was flushed."""
+
+    def __init__(self, folder):
+        self.folder, self.clock_s = folder, count(step=6)
+        self.delivered, self.rejected, self.is_down = [], [], False
+        self.watcher = None
+        self.restart()
+
+    def restart(self):
+        if self.watcher:
+            self.watcher.close()
+        self.unflushed = []
+        self.watcher = Watcher(self.folder, None, ImportOptions(), Settings(), lambda text: None)
+
+    def poll(self, times=2):
+        for _ in range(times):
+            self.watcher.poll(self, lambda: canonical("cells"), next(self.clock_s))
+
+    def send(self, stream, records):
+        self.unflushed += records["a"].to_list()
+
+    def send_rejected(self, rows):
+        self.rejected += rows["line"].to_list()
+
+    def flush(self):
+        if self.is_down:
+            raise InputError("no broker")
+        self.delivered += self.unflushed
+        self.unflushed = []
+
+
+@pytest.fixture
+def feed(tmp_path):
+    feed = Feed(tmp_path)
+    yield feed
+    feed.watcher.close()
+
+
+def table(*values):
+    return "time,cell_id,a\n" + "".join(f"{value},A,{value}\n" for value in values)
+
+
+def test_a_backlog_goes_once_and_in_time_order(feed):
+    (feed.folder / "node2").mkdir()
+    written(feed.folder / "a.csv", table(1, 3, "x"))
+    written(feed.folder / "node2" / "a.csv", table(2, 4))
+    feed.poll(4)
+    assert (feed.delivered, feed.rejected) == ([1, 2, 3, 4], [4])
+
+
+def test_a_file_is_not_read_while_it_grows_or_ends_inside_a_line(feed):
+    written(feed.folder / "b.csv.part", table(7))
+    for text in (table(1), table(1, 2), table(1, 2) + "3,A,96"):
+        written(feed.folder / "a.csv", text)
+        feed.poll(1)
+    feed.poll(5)
+    assert feed.delivered == []
+    written(feed.folder / "a.csv", table(1, 2) + "3,A,9615")
+    feed.poll(12)
+    assert feed.delivered == [1, 2, 9615]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells whether a file is open for writing")
+def test_a_stalled_writer_is_waited_for(feed):
+    with (feed.folder / "a.csv").open("w") as file:
+        print(table(1), file=file, flush=True)
+        feed.poll(30)
+        assert feed.delivered == []
+    feed.poll(1)
+    assert feed.delivered == [1]
+
+
+def test_a_restart_neither_skips_nor_repeats(feed):
+    written(feed.folder / "a.csv", table(1))
+    feed.poll()
+    written(feed.folder / "b.csv", table(2))
+    feed.is_down = True
+    with pytest.raises(InputError, match="no broker"):
+        feed.poll()
+    feed.is_down = False
+    written(feed.folder / "0.csv", table(3))
+    feed.restart()
+    feed.poll(4)
+    assert feed.delivered == [1, 2, 3]
+
+
+def test_a_bad_file_is_set_aside_until_it_is_mended(feed):
+    whole = performance_file({"n": [group(["a"], {"A": [5]})]})
+    written(feed.folder / "pm.xml", whole[:-10])
+    written(feed.folder / "z.csv", table(1))
+    feed.poll(4)
+    aside = feed.folder / "ranwatch" / "rejected"
+    assert feed.delivered == [1]
+    assert (aside / "pm.xml").read_text() == whole[:-10]
+    assert "not valid XML" in (aside / "pm.xml.reason.txt").read_text()
+    written(feed.folder / "pm.xml", whole)
+    feed.poll()
+    assert feed.delivered == [1, 5] and not list(aside.iterdir())
+
+
+def test_a_second_watcher_is_refused(feed):
+    with pytest.raises(InputError, match="another watcher"):
+        Feed(feed.folder)
