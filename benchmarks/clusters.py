@@ -1,6 +1,6 @@
 """Cell clusters: quality beside the paper and METIS alone, stability, scale and throughput.
 
-python -m benchmarks.clusters [alpha] [quality] [stability] [scale] [throughput] [--seed N]
+python -m benchmarks.clusters [alpha] [quality] [relations] [stability] [scale] [throughput] [--seed N]
 """
 
 import argparse
@@ -17,6 +17,7 @@ from ranwatch.inventory import Cells
 from ranwatch.local_time import DAY_MS, HOUR_MS, SECOND_MS
 from ranwatch.models.clusters import methods
 from ranwatch.models.clusters.metis import balanced_cut
+from ranwatch.models.clusters.missing import likely_missing
 from ranwatch.models.clusters.sectors import crossing
 from ranwatch.monitors.base import Window
 from ranwatch.monitors.clusters.monitor import ClusterMonitor, ClusterState
@@ -97,6 +98,33 @@ def quality(seed):
         print(f"{count:2}", *(figures(sectors, labels) for labels in found))
 
 
+def relations(seed):
+    """Missing relations: 2% of the real graph's pairs with over 5% of a cell's handovers are hidden."""
+    if not REAL.is_dir():
+        return
+    network, trace = Network(), Trace(REAL, Settings())
+    network.learn(Window(0, DAY_MS, pl.concat(trace.records("handovers"))))
+    source, target, attempts = (
+        network.graph.source,
+        network.graph.target,
+        network.graph.attempts.astype(float),
+    )
+    cells, random = network.cells.height, np.random.default_rng(seed)
+    key, pair = source * cells + target, np.minimum(source, target) * cells + np.maximum(source, target)
+    strong = np.flatnonzero(attempts > np.maximum(100, 0.05 * np.bincount(source, attempts)[source]))
+    print("hidden      found  rows  rows with none hidden")
+    for name, unit in (("one way", key), ("both ways", pair)):
+        found, rows = [], []
+        for _ in range(20):
+            chosen = random.choice(strong, len(strong) // 50, replace=False)
+            kept = ~np.isin(unit, unit[chosen])
+            start, end, *_ = likely_missing(source[kept], target[kept], attempts[kept], cells)
+            found.append(np.isin(key[chosen], start * cells + end).mean())
+            rows.append(len(start))
+        usual = len(likely_missing(source, target, attempts, cells)[0])
+        print(f"{name:10} {np.mean(found):6.0%} {np.mean(rows):5.0f} {usual:22}")
+
+
 def stability(seed):
     """A month, steady or with a road that opens on day 10. Shares are of day 24's handovers."""
     print("cells  road  changes  moved  day-10 clusters  day-24 clusters  from nothing")
@@ -164,8 +192,8 @@ def scale(seed):
 
 
 def throughput(seed):
-    """The monitor's CPU time per record, in µs: in a typical window, and over the run with all clustering."""
-    print("cells  period  windows  records  typical  overall")
+    """The monitor's CPU time, with all of its clustering."""
+    print("cells  period  windows  records  µs per record")
     for cells, period_ms, count in (
         (60, 10 * SECOND_MS, 8640),
         (60, HOUR_MS, 720),
@@ -181,12 +209,12 @@ def throughput(seed):
         spent_us, records = np.array(laps).T
         print(
             f"{cells:5} {period_ms // 1000:5} s {count:8} {records.sum():8.0f}",
-            f"{np.median(spent_us / records):8.2f} {spent_us.sum() / records.sum():8.2f}",
+            f"{spent_us.sum() / records.sum():14.2f}",
         )
 
 
 def main():
-    parts = {part.__name__: part for part in (scale, alpha, quality, stability, throughput)}
+    parts = {part.__name__: part for part in (scale, alpha, quality, relations, stability, throughput)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     parser.add_argument("--seed", type=int, default=1)

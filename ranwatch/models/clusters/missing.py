@@ -9,7 +9,7 @@ from ranwatch.models.clusters.sectors import Floats, Labels, between, row_shares
 _ENOUGH_ATTEMPTS = 200
 _LEAST_ONE_WAY_ATTEMPTS = 20
 _LEAST_ONE_WAY_SHARE = 0.02
-_LEAST_TWO_STEP_SHARE = 0.08
+_LEAST_TWO_STEP_SHARE = 0.05
 _STRONG_SHARE = 0.02
 
 
