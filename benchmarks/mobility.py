@@ -31,6 +31,7 @@ SIZES = ((20_000, 501, 90), (2_000, 5_001, 90), (2_000, 51, 90), (200, 60, 180))
 """Users, cells and seconds. The largest comes first, since only a process's peak memory can be read."""
 TRACES = ("sinr-three-groups", "sinr-with-static", "sinr-five-groups")
 COPIES = 8
+TOWNS = 20
 
 
 @dataclass
@@ -86,12 +87,13 @@ def projection(seed):
     model_s, whole_s, refit_s, *indices = np.mean(rows, axis=0)
     print(f"2,000 users and 30 cells; means of the {len(rows)} full windows that had no refit")
     ours, refitted, paper = indices
-    print(f"TensorLy's refit of the window {1e3 * refit_s:6.1f} ms, ARI {refitted:.3f}")
-    print(
-        f"a step by projection           {1e3 * model_s:6.1f} ms, 1/{refit_s / model_s:.0f}, ARI {ours:.3f}"
-    )
-    print(f"the whole step, from reports   {1e3 * whole_s:6.1f} ms, 1/{refit_s / whole_s:.0f}")
-    print(f"the paper's pipeline           ARI {paper:.3f}")
+    for name, cost_s, index in (
+        ("TensorLy's refit of the window", refit_s, refitted),
+        ("a step by projection", model_s, ours),
+        ("the whole step, from raw reports", whole_s, ours),
+    ):
+        print(f"{name:33} {1e3 * cost_s:6.1f} ms  1/{refit_s / cost_s:<4.0f} ARI {index:.3f}")
+    print(f"the paper's pipeline{'':32}ARI {paper:.3f}")
 
 
 def _refit_whole_window(monitor):
@@ -135,26 +137,28 @@ def _named(user_ids, labels):
     return {user: "ungrouped" if n == NONE else f"G{n}" for user, n in zip(user_ids, labels, strict=True)}
 
 
+def _three_ways(records, truth):
+    ours, with_dbscan = driving.watch(records), driving.watch(records, clustering="dbscan")
+    found = driving.groups_of(ours), driving.groups_of(with_dbscan), paper_pipeline(dense_window(ours))
+    return [driving.accuracy(truth, groups)[0] for groups in found]
+
+
 def accuracy(seed):
-    print("adjusted Rand index (users wrongly static or moving)")
-    print(f"{'':34}ours       DBSCAN set  paper")
-    cases = {}
+    references = {}
     if (SHARED / "data").is_dir():
-        cases = {name: driving.read_trace(SHARED / "data" / "traces" / name) for name in TRACES}
+        references = {name: driving.read_trace(SHARED / "data" / "traces" / name) for name in TRACES}
     else:
         print("The ns-3 traces are left out: there is no reference data at ../shared.")
-    references = dict(cases)
-    for number in range(seed, seed + 5):
-        simulation = mobility_groups(number)
-        cases[f"mobility-groups, seed {number}"] = (
-            driving.records_of(simulation),
-            driving.truth_of(simulation),
-        )
-    for name, (records, truth) in cases.items():
-        ours, with_dbscan = driving.watch(records), driving.watch(records, clustering="dbscan")
-        scores = [driving.accuracy(truth, driving.groups_of(monitor)) for monitor in (ours, with_dbscan)]
-        paper, _ = driving.accuracy(truth, paper_pipeline(dense_window(ours)))
-        print(f"{name:32}", *(f"{index:6.3f} ({wrong})" for index, wrong in scores), f"{paper:7.3f}")
+    rows = {name: _three_ways(*case) for name, case in references.items()}
+    towns = [
+        (driving.records_of(town), driving.truth_of(town)) for town in map(mobility_groups, range(TOWNS))
+    ]
+    indices = [_three_ways(*town) for town in towns]
+    for summary in (np.mean, np.min):
+        rows[f"mobility-groups, {summary.__name__} of {TOWNS}"] = summary(indices, axis=0)
+    print(f"{'adjusted Rand index':32}   ours  DBSCAN   paper")
+    for name, row in rows.items():
+        print(f"{name:32}" + " ".join(f"{index:7.3f}" for index in row))
     for name in driving.PERTURBATIONS if references else ():
         scores = np.array(
             [
@@ -165,7 +169,8 @@ def accuracy(seed):
         )
         right = np.count_nonzero((scores[:, 0] > 0.9999) & (scores[:, 1] == 0))
         print(f"ns-3, {name:38} {right}/{len(scores)} copies all right, worst ARI {scores[:, 0].min():.3f}")
-    print(f"next cell right: {_next_cell_share(cases[f'mobility-groups, seed {seed}'][0]):.0%}")
+    for name, (records, _) in {"mobility-groups": towns[0], **references}.items():
+        print(f"next cell right in {name}: {_next_cell_share(records):.0%}")
 
 
 def _next_cell_share(records):

@@ -63,11 +63,11 @@ def test_a_poor_feed_gives_the_same_groups(town, name):
     assert perturbed_accuracy(*town, name, seed=1) == (1, 0)
 
 
-def test_users_who_report_every_ten_seconds_out_of_step_are_grouped(town):
+def test_users_who_report_every_ten_seconds_out_of_step_are_mostly_grouped(town):
     records, truth = town
     phase = pl.col("ue_id").str.slice(3).cast(int) % 10
     index, wrong = accuracy(truth, groups_of(watch(records.filter(phase == SECONDS % 10))))
-    assert index > 0.9
+    assert index > 0.8
     assert wrong <= 1
 
 

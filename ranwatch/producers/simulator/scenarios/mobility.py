@@ -21,6 +21,8 @@ _ACTIVITY = 0.9
 _SPEEDS_M_S = (8, 14)
 _CONVOY_M = 40.0
 _ROAD_WIDTH_M = 10.0
+_LEAST_ARI = 0.75
+"""Routes are random, so two parties may share a road for a minute, and are then one group to any observer."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,7 @@ def road_traffic(
         START_MS,
         end_ms,
         _reports(network, movement, user_ids, stays_s, times_ms, reported_cells, random),
-        truth={"checks": [{"groups": {"ari_at_least": 0.9, "users": truth}}]},
+        truth={"checks": [{"groups": {"ari_at_least": _LEAST_ARI, "users": truth}}]},
     )
 
 
