@@ -4,18 +4,17 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
-from ranwatch.inventory import Cells
 from ranwatch.models.planning.search import Space, genetic
 from ranwatch.models.radio import link
-from ranwatch.monitors.base import Window
-from ranwatch.monitors.planner.monitor import PlannerMonitor, PlannerState
 from ranwatch.producers.simulator.layout import hexagonal
 from ranwatch.producers.simulator.movement import Crowd, Wandering
 from ranwatch.producers.simulator.network import Network
 from ranwatch.producers.simulator.radio import Timing, activity_at, simulate
-from ranwatch.settings import Settings
 
+# Cases 1 and 3 of 3GPP TR 36.814: distance between sites, tilt, and whether a whole site fails.
+CASES = {"urban sector": (500, 15, False), "urban site": (500, 15, True), "rural sector": (1732, 6, False)}
 TILTS_DEG = np.arange(16.0)
 THRESHOLD_DB = link.SERVED_SINR_DB
 
@@ -34,37 +33,29 @@ def best_sinr_db(power):
     return sinr_db(power.max(axis=0), power.sum(axis=0))
 
 
-def monitor_after(simulation, settings=None):
-    """A planner monitor that has been given each of the simulation's batches as a window."""
-    monitor, cells = PlannerMonitor(settings or Settings(), PlannerState()), Cells(simulation.cells)
-    for batch in simulation.batches:
-        start_ms = batch["mdt"]["time_ms"][0]
-        monitor.assess(Window(start_ms, start_ms + 5000, batch["mdt"], cells=cells))
-    return monitor
-
-
 @dataclass(frozen=True)
 class Case:
-    """A network of 19 sites in which one of the centre site's sectors dies."""
+    """A network of 19 sites in which one or all of the centre site's sectors die."""
 
     network: Network
-    lost: int
+    lost: list[int]
 
     @classmethod
-    def of(cls, seed, spacing_m=1750, tilt_deg=6, penetration_db=20):
-        return cls(
-            hexagonal(19, spacing_m, seed=seed, tilt_deg=tilt_deg, penetration_db=penetration_db), seed % 3
-        )
+    def of(cls, name, seed):
+        spacing_m, tilt_deg, whole_site = CASES[name]
+        network = hexagonal(19, spacing_m, seed=seed, tilt_deg=tilt_deg, penetration_db=20)
+        return cls(network, [0, 1, 2] if whole_site else [seed % 3])
 
     @property
-    def lost_id(self):
-        return self.network.cell_ids[self.lost]
+    def lost_ids(self):
+        return self.network.cell_ids.gather(self.lost).to_list()
 
     def history(self, users=5000, duration_s=3600):
         """Reports of the healthy network, one from each user a minute."""
         crowd = Crowd(Wandering(self.network, users, 10, seed=self.network.seed))
         timing = Timing(duration_s, step_s=60, batch_s=60)
-        return simulate(self.network, [crowd], timing, seed=self.network.seed, streams=["mdt"])
+        simulation = simulate(self.network, [crowd], timing, seed=self.network.seed, streams=["mdt"])
+        return pl.concat(batch["mdt"] for batch in simulation.batches)
 
     def tilts(self, changes):
         tilt_deg = self.network.tilt_deg.copy()
@@ -103,7 +94,7 @@ class Users:
             int(self.cut_off.sum()), gained @ self.cut_off, gained @ self.had_service, gained.sum()
         )
 
-    def ideal_tilts(self, evaluations=16_000, neighbours=24):
+    def ideal_tilts(self, evaluations=20_000, neighbours=24):
         """A long search on the simulator's own signals, with more cells to tilt and no cost for changes."""
         network = self.case.network
         places_m, weight = self.places_m[self.had_service], self.weight[self.had_service]
@@ -141,3 +132,10 @@ class Verdict(NamedTuple):
     """That, less the other users whom the tilts cut off."""
     more_served: float
     """The change in all users served, against doing nothing."""
+
+
+def best_of_random(space, evaluations):
+    """The search that the paper calls greedy: it tries so many configurations and keeps the best."""
+    plans = np.random.default_rng(0).integers(space.counts, size=(evaluations, len(space.counts)))
+    plans[0] = space.present
+    return plans[space.cost(plans).argmin()]

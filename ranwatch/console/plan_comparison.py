@@ -1,12 +1,10 @@
 """Trains and times every recipe for the model of service quality."""
 
-import warnings
 from collections.abc import Iterable, Sequence
 from time import process_time
 
 import numpy as np
 import polars as pl
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.model_selection import GroupShuffleSplit
 
 from ranwatch.console.terminal import progress
@@ -50,8 +48,7 @@ def compare(reports: pl.DataFrame, recipes: Sequence[qos.Recipe] = qos.RECIPES) 
         )
     inputs = qos.features(reports[RSRP_COLUMNS].to_numpy(), reports[RSRQ_COLUMNS].to_numpy())
     models = []
-    with progress("Training models", len(recipes)) as advance, warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
+    with progress("Training models", len(recipes)) as advance:
         for recipe in recipes:
             started_s = process_time()
             error = qos.nrmse(

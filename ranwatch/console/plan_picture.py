@@ -13,7 +13,6 @@ from matplotlib.ticker import PercentFormatter
 
 from ranwatch.console.terminal import printable
 from ranwatch.models.planning.radio_map import RadioMap
-from ranwatch.models.radio.antenna import Floats
 from ranwatch.models.radio.link import SERVED_SINR_DB
 from ranwatch.monitors.base import Json
 from ranwatch.monitors.planner.outcome import Effect, Plan
@@ -61,17 +60,17 @@ def _draw_carrier(figure: Figure, axes: Sequence[Axes], effect: Effect, advice: 
 
 
 def _draw_map(chart: Axes, radio: RadioMap, extent_m: tuple[float, float, float, float]) -> PolyCollection:
-    def weak_quarter(values: Floats) -> float:
-        return float(sorted(values)[len(values) // 4])
+    def weak_quarter(rows: Sequence[float]) -> float:
+        chosen = np.array(rows, np.intp)
+        return float(np.quantile(sinr_db[chosen], 0.25, weights=radio.weight[chosen], method="inverted_cdf"))
 
+    sinr_db = radio.best_sinr_db()
     east_m, north_m = radio.place_m.T
-    shown = (abs(east_m - extent_m[0] / 2 - extent_m[1] / 2) < (extent_m[1] - extent_m[0]) / 2) & (
-        abs(north_m - extent_m[2] / 2 - extent_m[3] / 2) < (extent_m[3] - extent_m[2]) / 2
-    )
+    shown = ((extent_m[::2] < radio.place_m) & (radio.place_m < extent_m[1::2])).all(axis=1)
     return chart.hexbin(
         east_m,
         north_m,
-        radio.best_sinr_db(),
+        np.arange(len(sinr_db)),
         gridsize=int(np.clip(np.sqrt(shown.sum() / 4), 20, 50)),
         extent=extent_m,
         reduce_C_function=weak_quarter,

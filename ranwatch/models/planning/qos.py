@@ -1,5 +1,6 @@
-"""Predicts a user's PRB per megabit from the RSRP and RSRQ of its cell and three neighbours, without location."""
+"""Predicts a user's PRB per megabit from the RSRP and RSRQ of its cell and three neighbours."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -9,7 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.decomposition import PCA, SparsePCA
-from sklearn.ensemble import AdaBoostRegressor, BaggingRegressor, HistGradientBoostingRegressor
+from sklearn.ensemble import AdaBoostRegressor, BaggingRegressor
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.isotonic import IsotonicRegression
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.neural_network import MLPRegressor
 from sklearn.pipeline import make_pipeline
@@ -22,7 +25,10 @@ from ranwatch.models.planning.survey import Reports
 from ranwatch.models.radio import link
 from ranwatch.models.radio.antenna import Floats
 
-TRAINING_REPORTS = 6000
+# The networks stop early on purpose: that bounds their time and keeps them smooth.
+warnings.filterwarnings("ignore", category=ConvergenceWarning, module="sklearn.neural_network")
+
+TRAINING_REPORTS = 3000
 _UNHEARD_RSRP_DBM, _UNHEARD_RSRQ_DB = -140.0, -34.0
 _SINR_STEPS_PER_DB, _SINR_RANGE_DB = 8, (-12, 32)
 
@@ -40,9 +46,6 @@ REGRESSORS: dict[str, Callable[[], Any]] = {
 ENSEMBLES: dict[str, Callable[[Any], Any]] = {
     "bagged": partial(BaggingRegressor, n_estimators=8, max_samples=0.5, random_state=0),
     "boosted": partial(AdaBoostRegressor, n_estimators=4, random_state=0),
-    "gradient-boosted": lambda _: HistGradientBoostingRegressor(
-        max_iter=60, max_leaf_nodes=12, min_samples_leaf=10, early_stopping=False, random_state=0
-    ),
 }
 
 
@@ -57,8 +60,8 @@ class Recipe(NamedTuple):
         return TransformedTargetRegressor(pipeline, transformer=StandardScaler(), check_inverse=False)
 
 
-DEFAULT = Recipe("none", "tree", "gradient-boosted")
-RECIPES = (DEFAULT, *(Recipe(*parts) for parts in product(REDUCTIONS, REGRESSORS, ("bagged", "boosted"))))
+DEFAULT = Recipe("none", "neural network", "bagged")
+RECIPES = tuple(Recipe(*parts) for parts in product(REDUCTIONS, REGRESSORS, ENSEMBLES))
 
 
 def features(rsrp_dbm: Floats, rsrq_db: Floats) -> Floats:
@@ -100,26 +103,31 @@ class QosModel:
         cost, self.derived = target(reports.prb_per_mbit, sinr_db)
         rows = np.flatnonzero(np.isfinite(cost))
         rows = rows[:: 1 + len(rows) // TRAINING_REPORTS]
-        rsrp_dbm, rsrq_db = _as_reported(recorded.take(rows, recorded.weight[rows]))
-        measured_db = reports.rsrq_db[rows]
-        # Equipment differs in what it counts into RSRQ. What is missing is worked out from the map.
-        gaps_db = (measured_db - rsrq_db)[np.isfinite(measured_db[:, 0]), 0]
-        self._rsrq_offset_db = float(np.median(gaps_db)) if len(gaps_db) else 0.0
-        self._model = DEFAULT.build().fit(features(rsrp_dbm, rsrq_db + self._rsrq_offset_db), cost[rows])
+        # The map knows neither a report's momentary load nor what its equipment counts into RSRQ.
+        rsrp_dbm, rsrq_db = _as_reported(recorded)
+        gap_db = (reports.rsrq_db - reports.rsrp_dbm[:, 0]) - (rsrq_db - rsrp_dbm)[:, 0]
+        measured = np.isfinite(gap_db)
+        self._gap_db = np.where(measured, gap_db, np.median(gap_db[measured]) if measured.any() else 0)[
+            :, None
+        ]
+        self._model = DEFAULT.build().fit(features(rsrp_dbm, rsrq_db + self._gap_db)[rows], cost[rows])
+        self._least = cost[rows].min()
 
     def predict(self, radio: RadioMap) -> Floats:
+        """For a map of the same reports."""
         rsrp_dbm, rsrq_db = _as_reported(radio)
-        cost: Floats = self._model.predict(features(rsrp_dbm, rsrq_db + self._rsrq_offset_db))
-        return cost
+        cost: Floats = self._model.predict(features(rsrp_dbm, rsrq_db + self._gap_db))
+        return np.maximum(cost, self._least)
 
     def curve(self, radio: RadioMap) -> CostCurve:
-        from sklearn.isotonic import IsotonicRegression
-
-        fitted = IsotonicRegression(increasing=False, out_of_bounds="clip")
-        fitted.fit(radio.best_sinr_db().astype(np.float64), self.predict(radio))
+        sinr_db = radio.best_sinr_db().astype(np.float64)
+        fitted = IsotonicRegression(increasing=False).fit(sinr_db, self.predict(radio))
         low, high = _SINR_RANGE_DB
         grid_db = np.linspace(low, high, (high - low) * _SINR_STEPS_PER_DB + 1)
-        return CostCurve(fitted.predict(grid_db).astype(np.float32))
+        # Where there are hardly any reports, the Shannon bound carries the curve on.
+        seen_db = grid_db.clip(*np.quantile(sinr_db, [0.005, 0.995]))
+        table = fitted.predict(seen_db) * link.prb_per_mbit(grid_db) / link.prb_per_mbit(seen_db)
+        return CostCurve(np.maximum(table, 1e-6).astype(np.float32))
 
 
 def _as_reported(radio: RadioMap) -> tuple[Floats, Floats]:

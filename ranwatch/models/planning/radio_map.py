@@ -2,7 +2,7 @@
 
 A report names four cells at most, but a plan changes others too, and once a cell is lost the fifth matters.
 Sectors of one site share their path, so one that was heard gives the others by the antenna pattern. For a
-site that was not heard, a path loss model gives the expected power, knowing that it was too weak to be
+site that was not heard, the power is drawn from a path loss model, knowing that it was too weak to be
 named. The reported SINR then says how much interference these cells add up to.
 """
 
@@ -10,17 +10,15 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
-from scipy.optimize import least_squares
-from scipy.special import log_ndtr
+from scipy.optimize import least_squares, minimize
+from scipy.special import erfcx, log_ndtr, ndtri_exp
 
 from ranwatch.models.planning.survey import ELSEWHERE, Indices, Mask, Masts, Reports
 from ranwatch.models.radio.antenna import Floats
 from ranwatch.models.radio.link import NOISE_DBM, decibels, linear
 
-_NEPERS_PER_DB = float(np.log(10)) / 10
-_FIT_ROUNDS = 25
 _FIT_REPORTS = 2000
-_USUAL_SLOPE_DB = -37.6
+_USUAL_SLOPE_DB, _USUAL_SIGMA_DB = -37.6, 8.0
 _SINR_SATURATES_DB = 20
 _UNHEARD_SPREAD, _MEASURED_SPREAD = 0.5, 0.2
 """Relative errors of the estimated power of unheard cells, and of the interference that a report implies."""
@@ -89,46 +87,52 @@ def _estimate_dbm(
 
 
 def _path_gain_db(distance_m: Floats, level_db: Floats, known: Mask) -> Floats:
-    """Censored regression on distance, by expectation-maximisation. All arrays are (sites, reports).
-
-    `level_db` is the path gain where `known`, and an upper bound on it elsewhere. Each report also has an
-    offset of its own, for the walls and clutter around the user.
-    """
+    """Arrays are (sites, reports). `level_db` is the path gain where `known`, else an upper bound on it."""
     reference_m = np.median(distance_m[known])
     decades = np.log10(distance_m / reference_m)
-    terms = np.stack([np.ones_like(decades), decades, np.minimum(distance_m / reference_m, 4) - 1], axis=-1)
-    excess_db = level_db - _USUAL_SLOPE_DB * decades
+    usual_db = _USUAL_SLOPE_DB * decades
+    usual_db += np.median((level_db - usual_db)[known])
+    # The last term is for walls, whose loss grows in step with distance.
+    terms = np.stack([np.ones_like(decades), decades, np.minimum(distance_m / reference_m, 6) - 1], axis=-1)
     some = np.unique(np.r_[: known.shape[1] : 1 + known.shape[1] // _FIT_REPORTS, known.any(axis=0).argmax()])
-    design = terms[:, some].reshape(-1, 3).astype(np.float64)
-    # A slight pull toward the usual slope settles the fit when all reports are equally far away.
-    solver = np.linalg.solve(design.T @ design + np.diag([0, 1.0, 1.0]), design.T)
-    coefficients, sigma_db = np.array([np.median(excess_db[known]), 0, 0]), 8.0
-    offset_db = np.zeros(len(some))
-    for _ in range(_FIT_ROUNDS):
-        trend_db = terms[:, some] @ coefficients
-        filled_db, variance = _fill(trend_db + offset_db, sigma_db, excess_db[:, some], known[:, some])
-        coefficients = solver @ (filled_db - offset_db).ravel()
-        residual_db = filled_db - terms[:, some] @ coefficients
-        offset_db = residual_db.sum(axis=0) / (len(known) + 1)
-        offset_db -= offset_db.mean()
-        sigma_db = float(np.clip(np.sqrt(np.mean((residual_db - offset_db) ** 2 + variance)), 2, 12))
-    trend_db = terms @ coefficients.astype(np.float32)
-    # A site that was heard says more about the user's surroundings than the many that were not.
-    mean_db = trend_db + ((excess_db - trend_db) * known).sum(axis=0) / (known.sum(axis=0) + 2)
+    coefficients, sigma_db = _censored_fit(
+        terms[:, some].reshape(-1, 3), (level_db - usual_db)[:, some].ravel(), known[:, some].ravel()
+    )
+    trend_db = usual_db + terms @ coefficients.astype(np.float32)
+    # Some of the shadowing is the user's own, from the walls around it. The other sites show how much.
+    excess_db = level_db - trend_db
+    own_db = np.zeros_like(excess_db)
     for _ in range(3):
-        filled_db = _fill(mean_db, sigma_db, excess_db, known)[0]
-        mean_db = trend_db + (filled_db - trend_db).sum(axis=0) / (len(known) + 1)
-    bound, spread = (excess_db - mean_db) / sigma_db, sigma_db * _NEPERS_PER_DB
-    mean_power_db = mean_db + (spread**2 / 2 + log_ndtr(bound - spread) - log_ndtr(bound)) / _NEPERS_PER_DB
-    return np.where(known, level_db, mean_power_db + _USUAL_SLOPE_DB * decades)
+        expected_db = np.where(known, excess_db, own_db - sigma_db * _mills((excess_db - own_db) / sigma_db))
+        own_db = (expected_db.sum(axis=0) - expected_db) / (len(known) + 1)
+    # A draw rather than the mean: the chance of service and its cost both depend on the spread.
+    luck = np.random.default_rng(0).exponential(size=known.shape)
+    drawn_db = own_db + sigma_db * ndtri_exp(log_ndtr((excess_db - own_db) / sigma_db) - luck)
+    return np.where(known, level_db, trend_db + drawn_db)
 
 
-def _fill(mean_db: Floats, sigma_db: float, level_db: Floats, known: Mask) -> tuple[Floats, Floats]:
-    """Mean and variance of each value: itself if known, else those of a normal cut off at `level_db`."""
-    bound = np.clip((level_db - mean_db) / sigma_db, -30, 30)
-    mills = np.exp(-(bound**2) / 2 - log_ndtr(bound)) / (2 * np.pi) ** 0.5
-    variance = sigma_db**2 * np.maximum(1 - bound * mills - mills**2, 0)
-    return np.where(known, level_db, mean_db - sigma_db * mills), variance * ~known
+def _censored_fit(terms: Floats, level_db: Floats, known: Mask) -> tuple[Floats, float]:
+    """Tobit regression. Its likelihood is convex in coefficients over σ, and 1 / σ."""
+    design = np.column_stack([-terms, level_db / _USUAL_SIGMA_DB]).astype(np.float64)
+    exact, bounded = design[known], design[~known]
+
+    def misfit(scaled: Floats) -> tuple[float, Floats]:
+        error, bound = exact @ scaled, bounded @ scaled
+        # A slight pull toward the usual slope settles the fit when all reports are equally far away.
+        value = (error @ error + scaled @ scaled) / 2 - log_ndtr(bound).sum() - len(error) * np.log(scaled[3])
+        slope = error @ exact + scaled - _mills(bound) @ bounded - [0, 0, 0, len(error) / scaled[3]]
+        return value / len(error), slope / len(error)
+
+    limits = [(None, None)] * 3 + [(0.5, 4)]
+    scaled = minimize(misfit, np.array([0.0, 0, 0, 1]), jac=True, bounds=limits, tol=1e-6).x
+    sigma_db = float(_USUAL_SIGMA_DB / scaled[3])
+    return scaled[:3] * sigma_db, sigma_db
+
+
+def _mills(bound: Floats) -> Floats:
+    """How far below zero a standard normal lies on average, given that it is below `bound`."""
+    ratio: Floats = (2 / np.pi) ** 0.5 / erfcx(-np.minimum(bound, 10) / 2**0.5)
+    return ratio
 
 
 def _calibrate(reports: Reports, unheard: Floats) -> tuple[float, float, Floats]:
@@ -142,13 +146,13 @@ def _calibrate(reports: Reports, unheard: Floats) -> tuple[float, float, Floats]
     rows = np.flatnonzero(usable)[:: 1 + len(reports) // (2 * _FIT_REPORTS)]
 
     def misfit(logs: Floats) -> Floats:
-        activity, noise, bias = np.exp(logs)
-        modelled = activity * (neighbours[rows] + bias * unheard[rows]) + noise
+        activity, noise = np.exp(logs)
+        modelled = activity * (neighbours[rows] + unheard[rows]) + noise
         return np.r_[np.log(modelled / felt[rows]), 0.5 * logs]
 
-    activity, noise, bias = np.exp(least_squares(misfit, np.zeros(3), loss="soft_l1", f_scale=0.3).x).tolist()
-    expected = np.maximum(activity * bias * unheard, 1e-6)
+    activity, noise = np.exp(least_squares(misfit, np.zeros(2), loss="soft_l1", f_scale=0.3).x).tolist()
+    expected = np.maximum(activity * unheard, 1e-6)
     surprise = np.where(usable, felt - activity * neighbours - noise - expected, 0)
     doubt = (_UNHEARD_SPREAD * expected) ** 2
     trust = doubt / (doubt + (_MEASURED_SPREAD * (activity * neighbours + noise + expected)) ** 2)
-    return activity, noise, bias * np.clip(1 + trust * surprise / expected, 0.1, 10)
+    return activity, noise, np.clip(1 + trust * surprise / expected, 0.1, 10)

@@ -15,7 +15,8 @@ from ranwatch.models.planning.survey import Indices
 from ranwatch.models.radio.antenna import Floats
 
 POPULATION = 60
-_OPENING_SHARE, _POLISHING_SHARE = 0.25, 0.15
+_MUTATIONS = 2
+_POLISHING_SHARE = 0.3
 
 
 @dataclass(frozen=True)
@@ -32,26 +33,65 @@ Search = Callable[[Space, int], Indices]
 """Takes a space and how many plans it may evaluate."""
 
 
-def greedy(space: Space, evaluations: int, start: Indices | None = None) -> Indices:
+class Scorer:
+    """Evaluates no plan twice, stops at its budget, and remembers the best."""
+
+    def __init__(self, space: Space, evaluations: int) -> None:
+        self.space, self.left = space, evaluations
+        self._known: dict[bytes, float] = {}
+        self.best, self.least = space.present, np.inf
+        self(space.present[None])
+
+    def __call__(self, plans: Indices) -> Floats:
+        """Plans beyond the budget cost infinity."""
+        keys = [plan.tobytes() for plan in plans.astype(np.int8)]
+        rows = list({key: row for row, key in enumerate(keys) if key not in self._known}.values())[
+            : self.left
+        ]
+        if rows:
+            costs = self.space.cost(plans[rows])
+            self._known.update(zip([keys[row] for row in rows], costs.tolist(), strict=True))
+            self.left -= len(rows)
+            if costs.min() < self.least:
+                self.best, self.least = plans[rows[costs.argmin()]], costs.min()
+        return np.array([self._known.get(key, np.inf) for key in keys])
+
+    def descend(self, plan: Indices, moves: Callable[[Indices], Indices], keep: int = 0) -> Indices:
+        """Takes the best move while one helps and more than `keep` evaluations are left."""
+        while self.left > keep:
+            plans = np.vstack([plan, moves(plan)])
+            if not (winner := self(plans).argmin()):
+                break
+            plan = plans[winner]
+        return plan
+
+    def single_changes(self, plan: Indices) -> Indices:
+        cell = np.repeat(np.arange(len(plan)), self.space.counts)
+        option = np.concatenate([np.arange(count) for count in self.space.counts])
+        return np.where(cell[:, None] == np.arange(len(plan)), option[:, None], plan)
+
+    def paired_steps(self, plan: Indices) -> Indices:
+        """One cell takes its next option and another its previous one: for switches, a swap."""
+        unit = np.eye(len(plan), dtype=np.intp)
+        plans = (plan + unit[:, None] - unit).reshape(-1, len(plan))
+        return np.vstack(
+            [self.single_changes(plan), plans[((plans >= 0) & (plans < self.space.counts)).all(axis=1)]]
+        )
+
+
+def greedy(space: Space, evaluations: int) -> Indices:
     """Makes the best change to a single cell, again and again while one helps."""
-    plan = space.present if start is None else start
-    cost = space.cost(plan[None])[0]
-    cell = np.repeat(np.arange(len(plan)), space.counts)
-    option = np.concatenate([np.arange(count) for count in space.counts])
-    while evaluations > 0:
-        moves = np.flatnonzero(option != plan[cell])[:evaluations]
-        plans = np.where(cell[moves, None] == np.arange(len(plan)), option[moves, None], plan)
-        if not len(plans) or (costs := space.cost(plans)).min() >= cost:
-            break
-        plan, cost, evaluations = plans[costs.argmin()], costs.min(), evaluations - len(plans)
-    return plan
+    scorer = Scorer(space, evaluations)
+    return scorer.descend(space.present, scorer.single_changes)
 
 
 def genetic(space: Space, evaluations: int) -> Indices:
     """Elitist selection, arithmetic crossover and uniform mutation.
 
-    A greedy plan joins the first generation, and the winner is polished greedily.
+    The winner and a greedy plan are both polished by small steps, and the better one is taken.
     """
+    scorer = Scorer(space, evaluations)
+    opening = scorer.descend(space.present, scorer.single_changes, keep=evaluations * 2 // 3)
     random = np.random.default_rng(0)
     # From plans that change a little to plans that change everything, some of them all in one direction.
     strays = random.random((POPULATION, len(space.counts))) < np.linspace(0, 1.2, POPULATION)[:, None]
@@ -59,25 +99,27 @@ def genetic(space: Space, evaluations: int) -> Indices:
     first = np.where(
         strays, (random.random(strays.shape) ** lean * space.counts).astype(np.intp), space.present
     )
-    opening = int(evaluations * _OPENING_SHARE)
-    first[1] = greedy(space, opening)
     algorithm = GA(
-        POPULATION, first, crossover=_Arithmetic(2, 2), mutation=_Uniform(), eliminate_duplicates=False
+        POPULATION, first, crossover=_Arithmetic(2, 2), mutation=_Uniform(), eliminate_duplicates=True
     )
-    algorithm.setup(_Planning(space), termination=NoTermination(), seed=0)
-    generations = max(1, int(evaluations * (1 - _POLISHING_SHARE) - opening) // POPULATION)
-    for _ in range(generations):
+    algorithm.setup(_Planning(scorer), termination=NoTermination(), seed=0)
+    for _ in range(1 + evaluations // POPULATION):
         algorithm.next()
-    return greedy(space, evaluations - opening - generations * POPULATION, algorithm.opt[0].X.astype(np.intp))
+        if scorer.left < evaluations * _POLISHING_SHARE:
+            break
+    for plan, keep in ((algorithm.pop[0].X.astype(np.intp), scorer.left // 2), (opening, 0)):
+        scorer.descend(plan, scorer.paired_steps, keep)
+    return scorer.best
 
 
 class _Planning(Problem):  # type: ignore[misc]
-    def __init__(self, space: Space) -> None:
+    def __init__(self, scorer: Scorer) -> None:
+        space = scorer.space
         super().__init__(n_var=len(space.counts), n_obj=1, xl=0, xu=space.counts - 1, vtype=int)
-        self.space = space
+        self.space, self._scorer = space, scorer
 
     def _evaluate(self, plans: Indices, out: dict[str, Any], *_: Any, **__: Any) -> None:
-        out["F"] = self.space.cost(plans.astype(np.intp))
+        out["F"] = self._scorer(plans.astype(np.intp))
 
 
 class _Arithmetic(Crossover):  # type: ignore[misc]
@@ -96,5 +138,5 @@ class _Uniform(Mutation):  # type: ignore[misc]
     def _do(
         self, problem: _Planning, plans: Indices, *_: Any, random_state: np.random.Generator, **__: Any
     ) -> Indices:
-        mutated = random_state.random(plans.shape) < 1.5 / plans.shape[1]
+        mutated = random_state.random(plans.shape) < _MUTATIONS / plans.shape[1]
         return np.where(mutated, random_state.integers(problem.space.counts, size=plans.shape), plans)

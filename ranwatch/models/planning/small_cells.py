@@ -6,7 +6,7 @@ from ranwatch.models.planning.choices import Choices, served_chance
 from ranwatch.models.planning.qos import CostCurve
 from ranwatch.models.planning.radio_map import RadioMap
 from ranwatch.models.planning.search import Space, genetic, greedy
-from ranwatch.models.planning.survey import Indices
+from ranwatch.models.planning.survey import Indices, Mask
 from ranwatch.models.radio.antenna import Floats
 
 # In units of the present mean PRB per megabit.
@@ -16,26 +16,35 @@ COST_OF_OVERLOAD = 1.0
 
 
 def switching_space(radio: RadioMap, cells: Indices, curve: CostCurve, load_growth: float) -> Space:
-    """Option 0 is off and 1 is on. No cell should carry over `load_growth` times the busiest one's load."""
+    """Option 0 is off and 1 is on.
+
+    No small cell should carry, and the macro cells should not gain, more than `load_growth` times the load of
+    the busiest small cell. Otherwise the best plan would be one cell, free of interference and overloaded.
+    """
     choices = Choices(radio, cells, [np.array([[0.0], [1.0]])] * len(cells))
     share = (radio.weight / radio.weight.sum()).astype(np.float32)
     present_db = radio.best_sinr_db()
     served, prb = served_chance(present_db), curve(present_db)
     power = radio.power[cells]
-    capacity = load_growth * max(((power == radio.power.max(axis=0)) @ (prb * share)).max(), 1e-9)
+
+    def loads(on: Mask, best: Floats, usage: Floats) -> tuple[float, float]:
+        """Of the busiest small cell, and of all other cells together."""
+        each = (power[on] == best) @ usage
+        return each.max(initial=0), usage.sum() - each.sum()
+
+    busiest, macro = loads(np.ones(len(cells), bool), radio.power.max(axis=0), prb * share)
+    capacity = max(load_growth * busiest, 1e-9)
 
     def cost(plans: Indices) -> Floats:
         costs = []
         for chunk, best, sinr_db in choices.outcomes(plans):
             usage = curve(sinr_db) * share
-            busiest = [
-                ((power[on > 0] == b) @ u).max(initial=0) for on, b, u in zip(chunk, best, usage, strict=True)
-            ]
+            heaviest = (np.array(list(map(loads, chunk > 0, best, usage))) - [0, macro]).max(axis=1)
             costs.append(
                 usage.sum(axis=1) / (prb @ share)
                 + COST_OF_ALL_CELLS * chunk.mean(axis=1)
                 + COST_OF_DROPPING_ALL * np.maximum(served - served_chance(sinr_db), 0) @ share
-                + COST_OF_OVERLOAD * np.maximum(np.array(busiest) / capacity - 1, 0)
+                + COST_OF_OVERLOAD * np.maximum(heaviest / capacity - 1, 0)
             )
         return np.concatenate(costs)
 
@@ -43,12 +52,15 @@ def switching_space(radio: RadioMap, cells: Indices, curve: CostCurve, load_grow
 
 
 def fewest_then_best(space: Space, evaluations: int) -> Indices:
-    """Switches cells off greedily, then lets the genetic search do better with no more cells than that."""
+    """Switches cells off greedily, then lets the genetic search save more PRB with no more cells."""
     spent = min(evaluations // 2, len(space.counts) ** 2)
     start = greedy(space, spent)
 
     def cost(plans: Indices) -> Floats:
         surplus: Floats = np.maximum(plans.sum(axis=1) - start.sum(), 0.0)
-        return space.cost(plans) + surplus
+        return space.cost(plans) - COST_OF_ALL_CELLS * plans.mean(axis=1) + surplus
 
-    return genetic(Space(cost, space.counts, start), evaluations - spent)
+    # From all on, not from the greedy plan: its offspring would crowd out every other layout.
+    plans = np.array([start, genetic(Space(cost, space.counts, space.present), evaluations - spent)])
+    best: Indices = plans[cost(plans).argmin()]
+    return best

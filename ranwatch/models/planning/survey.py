@@ -1,7 +1,6 @@
 """The planner's input: the cells of one carrier in one neighbourhood, and the reports made there."""
 
-from dataclasses import dataclass, fields
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,12 +39,13 @@ class Masts:
 
 @dataclass(frozen=True)
 class Reports:
-    """A row per report, with NaN for what was not measured. Of four columns, the first is the serving cell."""
+    """A row per report, with NaN for what was not measured."""
 
     place_m: Floats
     cells: Indices
-    """Rows of `Masts`, or `ELSEWHERE`."""
+    """The serving cell and three neighbours, as rows of `Masts` or `ELSEWHERE`."""
     rsrp_dbm: Floats
+    """Of those four."""
     rsrq_db: Floats
     sinr_db: Floats
     prb_per_mbit: Floats
@@ -54,6 +54,3 @@ class Reports:
 
     def __len__(self) -> int:
         return len(self.weight)
-
-    def take(self, rows: Indices) -> Self:
-        return type(self)(*(getattr(self, field.name)[rows] for field in fields(self)))

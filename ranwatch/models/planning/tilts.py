@@ -19,11 +19,11 @@ from ranwatch.models.radio.link import linear
 LARGEST_CHANGE_DEG = 15
 SEARCH_REPORTS = 12_000
 # As shares of the users that the outage cut off: what a change must win back to be worth making.
-COST_PER_CELL = 0.002
+COST_PER_CELL = 0.001
 COST_PER_DEGREE = 0.0003
 COST_PER_PRB_SHARE = 0.1
 WELL_SERVED_DB, WELL_SERVED_WORTH = -3.0, 3.0
-"""Any change moves some users across the threshold. Cutting off one who had room to spare counts threefold."""
+"""Any change moves some users across the threshold. Cutting off one with room to spare counts threefold."""
 _SAME_PLACE_M = 25
 _CONFIDENCE_Z = 2.0
 
@@ -71,6 +71,8 @@ def best_tilts(outage: Outage, curve: CostCurve, neighbours: int, search: Search
     served_worth = (np.where(well_served, WELL_SERVED_WORTH, 1) * weight / cut_off.sum()).astype(np.float32)
     prb_worth = (COST_PER_PRB_SHARE * weight / (dark.weight @ curve(dark.best_sinr_db()))).astype(np.float32)
     ceiling_db = healthy_db[rows]
+    # A change that wins back no more than one report's worth of users may only be fitting the sample.
+    per_cell = COST_PER_CELL + cut_off @ cut_off / cut_off.sum() ** 2
 
     def cost(plans: Indices) -> Floats:
         moved_deg = np.array([change[chosen] for change, chosen in zip(change_deg, plans.T, strict=True)])
@@ -78,7 +80,7 @@ def best_tilts(outage: Outage, curve: CostCurve, neighbours: int, search: Search
             curve(sinr_db) @ prb_worth - served_chance(np.minimum(sinr_db, ceiling_db)) @ served_worth
             for _, _, sinr_db in choices.outcomes(plans)
         ]
-        effort: Floats = (COST_PER_CELL * (moved_deg > 0) + COST_PER_DEGREE * moved_deg).sum(axis=0)
+        effort: Floats = (per_cell * (moved_deg > 0) + COST_PER_DEGREE * moved_deg).sum(axis=0)
         return np.concatenate(service) + effort
 
     plan = search(Space(cost, choices.counts, present), evaluations)

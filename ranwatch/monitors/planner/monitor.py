@@ -15,7 +15,7 @@ from ranwatch.settings.planner import PlannerSettings
 
 ONE_IN = 32
 REPORTS_PER_WINDOW_AT_LEAST = 100
-_PENDING_WINDOWS, _PENDING_REPORTS = 16, 8000
+_PENDING_WINDOWS, _PENDING_REPORTS = 32, 8000
 _LEARNT_AT_REPORTS = 1000
 
 
@@ -78,7 +78,9 @@ class PlannerMonitor(Monitor[PlannerState]):
         if records["latitude"].null_count() > records.height / 2:
             records = records.drop_nulls("latitude")
         one_in = min(ONE_IN, max(1, records.height // REPORTS_PER_WINDOW_AT_LEAST))
-        picked = records.gather_every(one_in, window.start_ms // window.length_ms % one_in).drop("ue_id")
+        # Not gather_every and drop: each is a query, which costs ten times as much.
+        picked = records[np.arange(window.start_ms // window.length_ms % one_in, records.height, one_in)]
+        picked.drop_in_place("ue_id")
         if window.in_maintenance:
             picked = picked.filter(~pl.col("cell_id").is_in(list(window.in_maintenance)))
         state.pending += (Pick(picked, one_in),)

@@ -13,7 +13,7 @@ from ranwatch.models.planning.qos import QosModel
 from ranwatch.models.planning.radio_map import RadioMap, radio_map
 from ranwatch.models.planning.survey import ELSEWHERE, Indices, Masts, Reports
 from ranwatch.models.radio.antenna import Floats
-from ranwatch.monitors.planner.sample import CELL_COLUMNS, RSRP_COLUMNS, RSRQ_COLUMNS
+from ranwatch.monitors.planner.sample import CELL_COLUMNS, RSRP_COLUMNS
 from ranwatch.settings.planner import PlannerSettings
 
 SURROUNDING_CELLS = 60
@@ -120,18 +120,12 @@ def _neighbourhood(
     reports = _thinned(reports, focus_ids)
     rows = pl.col(CELL_COLUMNS).cast(pl.Enum(cells["cell_id"]), strict=False).to_physical().cast(pl.Int64)
     foreign = reports.select(pl.col(CELL_COLUMNS).is_in(other_carriers).fill_null(False)).to_numpy()
-    levels = reports.select(
-        pl.col(*RSRP_COLUMNS, *RSRQ_COLUMNS, "sinr", "prb_per_mbit", "weight").cast(pl.Float32)
-    )
-    rsrp_dbm, rsrq_db = (
-        np.where(foreign, np.nan, levels[names].to_numpy()) for names in (RSRP_COLUMNS, RSRQ_COLUMNS)
-    )
+    others = ("rsrq", "sinr", "prb_per_mbit", "weight")
     arrays = Reports(
         _places_m(reports, origin),
         reports.select(rows.fill_null(ELSEWHERE)).to_numpy(),
-        rsrp_dbm,
-        rsrq_db,
-        *(levels[name].to_numpy() for name in ("sinr", "prb_per_mbit", "weight")),
+        np.where(foreign, np.nan, reports[RSRP_COLUMNS].cast(pl.Float32).to_numpy()),
+        *(reports[name].cast(pl.Float32).to_numpy() for name in others),
     )
     return Neighbourhood(cells, np.flatnonzero(in_focus), masts, limits_deg, arrays, settings)
 

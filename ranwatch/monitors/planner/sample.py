@@ -1,7 +1,7 @@
 """A bounded sample of located reports, with an equal allowance for every serving cell.
 
 Each report draws the priority `log(its worth / a uniform number)`, and a cell keeps its highest (priority
-sampling). Worth falls by e every `MEMORY_MS`, and is higher for the users on whom a plan turns: those near the
+sampling). Worth falls by e every `MEMORY_MS`, and is higher for users on whom a plan turns: those near the
 edge of service, or with no good second cell. The lowest priority that a cell kept says how much traffic each
 of its reports stands for.
 """
@@ -70,7 +70,7 @@ class Sample(msgspec.Struct, frozen=True):
             (pl.col("priority") + pl.col("fragile") * np.log(_FRAGILE_WORTH)).cast(pl.Float32),
             pl.col(CELL_COLUMNS).cast(pl.Enum(cell_ids)).to_physical().cast(pl.Int32),
             pl.col("worth", "latitude", "longitude", "earfcn", "prb_per_mbit").cast(pl.Float32),
-            pl.col(*RSRP_COLUMNS, *RSRQ_COLUMNS, "sinr").cast(pl.Float16),
+            pl.col(*RSRP_COLUMNS, "rsrq", "sinr").cast(pl.Float16),
         )
         grown = Sample(cell_ids, self.reports.vstack(fresh) if self.cell_ids else fresh, self.pruned_height)
         return grown._pruned(limit) if grown.reports.height > _SLACK * self.pruned_height else grown

@@ -11,7 +11,7 @@ from ranwatch.monitors.planner.outcome import Effect, Plan, no_changes, predicte
 from ranwatch.settings.planner import PlannerSettings
 
 MOST_SMALL_CELLS = 120
-SEARCH_REPORTS = 4000
+SEARCH_REPORTS = 8000
 
 
 def small_cell_ids(cells: pl.DataFrame, settings: PlannerSettings) -> list[str]:

@@ -3,6 +3,8 @@
 A user whose best neighbour stays `A3_OFFSET_DB` above its cell for the time to trigger is handed over. Below
 `COMMAND_LOST_DB` the attempt fails. A user that stays below `OUT_OF_SYNC_DB` for T310 has a
 radio link failure. It is then idle until some cell is good enough to attach to.
+
+A step longer than `RESOLVED_STEP_S` hides these timers. Handovers then happen, and succeed, between steps.
 """
 
 from dataclasses import dataclass
@@ -21,6 +23,7 @@ OUT_OF_SYNC_DB = -8.0
 COMMAND_LOST_DB = -11.0
 UPLINK_LOST_DB = -14.0
 T310_S = 1.0
+RESOLVED_STEP_S = 2.0
 IDLE = -1
 SILENT, PERIODIC, HANDOVER, RLF, FAILED_HANDOVER = range(-1, 4)
 """What a user does at a step. Those that make a report index `ranwatch.records.TRIGGERS`."""
@@ -33,6 +36,8 @@ class Events:
     kind: NDArray[np.int8]
     serving_slot: Indices
     best_slot: Indices
+    left_slot: Indices
+    """The cell that a user left for the best one since the last step, or `IDLE`."""
 
 
 class Connections:
@@ -41,6 +46,7 @@ class Connections:
         self._steps_behind = np.zeros(users, np.intp)
         self._steps_out_of_sync = np.zeros(users, np.intp)
         self._trigger_steps = ceil(TIME_TO_TRIGGER_S / step_s)
+        self._coarse = step_s > RESOLVED_STEP_S
         self._t310_steps = ceil(T310_S / step_s)
 
     def advance(self, channel: Channel) -> Events:
@@ -51,10 +57,15 @@ class Connections:
         can_attach = channel.sinr_db(best_dbm, channel.wideband_mw) > SERVED_SINR_DB
         is_serving = channel.cells == self.serving[:, None]
         slot = np.where(is_serving.any(axis=1), is_serving.argmax(axis=1), IDLE)
-        events = Events(np.full((steps, users), SILENT, np.int8), np.empty_like(best_slot), best_slot)
+        kinds = np.full((steps, users), SILENT, np.int8)
+        events = Events(kinds, np.empty_like(best_slot), best_slot, np.full_like(best_slot, IDLE))
         for step, kind in enumerate(events.kind):
             slot = np.where((slot == IDLE) & can_attach[step], best_slot[step], slot)
             connected = slot != IDLE
+            if self._coarse:
+                moved = connected & (best_dbm[step] > channel.rsrp_dbm[step, user, slot] + A3_OFFSET_DB)
+                events.left_slot[step, moved] = slot[moved]
+                slot = np.where(moved, best_slot[step], slot)
             rsrp_dbm = channel.rsrp_dbm[step, user, slot]
             sinr_db = channel.sinr_db(rsrp_dbm, channel.wideband_mw[step])
             in_sync = connected & (sinr_db >= OUT_OF_SYNC_DB)

@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from ranwatch.models.radio import link
-from ranwatch.producers.simulator.connections import FAILED_HANDOVER, HANDOVER, RLF
+from ranwatch.producers.simulator.connections import FAILED_HANDOVER, HANDOVER, IDLE, RLF, SILENT
 from ranwatch.producers.simulator.network import Indices, Network
 from ranwatch.producers.simulator.reports import Span
 from ranwatch.records import canonical
@@ -30,6 +30,9 @@ class HandoverCounters:
         step, user = at = np.nonzero((events.kind == HANDOVER) | (events.kind == FAILED_HANDOVER))
         source, target = cells[user, events.serving_slot[at]], cells[user, events.best_slot[at]]
         self.count(span.times_ms[step], source, target, events.kind[at] == HANDOVER)
+        step, user = at = np.nonzero((events.left_slot != IDLE) & (events.kind != SILENT))
+        source, target = cells[user, events.left_slot[at]], cells[user, events.best_slot[at]]
+        self.count(span.times_ms[step], source, target, np.ones_like(step))
 
     def finished(self, now_ms: int) -> pl.DataFrame:
         over = self._attempts[0] + self._period_ms <= now_ms
@@ -61,9 +64,12 @@ class KpiCounters:
         periods_ms = span.times_ms - span.times_ms % self._period_ms
         values = [np.ones(len(served.cell)), served.sinr_db, link.prb_per_mbit(served.sinr_db)]
         values += [served.kind == HANDOVER, served.kind == RLF]
+        left_slot = span.events.left_slot[served.step, served.user]
+        left_cell = span.channel.cells[served.user, left_slot]
         for period_ms in np.unique(periods_ms).tolist():
             rows = periods_ms[served.step] == period_ms
             sums = [np.bincount(served.cell[rows], value[rows], len(self._cell_ids)) for value in values]
+            sums[3] = sums[3] + np.bincount(left_cell[rows & (left_slot != IDLE)], minlength=len(sums[3]))
             self._sums[period_ms] = self._sums.get(period_ms, 0) + np.array(sums)
 
     def finished(self, now_ms: int) -> pl.DataFrame:

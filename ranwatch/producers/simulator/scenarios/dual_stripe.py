@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from ranwatch.models.radio.antenna import Floats
-from ranwatch.producers.simulator.movement import Crowd, Standing
+from ranwatch.producers.simulator.movement import Crowd
 from ranwatch.producers.simulator.network import Indices, Network
 from ranwatch.producers.simulator.radio import Timing, simulate
 from ranwatch.producers.simulator.simulation import Scenario, Simulation
@@ -55,15 +55,25 @@ def block(seed: int) -> Block:
     )
 
 
-def residents_m(count: int, random: np.random.Generator) -> Floats:
-    places_m: Floats = random.choice(CORNERS_M, count) + random.uniform(0, APARTMENT_M, (count, 2))
-    return places_m
+class Residents:
+    """Equally many in every apartment, each somewhere else in it at every step."""
+
+    def __init__(self, count: int, seed: int) -> None:
+        self.count = count
+        self._homes_m = CORNERS_M[np.arange(count) % len(CORNERS_M)]
+        self._random = np.random.default_rng([seed, 5])
+
+    def positions_m(self, elapsed_s: Floats) -> Floats:
+        places_m: Floats = self._homes_m + self._random.uniform(
+            0, APARTMENT_M, (len(elapsed_s), self.count, 2)
+        )
+        return places_m
 
 
-def dual_stripe(seed: int, *, users: int = 4000) -> Simulation:
+def dual_stripe(seed: int, *, duration_s: float = 3600) -> Simulation:
     """An apartment block with a small cell in each of its 40 homes, for `ranwatch plan --small-cells`."""
-    crowd = Crowd(Standing(residents_m(users, np.random.default_rng([seed, 5]))))
-    return simulate(block(seed), [crowd], Timing(3), seed=seed, streams=["mdt"])
+    timing = Timing(duration_s, step_s=30, batch_s=30)
+    return simulate(block(seed), [Crowd(Residents(160, seed))], timing, seed=seed, streams=["mdt"])
 
 
 SCENARIOS: dict[str, Scenario] = {"dual-stripe": dual_stripe}

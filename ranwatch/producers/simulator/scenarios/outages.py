@@ -7,8 +7,9 @@ import numpy as np
 
 from ranwatch.producers.simulator.faults import Fault
 from ranwatch.producers.simulator.layout import SECTORS, hexagonal
-from ranwatch.producers.simulator.movement import Crowd, Wandering
+from ranwatch.producers.simulator.movement import Crowd, Standing, Wandering
 from ranwatch.producers.simulator.radio import Timing, simulate
+from ranwatch.producers.simulator.roads import BLOCK_M, OnRoads, drive
 from ranwatch.producers.simulator.simulation import Scenario, Simulation
 from ranwatch.records import DATA_STREAMS, Stream
 
@@ -56,11 +57,23 @@ def city(seed: int, *, duration_s: float = 600) -> Simulation:
     crowds = [
         Crowd(Wandering(network, 900, 3, seed=seed)),
         Crowd(Wandering(network, 300, 30, seed=seed)),
-        Crowd(Wandering(network, 20, 30, seed=seed), tracked=True),
+        Crowd(_buses(duration_s, random), tracked=True),
+        Crowd(Standing(Wandering(network, 6, seed=seed).places_m), tracked=True),
     ]
     faults = [Fault(dead, 150, 330), Fault(sick, 400, loss_db=12, deadline_s=60)]
     faults = [fault for fault in faults if fault.start_s < duration_s]
     return simulate(network, crowds, Timing(duration_s, kpi_period_s=30), seed=seed, faults=faults)
+
+
+def _buses(duration_s: float, random: np.random.Generator) -> OnRoads:
+    """Three, which set out from different parts of the town."""
+    speed_m_s = np.array([8.0, 10.0, 12.0])
+    blocks = ceil(duration_s * speed_m_s.max() / BLOCK_M) + 2
+    routes = drive(np.array([[-4, -2], [4, -2], [0, 4]]), random.integers(4, size=3), blocks, 600, random)
+    bus = np.repeat(np.arange(3), [10, 8, 6])
+    return OnRoads(
+        routes[bus], speed_m_s[bus], random.uniform(0, 12, len(bus)), random.uniform(-1, 1, (len(bus), 2))
+    )
 
 
 def large_network(

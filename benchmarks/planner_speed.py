@@ -1,0 +1,48 @@
+"""What keeping the planner's sample costs per record, and what the simulator costs, at three sizes.
+
+python -m benchmarks.planner_speed
+"""
+
+from time import process_time
+
+import polars as pl
+
+from ranwatch.inventory import Cells
+from ranwatch.monitors.base import Window
+from ranwatch.monitors.planner.monitor import PlannerMonitor, PlannerState
+from ranwatch.producers.simulator.radio import Timing
+from ranwatch.producers.simulator.scenarios.outages import large_network
+from ranwatch.settings import Settings
+from ranwatch.streams.state_codec import encode_state
+
+WINDOW_MS = 5000
+WINDOWS_BY_CELLS = {60: 2000, 5000: 100, 50_000: 10}
+
+
+def measure(cells, windows):
+    simulation = large_network(
+        cells, streams=["mdt"], timing=Timing(5), users_per_cell=10 if cells < 10_000 else 4
+    )
+    started_s = process_time()
+    records = next(simulation.batches)["mdt"]
+    simulator_us = 1e6 * (process_time() - started_s) / records.height
+    records = records.sample(fraction=1, shuffle=True, seed=0).rechunk()
+    monitor, inventory, spent_s = PlannerMonitor(Settings(), PlannerState()), Cells(simulation.cells), 0.0
+    for number in range(windows):
+        start_ms = simulation.start_ms + number * WINDOW_MS
+        shifted = records.with_columns(pl.col("time_ms") + number * WINDOW_MS)
+        window = Window(start_ms, start_ms + WINDOW_MS, shifted, cells=inventory)
+        started_s = process_time()
+        monitor.assess(window)
+        monitor.adviser()
+        spent_s += process_time() - started_s
+    megabytes = len(encode_state(monitor.state)) / 1e6
+    print(
+        f"{cells:6} {1e6 * spent_s / (windows * records.height):18.3f} {megabytes:9.1f} {simulator_us:20.1f}"
+    )
+
+
+if __name__ == "__main__":
+    print(" cells  planner µs/record  state MB  simulator µs/record")
+    for size in WINDOWS_BY_CELLS.items():
+        measure(*size)
