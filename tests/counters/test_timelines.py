@@ -182,3 +182,9 @@ def test_status_scores_the_dead_cell_highest(stream):
     assert worst[1] > 5 > second[1]
     cells = {gauge.labels["state"]: gauge.value for gauge in status.gauges if gauge.labels}
     assert (cells["out"], sum(cells.values())) == (1, CELLS)
+
+
+def test_an_unlisted_holiday_excuses_no_later_fault(stream):
+    sick = fault(OFFICE, 10, 11, 3, left=0.1)
+    counters = feed(stream, 11, sick, calendar=Calendar(holidays=("2026-01-14",)))
+    assert counters.story() == outage(OFFICE, at(10, 13), at(10, 16))

@@ -7,6 +7,7 @@ outlasts an outage, maintenance or a silent feed of any length.
 from dataclasses import dataclass
 from functools import lru_cache
 
+import msgspec
 import numpy as np
 
 from ranwatch.local_time import HOUR_MS, Calendar
@@ -71,6 +72,7 @@ def median_of_days(traffic: Floats) -> tuple[Floats, Ints]:
 
 class DailyCycle(Columns):
     history: Floats = column(np.float16, np.nan, HOURS)
+    unlisted_holidays: list[int] = msgspec.field(default_factory=list)
     hour: int = -1
     hour_totals: Floats = column(np.float32, 0, 3)
     """Of the hour in progress: the sum of traffic, the periods in that sum, and the periods of absence."""
@@ -84,6 +86,15 @@ class DailyCycle(Columns):
     def weekends(hour: int) -> Flags:
         """Which of the days in `earlier` are Saturdays and Sundays."""
         return _earlier_days(hour % HOURS)[1]
+
+    def days_off(self, hour: int) -> Flags:
+        """Those, and the weekdays that turned out to be holidays."""
+        days_off = self.weekends(hour).copy()
+        days_off[[age - 1 for day in self.unlisted_holidays if 0 < (age := hour // 24 - day) < DAYS]] = True
+        return days_off
+
+    def note_holiday(self, period: Period) -> None:
+        self.unlisted_holidays = [*self.unlisted_holidays[-DAYS:], period.hour // 24]
 
     def usual(self, hour: int, day_off: bool) -> Floats:
         """The median of this hour on days of this type, else on all days. NaN where too little is known."""
@@ -122,7 +133,8 @@ class DailyCycle(Columns):
         age_ms = period.end_ms - since_ms
         hours_back = np.arange(LONGEST_SLEEP_MS // HOUR_MS)[:, None]
         back, young = np.nonzero((hours_back * HOUR_MS < age_ms) & (age_ms <= LONGEST_SLEEP_MS))
-        self.history[(period.hour - back) % HOURS, cells[young]] = np.where(asleep[young], ALARMED, np.nan)
+        hours = (period.hour - back) % HOURS, cells[young]
+        self.history[hours] = np.where(asleep[young] | (self.history[hours] == ALARMED), ALARMED, np.nan)
         self.hour_totals[:, cells] = 0
 
     def days_learnt(self) -> float:

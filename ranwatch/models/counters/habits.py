@@ -50,9 +50,9 @@ class Habits:
         traffic = known(self._around)
         if not self.period.day_off:
             # A morning on which nobody comes may be a day off of the cell's own.
-            weekends = self.cycle.weekends(self.period.hour)
-            enough_working_days = (traffic[~weekends] >= 0).sum(axis=0) >= 3
-            traffic[weekends[:, None, None] & enough_working_days & self.fell] = np.nan
+            days_off = self.cycle.days_off(self.period.hour)
+            enough_working_days = (traffic[~days_off] >= 0).sum(axis=0) >= 3
+            traffic[days_off[:, None, None] & enough_working_days & self.fell] = np.nan
         lows: Floats = np.fmin.reduce(traffic)
         return lows
 
@@ -89,4 +89,6 @@ def looks_like_day_off(cycle: DailyCycle, period: Period, traffic: Floats) -> bo
     working, resting = cycle.usual(period.hour, False), cycle.usual(period.hour, True)
     witnesses = (resting < WEEKEND_DIP * working) & (working > 2) & (traffic > 0)
     votes = traffic[witnesses] < (working + resting)[witnesses] / 2
-    return len(votes) >= 3 and bool(votes.mean() > 0.6)
+    # A shallow dip at weekends may be chance, so it counts for little.
+    weights = (1 - resting[witnesses] / working[witnesses]) ** 2
+    return bool(votes.sum() >= 3 and weights[votes].sum() > 0.6 * weights.sum())

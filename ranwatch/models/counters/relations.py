@@ -38,13 +38,20 @@ class Relations(Columns):
     def locate(self, source: Ints, target: Ints) -> Ints:
         """The entries of these relations. New ones are added."""
         keys, wanted = self.target * _STRIDE + self.source, target * _STRIDE + source
-        entries = keys.searchsorted(wanted)
-        if len(keys) and (keys.take(entries, mode="clip") == wanted).all():
-            return entries
-        merged, origin = np.unique(np.concatenate([keys, wanted]), return_index=True)
-        self.rearrange(np.where(origin < len(keys), origin, BLANK))
-        self.target, self.source = np.divmod(merged, _STRIDE)
-        return merged.searchsorted(wanted)
+        # Searching in order keeps to the processor's cache, which more than pays for the sort.
+        order = wanted.argsort()
+        wanted = wanted[order]
+        places = keys.searchsorted(wanted)
+        missing = wanted[keys.take(places, mode="clip") != wanted] if len(keys) else wanted
+        if len(missing):
+            new = np.unique(missing)
+            before = keys.searchsorted(new)
+            self.rearrange(np.insert(np.arange(len(keys)), before, BLANK))
+            self.target, self.source = np.divmod(np.insert(keys, before, new), _STRIDE)
+            places += new.searchsorted(wanted)
+        entries = np.empty_like(places)
+        entries[order] = places
+        return entries
 
     def renumber(self, numbers: Ints) -> None:
         """Cells have new numbers, in their old order. Relations of cells numbered -1, and idle ones, go."""

@@ -29,6 +29,7 @@ IDLE_SHARE = 0.25
 """Of the usual traffic. On a day off, a cell that runs below it is not at work."""
 QUIET = 2.0
 """Traffic that proves little by its absence."""
+MANY_EVENTS = 30.0
 SUSPICIOUS = 4.0
 LEVEL_MEMORY_MS = 10 * MINUTE_MS
 HIGHEST_LEVEL = 1.3
@@ -51,6 +52,8 @@ class Observation:
     """How many independent events one unit of traffic stands for in this period."""
     absent: Flags | None = None
     """Cells to be filed as absent in the daily cycle."""
+    starved: Flags | bool = False
+    """Cells whose traffic is low because of others, and is not to become a habit of their own."""
 
 
 class TrafficTest(Columns):
@@ -104,14 +107,16 @@ class TrafficTest(Columns):
                 suspects = suspects[seen.usual[suspects] >= 0]
             if len(suspects):
                 self._examine(seen, suspects, evidence_needed)
-        alarmed = runs.alarmed.nonzero()[0]
+        noon = period.hour % 24 == 12 and period.hour != self.cycle.hour
+        if noon and not period.day_off and looks_like_day_off(self.cycle, period, traffic):
+            self.cycle.note_holiday(period)
+        self.cycle.learn(
+            period, np.where(runs.alarmed | seen.starved, np.float32(np.nan), traffic), seen.absent
+        )
+        alarmed = cells[runs.alarmed[cells]]
         if len(alarmed):
-            self.cycle.learn(period, np.where(runs.alarmed, np.float32(np.nan), traffic), seen.absent)
-            alarmed = alarmed[low[alarmed]]
             asleep = traffic[alarmed] < ASLEEP_SHARE * seen.expected[alarmed]
             self.cycle.unlearn(period, alarmed, runs.since_ms[alarmed], asleep)
-        else:
-            self.cycle.learn(period, traffic, seen.absent)
         self._learn_level(seen, reported & (runs.evidence < SUSPICIOUS))
 
     def coast(self, cells: Ints, usual: Floats) -> None:
@@ -174,8 +179,10 @@ class TrafficTest(Columns):
         still = self.unprecedented[cells] & ~habits.sleeps
         self.unprecedented[cells] = still | ~habits.seen_near_this_hour(at_usual_level)
         # The more periods are tested, the more evidence it takes, so short periods raise no more alarms.
-        tests = np.clip(self.periods_learnt[cells], 1, DAYS * DAY_MS / period.length_ms)
+        tests = np.where(seen.usual[cells] >= 0, DAYS * DAY_MS / period.length_ms, self.periods_learnt[cells])
         proven = self.unprecedented[cells] & (runs.evidence[cells] >= evidence_needed + np.log(tests))
+        # Weak hours of a handful of users go together, so their evidence does not add up.
+        proven &= (traffic == 0) | (expected >= min(QUIET, MANY_EVENTS / seen.counts_per_unit))
         if proven.any():
             dozing = (traffic > 0) & (traffic < ASLEEP_SHARE * expected)
             runs.alarmed[cells] = proven & self._has_lasted(habits, dozing)

@@ -27,6 +27,7 @@ ATTEMPTS_PER_USER_HOUR = 12.0
 """Puts inbound handovers on the scale of users, on which the traffic test knows what is quiet."""
 FAST_PERIOD_MS = 2 * MINUTE_MS
 """Counters this fast are judged by their last minutes until the daily cycle is known."""
+STARVED_SHARE = 0.5
 MOST_ATTEMPTS = 1e9
 
 
@@ -140,4 +141,6 @@ class HandoverOutageMonitor(Monitor[HandoverState]):
         fed_share = relations.fed_share(attempts, forecast * counts_per_unit, unheard)
         inbound = np.bincount(relations.target, attempts, len(watched)) / counts_per_unit
         traffic = np.where(watched & (fed_share == fed_share), inbound, np.nan).astype(np.float32)
-        return Observation(period, traffic, usual, forecast * fed_share, counts_per_unit)
+        return Observation(
+            period, traffic, usual, forecast * fed_share, counts_per_unit, starved=fed_share < STARVED_SHARE
+        )
