@@ -91,8 +91,8 @@ class Annealer:
         for batch, start in zip(self._batches, starts, strict=True):
             now = labels[batch.nodes]
             at = batch.first_of_tie + self._columns[batch.row_of_tie + labels[batch.neighbours]]
-            score = np.bincount(at, batch.weights, batch.choices.size)
-            score = np.where(score == 0, _NEVER, score)
+            pull = np.bincount(at, batch.weights, batch.choices.size)
+            score: Floats = np.where(pull == 0, _NEVER, pull)
             here = batch.first + self._columns[batch.row + now]
             # A node that is cut off from its cluster leaves it, unless it has nowhere to go. And its own
             # cells are no part of the size that it would join by staying.

@@ -40,11 +40,11 @@ class HandoverGraph(msgspec.Struct):
 
     @property
     def source(self) -> Labels:
-        return self.keys >> _SHIFT
+        return np.asarray(self.keys >> _SHIFT)
 
     @property
     def target(self) -> Labels:
-        return self.keys & ((1 << _SHIFT) - 1)
+        return np.asarray(self.keys & ((1 << _SHIFT) - 1))
 
     def add(self, source: Labels, target: Labels, attempts: Floats, failures: Floats) -> bool:
         """Whether any of the relations is new."""

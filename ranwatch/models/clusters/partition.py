@@ -110,4 +110,5 @@ class Search:
         glue = between(ties.row, ties.col, appeal * (appeal == highest[ties.row]), len(kind))
         group = connected_components(glue, directed=False)[1].astype(np.int64)
         home = None if level.home is None else level.home[np.unique(group, return_index=True)[1]]
-        return group, Level(merged(level.ties, group), np.bincount(group, level.cells), home, level.move_cost)
+        cells = np.bincount(group, level.cells).astype(float)
+        return group, Level(merged(level.ties, group), cells, home, level.move_cost)

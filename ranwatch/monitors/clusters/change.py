@@ -9,7 +9,6 @@ from ranwatch.models.clusters.sectors import Labels, Sectors, crossing
 from ranwatch.monitors.base import Finding
 from ranwatch.monitors.clusters.network import Network
 
-SUBJECT = "clusters"
 _NOISE_SIGMAS = 4
 _MOST_CELLS_NAMED = 500
 _MOST_MOVES_LISTED = 50
@@ -38,7 +37,7 @@ def clearly_better(now: Sectors, earlier: Sectors, old: Labels, new: Labels, min
     )
 
 
-def change_finding(network: Network, old: Labels, trigger: str, time_ms: int) -> Finding:
+def change_finding(network: Network, old: Labels, subject: str, trigger: str, time_ms: int) -> Finding:
     """`old` has the cluster that each of the region's own cells had."""
     own = network.cluster >= 0
     before = network.cluster.copy()
@@ -51,7 +50,7 @@ def change_finding(network: Network, old: Labels, trigger: str, time_ms: int) ->
     was, now = inside_share(network, before), inside_share(network)
     return Finding(
         kind="clusters_changed",
-        subject=SUBJECT,
+        subject=subject,
         cells=tuple(moved["cell_id"][:_MOST_CELLS_NAMED]),
         severity="info",
         summary=f"{moved.height} of {own.sum()} cells changed cluster; "

@@ -36,7 +36,7 @@ class _Pairs:
         share = edges.data / np.bincount(edges.row, edges.data)[edges.row]
         return self.of(edges.row, edges.col, attempts=edges.data, share=share)
 
-    def of(self, cell: Labels, neighbour: Labels, share: Floats, **values: Floats) -> pl.DataFrame:
+    def of(self, cell: Labels, neighbour: Labels, share: Floats, **values: np.ndarray) -> pl.DataFrame:
         order = np.lexsort([-share, cell])
         order = order[self.cells["cluster"].to_numpy()[cell[order]] >= 0]
         facts = self.cells.select("cell_id", "earfcn", "pci", "tac", "cluster", "site")

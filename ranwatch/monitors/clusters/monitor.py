@@ -17,7 +17,7 @@ from ranwatch.models.clusters.repair import completed
 from ranwatch.models.clusters.sectors import Labels, Sectors
 from ranwatch.models.drift import DriftTest
 from ranwatch.monitors.base import Adviser, Assessment, Finding, Gauge, Json, Monitor, Status, Window
-from ranwatch.monitors.clusters.change import SUBJECT, change_finding, clearly_better, inside_share
+from ranwatch.monitors.clusters.change import change_finding, clearly_better, inside_share
 from ranwatch.monitors.clusters.lists import optimiser_lists
 from ranwatch.monitors.clusters.neighbours import NeighbourAdviser
 from ranwatch.monitors.clusters.network import Network
@@ -96,8 +96,10 @@ class ClusterMonitor(Monitor[ClusterState]):
         attempts = attempts * ((start >= 0) & (end >= 0))
         state.attempts += float(attempts.sum())
         state.crossed += float(attempts @ (start != end))
+        # Each change is an alert of its own, which the next window resolves.
+        last_change = (str(state.changes),)
         if not due and not changed:
-            return Assessment(assessed=(SUBJECT,))
+            return Assessment(assessed=last_change)
         if due:
             state.decayed_ms = window.end_ms
             network.graph.remember(window.end_ms)
@@ -105,7 +107,7 @@ class ClusterMonitor(Monitor[ClusterState]):
         before = network.cluster
         finding = self._recluster(window, changed)
         changed |= not np.array_equal(before, network.cluster)
-        return Assessment([finding] if finding else (), (SUBJECT,), changed)
+        return Assessment([finding] if finding else (), last_change, changed)
 
     def _recluster(self, window: Window, cells_changed: bool) -> Finding | None:
         state, network, made = self.state, self._network, self.state.made
@@ -148,7 +150,7 @@ class ClusterMonitor(Monitor[ClusterState]):
             return None
         state.changes += 1
         state.moved_cells += moved
-        return change_finding(network, old[sector], why, window.end_ms)
+        return change_finding(network, old[sector], str(state.changes), why, window.end_ms)
 
     def _remade(self, sectors: Sectors, old: Labels, attempts: float, provisional: bool) -> Labels:
         """Only one full search is made for a recipe. After it the count is fixed and its result improved."""

@@ -24,7 +24,7 @@ def propose(cells: pl.DataFrame, relations: pl.DataFrame, cells_per_region: int)
     """`cells` is canonical, with one row per cell. `relations` has `source_cell_id`, `target_cell_id` and
     `attempts`; those with an end that is not among the cells are left out."""
     place_km = places_km(cells)
-    known = pl.Series(~np.isnan(place_km).any(axis=1))
+    known = pl.Series(np.isfinite(place_km.sum(axis=1)))
     # Without a site's id, cells at one place are taken for a site.
     mast = pl.when(pl.col("site_id").is_null() & known).then(pl.format("@{} {}", "latitude", "longitude"))
     site = group_numbers(cells, pl.coalesce("site_id", mast, "sector_id"))
