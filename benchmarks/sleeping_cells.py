@@ -1,6 +1,6 @@
 """The sleeping-cell monitor beside the paper that it builds on, on the paper's scenario, and its speed.
 
-python -m benchmarks.sleeping_cells [paper] [seeds] [healthy] [speed] [--seeds 20] [--hours 24]
+python -m benchmarks.sleeping_cells [paper] [seeds] [speed] [healthy] [--seeds 20] [--hours 24]
 """
 
 import argparse
@@ -180,7 +180,7 @@ def speed(options):
     )
 
 
-PARTS = {"paper": paper, "seeds": seeds, "healthy": healthy_hours, "speed": speed}
+PARTS = {"paper": paper, "seeds": seeds, "speed": speed, "healthy": healthy_hours}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
