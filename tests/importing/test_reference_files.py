@@ -4,9 +4,10 @@ import json
 
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 from ranwatch.errors import InputError
-from tests.importing.files import imported
+from tests.importing.files import Imported, imported
 from tests.programs import ranwatch
 
 TABLES = {
@@ -81,4 +82,6 @@ def test_the_nokia_report_gives_the_alerts_of_its_trace(shared, files, tmp_path)
         return [(event["kind"], event["state"], event["time"], event["cells"]) for event in events]
 
     done = imported(tmp_path, files / "nokia-netact.csv.gz", stream="kpis")
-    assert alerts(done.trace) == alerts(shared / "data" / "traces" / "kpi-night-sleep")
+    reference = Imported(shared / "data" / "traces" / "kpi-night-sleep", None)
+    assert_frame_equal(done["kpis"][reference["kpis"].columns], reference["kpis"], check_row_order=False)
+    assert alerts(done.trace) == alerts(reference.trace)

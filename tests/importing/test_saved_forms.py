@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from ranwatch.errors import InputError
 from ranwatch.producers.tables import delimited
-from tests.importing.files import Imported, imported, written
+from tests.importing.files import START_MS, Imported, imported, written
 
 TIMES = [datetime(2026, 3, 11, 13, 30, tzinfo=UTC) + timedelta(hours=23 * n) for n in range(4)]
 ROWS = list(
@@ -76,6 +76,12 @@ def test_day_and_month_are_never_guessed(tmp_path):
         assert kpis["time_ms"].item() == day.timestamp() * 1000
 
 
+def test_ten_digits_are_an_hour_only_if_the_whole_column_says_so(tmp_path):
+    hours = imported(tmp_path, "time,cell_id,a\n2026030208,A,1\n")["kpis"]
+    seconds = imported(tmp_path, "time,cell_id,a\n2026030208,A,1\n2026033808,A,1\n")
+    assert (hours["time_ms"][0], seconds["kpis"]["time_ms"][0]) == (START_MS, 2026030208000)
+
+
 def test_the_last_row_can_settle_dates_and_decimals(tmp_path, monkeypatch):
     monkeypatch.setattr(delimited, "_BLOCK_CHARACTERS", 100)
     text = (
@@ -116,5 +122,6 @@ def test_typed_formats_read_the_same(tmp_path):
 
 
 def test_json_numbers_stay_as_written_in_ids(tmp_path):
-    line = '{"time": 5, "cell": {"id": 2.2265366483183206e+17}, "users": 1}\n'
-    assert imported(tmp_path, line)["kpis"]["cell_id"].item() == "2.2265366483183206e+17"
+    ids = ["2.2265366483183206e+17", "1.10", "7", "9" * 19, "9" * 45]
+    lines = "".join(f'{{"time": 5, "cell": {{"id": {one}}}, "users": 1, "ok": true}}\n' for one in ids)
+    assert imported(tmp_path, lines)["kpis"]["cell_id"].to_list() == ids

@@ -18,6 +18,8 @@ def kind_of(file: InputFile) -> str:
         raise InputError(f"{file}: a tar archive; unpack it first")
     if head.startswith((b"PK\x03\x04", b"PAR1")):
         return "parquet" if head.startswith(b"PAR1") else "xlsx"
+    if head.startswith(b"<"):
+        return "xml"
     text = head.decode(file.text_encoding, "replace").lstrip("\ufeff").lstrip()
     if _JSON.match(text):
         return "ves" if _VES.search(text) else "json"

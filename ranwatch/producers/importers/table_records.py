@@ -69,6 +69,9 @@ class TableRecords:
         for rows in plain_rows(
             self._table, [*sorted(numeric), *self._others], self._settings.decimal, self.stream
         ):
+            read = [name for name in (*mapping.columns_of(), *self._others, PROBLEM) if name in rows]
+            if read and all(rows[name].has_nulls() for name in read):
+                rows = rows.filter(pl.any_horizontal(pl.col(read).is_not_null()))
             rows = self._of_the_layout(rows, left_out)
             fields = {name: self._field(name, rows) for name in self._sources}
             fields |= {name: reader.plain(fields[name]) for name, reader in self._times.items()}
@@ -80,7 +83,7 @@ class TableRecords:
     def description(self) -> list[str]:
         """Complete once the frames have been read."""
         layout, used = self._mapping.layout, self._mapping.columns_of() | self._kpis_found.keys()
-        lines = [f"read as {self.stream}" + (f", from a {layout.name}" if layout else "")]
+        lines = [f"read as {self.stream}" + (f", in the layout of {layout.name}" if layout else "")]
         lines += [f"{name} = {source}" for name, source in self._sources.items()]
         if self._kpis_found:
             lines.append(f"{len(self._kpis_found)} other KPIs: {listed(list(self._kpis_found), 8)}")

@@ -14,7 +14,15 @@ import polars as pl
 from ranwatch.errors import InputError
 from ranwatch.producers.tables.files import MAX_LINE_BYTES, InputFile
 from ranwatch.producers.tables.header import HEAD_ROWS, find_header
-from ranwatch.producers.tables.table import CELLS_PER_FRAME, LINE, PROBLEM, IsKnown, Table, rows_per_frame
+from ranwatch.producers.tables.table import (
+    CELLS_PER_FRAME,
+    LINE,
+    MAX_COLUMNS,
+    PROBLEM,
+    IsKnown,
+    Table,
+    rows_per_frame,
+)
 
 _SEPARATORS = ",;\t|"
 _BLOCK_CHARACTERS = 4_000_000
@@ -91,7 +99,14 @@ class _Reader:
     def _regular(self, block: str, lines: int, numeric: Collection[str]) -> pl.DataFrame | None:
         """The block as one row per line, if that is what it holds."""
         too_sparse = lines * len(self.names) > 2 * CELLS_PER_FRAME
-        if too_sparse or self._is_cut_short(block) or ('"' in block and f'{self.separator} "' in block):
+        # Polars makes a column for each field of the first line before it objects to their number.
+        too_wide = block.partition("\n")[0].count(self.separator) > 10 * MAX_COLUMNS
+        if (
+            too_sparse
+            or too_wide
+            or self._is_cut_short(block)
+            or ('"' in block and f'{self.separator} "' in block)
+        ):
             return None
         encoded = block.encode()
         for typed in (numeric, ()) if numeric else ((),):

@@ -58,7 +58,12 @@ def json_table(file: InputFile) -> Table:
         rows = _rows(file)
         while batch := list(islice(rows, rows_per_frame(len(names)) // 8)):
             lines, values, problems = zip(*batch, strict=True)
-            texts = pl.from_dicts(values, schema=dict.fromkeys(keys, pl.String))
+            texts = [
+                pl.Series(
+                    [None if (one := row.get(key)) is None else str(one) for row in values], dtype=pl.String
+                )
+                for key in keys
+            ]
             yield pl.DataFrame(
                 [
                     *(
@@ -73,24 +78,24 @@ def json_table(file: InputFile) -> Table:
     return Table(str(file), names, frames)
 
 
-def _rows(file: InputFile) -> Iterator[tuple[int, dict[str, str | None], str | None]]:
+def _rows(file: InputFile) -> Iterator[tuple[int, dict[str, Any], str | None]]:
     for line, document in json_documents(file):
         try:
-            yield line, dict(_flattened(_DECODER.decode(document), "", 1)), None
+            values = _DECODER.decode(document)
+            is_flat = document.count(b"{") == 1 and b"[" not in document
+            yield line, values if is_flat else dict(_flattened(values, "", 1)), None
         except _UNREADABLE as error:
             yield line, {}, f"not a usable JSON object: {_cause(error)}"
 
 
-def _flattened(
-    value: dict[str, Any] | list[Any], prefix: str, depth: int
-) -> Iterator[tuple[str, str | None]]:
+def _flattened(value: dict[str, Any] | list[Any], prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
     if depth > _MAX_DEPTH:
         raise RecursionError
     for key, item in value.items() if isinstance(value, dict) else enumerate(value[: MAX_COLUMNS + 1], 1):
         if isinstance(item, dict | list):
             yield from _flattened(item, f"{prefix}{key}.", depth + 1)
         else:
-            yield f"{prefix}{key}", None if item is None else str(item)
+            yield f"{prefix}{key}", item
 
 
 def _is_object(line: bytes) -> bool:

@@ -20,6 +20,9 @@ _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct",
 _SERIAL_DAYS = (36_526, 62_093)
 """A spreadsheet's day numbers for the years 2000 to 2069."""
 _SERIAL_OF_EPOCH = 25_569
+_PLAIN_SECONDS = (3e7, 2e9)
+"""Epoch seconds that are no date written as 20260302 or 2026030208."""
+_COMPACT_HOUR = r"^(20[0-3][0-9])(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])([01][0-9]|2[0-3])$"
 
 
 class TimeReader:
@@ -38,10 +41,10 @@ class TimeReader:
             return column.cast(pl.Datetime("ms"))
         if column.dtype == pl.Datetime:
             return column
-        if column.dtype.is_numeric() and column.is_between(_SERIAL_DAYS[1], 1e10).all():
-            column = column if column.min() > 3e7 else column.cast(pl.String)  # type: ignore[operator]
-            if column.dtype != pl.String:
-                return column
+        numbers = column.cast(pl.Float64, strict=False)
+        is_seconds = (numbers < _SERIAL_DAYS[0]) | numbers.is_between(*_PLAIN_SECONDS)
+        if numbers.count() == column.count() and is_seconds.all():
+            return numbers
         texts = column.cast(pl.String)
         if texts.str.contains(_ISO).all():
             return texts.str.replace(" ", "T", literal=True)
@@ -49,7 +52,8 @@ class TimeReader:
         return texts.replace_strict(written, self._respelt(written), default=None, return_dtype=pl.String)
 
     def _respelt(self, written: pl.Series) -> pl.Series:
-        parts = _parts(written)
+        is_hours = written.str.contains(_COMPACT_HOUR).any() and self._holds_compact_hours
+        parts = _parts(written.str.replace(_COMPACT_HOUR, "$1-$2-$3 $4") if is_hours else written)
         order = self._order if parts["open"].any() else "ymd"
         a, b, c, number = pl.col("a"), pl.col("b"), pl.col("c"), pl.col("number")
         order_of_row = (
@@ -80,6 +84,10 @@ class TimeReader:
     def _holds_serial_days(self) -> bool:
         numbers = (_parts(part.cast(pl.String).unique())["number"] for part in self._whole_column())
         return all(part.is_between(*_SERIAL_DAYS).all() for part in numbers)
+
+    @cached_property
+    def _holds_compact_hours(self) -> bool:
+        return all(part.cast(pl.String).str.contains(_COMPACT_HOUR).all() for part in self._whole_column())
 
     @cached_property
     def _order(self) -> str:
