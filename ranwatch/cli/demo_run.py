@@ -19,7 +19,7 @@ from ranwatch.settings import Settings
 from ranwatch.streams.replay import Replay, Step
 from ranwatch.streams.reports import Snapshot
 
-PLAYING_S = 75
+PLAYING_S = 120
 """How long it takes to show everything from the first fault on."""
 REFRESH_S = 0.5
 
@@ -41,6 +41,7 @@ class DemoRun:
             for event in check.get("alerts", {}).get("events", [])
             if "cell" in event
         ]
+        self._faults.sort(key=lambda fault: epoch_ms(fault["start"]))
 
     def serve(self, host: str, port: int) -> None:
         self._board.set_cells(self._replay.inventory.latest)
@@ -71,7 +72,7 @@ class DemoRun:
         reached_ms, due_s, refreshed_s = simulation.start_ms, monotonic(), 0.0
         with progress("Simulating", simulation.end_ms - simulation.start_ms) as advance:
             for batch in simulation.batches:
-                step = self._replay.feed_together(batch)
+                step = self._replay.feed_together(dict(batch.items()))
                 self._show(step)
                 times_ms = [records["time_ms"][-1] for records in batch.values() if records.height]
                 passed_ms = max(reached_ms, *times_ms, 0) - reached_ms

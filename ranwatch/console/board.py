@@ -120,7 +120,8 @@ class Board:
     def _story(self, event: AlertEvent) -> dict[str, Any]:
         """The alert as the page tells it. A resolved alert keeps the evidence of its trouble."""
         told = self._parts.get(("alerts", event.id))
-        before = msgspec.json.decode(told[1]) if told else {"events": [], "evidence": event.evidence}
+        untold = {"events": [], "evidence": event.evidence}
+        before: dict[str, Any] = msgspec.json.decode(told[1]) if told else untold
         story: dict[str, Any] = msgspec.to_builtins(event)
         step = {name: story[name] for name in ("state", "time", "severity", "summary")}
         steps = before["events"] if step in before["events"] else [*before["events"], step]

@@ -1,6 +1,6 @@
 """Prometheus metrics. They are made anew at each scrape, so a region that is gone leaves no series."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import polars as pl
 from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric, SummaryMetricFamily
@@ -42,7 +42,9 @@ class SnapshotCollector(Collector):
 
 def _service(snapshot: Snapshot) -> Iterator[Metric]:
     # Counters start at zero, or `increase` would miss their first step.
-    records = {(stream, outcome): 0 for stream in DATA_STREAMS for outcome in OUTCOMES}
+    records: dict[tuple[str, str], int] = {
+        (stream, outcome): 0 for stream in DATA_STREAMS for outcome in OUTCOMES
+    }
     yield family(
         CounterMetricFamily,
         "records",
@@ -55,17 +57,14 @@ def _service(snapshot: Snapshot) -> Iterator[Metric]:
         "blanked_values",
         "Optional values that were unusable and became missing.",
         ("stream",),
-        (
-            ((stream,), count)
-            for stream, count in {**dict.fromkeys(DATA_STREAMS, 0), **snapshot.blanked}.items()
-        ),
+        _from_zero(DATA_STREAMS, snapshot.blanked),
     )
     yield family(
         CounterMetricFamily,
         "incidents",
         "Damaged checkpoints, offsets lost to retention and refused commits.",
         ("cause",),
-        (((cause,), count) for cause, count in {**dict.fromkeys(INCIDENTS, 0), **snapshot.incidents}.items()),
+        _from_zero(INCIDENTS, snapshot.incidents),
     )
     yield family(
         GaugeMetricFamily,
@@ -86,6 +85,10 @@ def _service(snapshot: Snapshot) -> Iterator[Metric]:
         snapshot.checkpoint_time.count,
         snapshot.checkpoint_time.total_s,
     )
+
+
+def _from_zero(names: Iterable[str], counts: Mapping[str, int]) -> list[tuple[tuple[str], int]]:
+    return [((name,), counts.get(name, 0)) for name in sorted({*names, *counts})]
 
 
 def _lanes(lanes: Sequence[LaneReport]) -> Iterator[Metric]:

@@ -16,7 +16,8 @@ def sectors(cells: Cells) -> dict[str, list[Any]]:
     # To about ten metres, since antennas of one mast are often surveyed one by one.
     mast = (pl.col("latitude").round(4), pl.col("longitude").round(4))
     bearing = (pl.col("azimuth") % 360 / 20).round()
-    table = cells.table.sort("earfcn", "cell_id").select(
+    by_carrier = cells.table.sort("earfcn", "cell_id")
+    table = by_carrier.select(
         "cell_id",
         "site_id",
         "region",
@@ -24,13 +25,13 @@ def sectors(cells: Cells) -> dict[str, list[Any]]:
         pl.col("latitude", "longitude").round(6),
         ring=pl.int_range(pl.len()).over(*mast, bearing),
         rings=pl.len().over(*mast, bearing),
-        radius_m=_radii_m(cells.table.sort("earfcn", "cell_id").select(mast).to_numpy()),
+        radius_m=_radii_m(by_carrier.select(mast).to_numpy()),
     )
     return table.to_dict(as_series=False)
 
 
 def _radii_m(places: np.ndarray[Any, Any]) -> pl.Series:
-    """Short of halfway to the next mast, so that sectors do not overlap in a dense centre."""
+    """Short of halfway to the next mast, but in the densest places still large enough to see."""
     radii_m = np.full(len(places), LONE_SITE_RADIUS_M)
     placed = np.isfinite(places).all(axis=1)
     masts, mast_of = np.unique(places[placed], axis=0, return_inverse=True)
@@ -40,5 +41,5 @@ def _radii_m(places: np.ndarray[Any, Any]) -> pl.Series:
         points_m = east_north_m(masts[:, 0], masts[:, 1], tuple(np.median(masts, axis=0)))
         gaps_m = KDTree(points_m).query(points_m, k=2)[0][:, 1]
         typical_m = np.median(gaps_m)
-        radii_m[placed] = (0.42 * gaps_m.clip(typical_m / 3, typical_m * 3)).clip(max=MAX_RADIUS_M)[mast_of]
+        radii_m[placed] = (0.42 * gaps_m.clip(typical_m / 1.5, typical_m * 3)).clip(max=MAX_RADIUS_M)[mast_of]
     return pl.Series(radii_m.round())

@@ -8,8 +8,8 @@ const COMPARISONS = [
 ];
 const TITLES = new Map([
   ["advice", "Advice: tilt these neighbours"],
-  ["compensation_neighbours", "Neighbours that can cover for it"],
-  ["offload_neighbours", "Neighbours that can take their load"],
+  ["compensation_neighbours", "Neighbours that can cover the area"],
+  ["offload_neighbours", "Neighbours that its users usually move to"],
   ["restore_tilts", "Tilts to restore"],
   ["cell_id", "Cell"],
   ["prb_per_mbit", "PRB per megabit"],
@@ -181,15 +181,13 @@ function scoreChart(scores) {
     type: "bar",
     orientation: "h",
     x: values,
-    y: entries.map(([name]) => `${plotText(spoken(name))} `),
-    text: values.map((score) => valueText("", score)),
-    textangle: 0,
+    y: entries.map(([name, score]) => `${plotText(spoken(name))}  <b>${plotText(valueText("", score))}</b> `),
     hoverinfo: "skip",
     marker: { color: values.map((score) => (Math.abs(score) >= 3 ? tone("major") : NO_COLOUR)) },
   };
   return [
     element("h3", {}, "Standard deviations from normal (z-scores)"),
-    chart(20 + 24 * entries.length, [bars], {
+    chart(20 + 20 * entries.length, [bars], {
       xaxis: { showticklabels: false, showgrid: false },
       yaxis: { type: "category", automargin: true, autorange: "reversed" },
     }),

@@ -22,7 +22,7 @@ const inRegion = (item) => !chosen.region || item.region === chosen.region;
 const tone = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
 const colourOf = (index) => PALETTE[index % PALETTE.length];
 const naturally = new Intl.Collator("en", { numeric: true }).compare;
-const percent = (share) => `${Math.round(share * 100)}%`;
+const percent = (share) => share.toLocaleString("en", { style: "percent", maximumFractionDigits: 1 });
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 const utc = (time) => new Date(time).toISOString().slice(0, 19).replace("T", " ");
 
@@ -54,7 +54,7 @@ function listed(names, most) {
 function spoken(name) {
   const words = name.split("_");
   const unit = words.length > 1 && Object.hasOwn(UNITS, words.at(-1)) ? ` (${UNITS[words.pop()]})` : "";
-  const text = words.join(" ").replace(ACRONYMS, (word) => word.toUpperCase());
+  const text = words.join(" ").replace("failure like", "failure-like").replace(ACRONYMS, (word) => word.toUpperCase());
   return text.charAt(0).toUpperCase() + text.slice(1) + unit;
 }
 

@@ -99,6 +99,7 @@ function mapNote(total, placed, drawn, empty) {
     total > 0 && !placed && "The inventory has no coordinates, so each cell is a tile.",
     placed > 0 && placed < total && `${counted(total - placed, "cell")} without coordinates left out.`,
     drawn < (placed || total) && `Showing ${drawn.toLocaleString("en")}, all with alerts among them; zoom in for the rest.`,
+    inventory().some((cell) => cell.ring > 0) && placed > 0 && "The bands of a sector are its carriers.",
     meaning[chosen.colouring],
   ].filter(Boolean).join(" ");
 }
@@ -127,16 +128,17 @@ async function drawMap() {
   const all = located ? placed : cells.sort((a, b) => naturally(a.cell_id, b.cell_id));
   const shown = thinned(all, (id) => states.has(id) || marked.has(id));
   const classOf = classifier(states);
-  const few = shown.length <= 1000;
+  const few = shown.length <= 150;
   drawnCells = shown.map((cell, i) => ({
     ...cell,
     ...classOf(cell),
-    ...(located ? sectorOutline(cell, few ? 6 : 2) : tileOutline(i, shown.length)),
+    ...(located ? sectorOutline(cell, shown.length <= 1000 ? 6 : 2) : tileOutline(i, shown.length)),
   }));
 
   const classes = [...Map.groupBy(drawnCells, (cell) => cell.name).values()];
   classes.sort(([a], [b]) => a.rank - b.rank || naturally(a.name, b.name));
-  const line = { width: few ? 1 : 0.3, color: chosen.colouring === "heat" ? "#5b677666" : "#fff" };
+  // White edges would wash out sectors that are only a few pixels wide.
+  const line = { width: few ? 1 : 0.25, color: chosen.colouring === "heat" ? "#5b677699" : few ? "#fff" : tone("faint") };
   // Beyond the palette's length a legend tells nothing, and a trace for each colour is enough.
   const legend = classes.length <= PALETTE.length;
   const groups = legend ? classes : [...Map.groupBy(drawnCells, (cell) => cell.colour).values()];

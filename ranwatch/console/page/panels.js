@@ -28,7 +28,7 @@ function drawPatterns() {
     note("Cells that behave alike share a square or lie close together. The colour is the pattern; the number counts cells."),
     somChart(view),
   ];
-  drawRegions(byId("tab-patterns"), views, blocksOf, "No patterns yet: they need some days of KPIs.");
+  drawRegions(byId("tab-patterns"), views, blocksOf, "No patterns yet: they need some days of KPIs. To see some, run: ranwatch demo --scenario cell-patterns");
 }
 
 function profileChart(patterns) {
@@ -73,7 +73,7 @@ function somChart({ som, som_counts: counts }) {
   );
   traces.sort((a, b) => naturally(a.name, b.name));
   traces.push(centres(used, { mode: "text", text: used.map((neuron) => neuron.count), textfont: HALOED, hoverinfo: "skip" }));
-  return chart(Math.max(260, 26 * som.length), traces, {
+  return chart(Math.max(300, 32 * som.length), traces, {
     xaxis: { visible: false },
     yaxis: { visible: false, scaleanchor: "x" },
   });
