@@ -19,7 +19,7 @@ from ranwatch.producers.simulator.scenarios.dual_stripe import CORNERS_M, Reside
 from ranwatch.settings.planner import PlannerSettings
 
 SEARCHES = {
-    "all on": lambda space, _: space.present,
+    "all on": lambda space, _: space.start,
     "ranwatch": fewest_then_best,
     "greedy, cell by cell": greedy,
     "greedy, as in the paper": best_of_random,
@@ -45,7 +45,7 @@ def trial(seed, searches=SEARCHES, settings=None):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--first-seed", type=int, default=100)
+    parser.add_argument("--first-seed", type=int, default=200)
     options = parser.parse_args()
     trials = [dict(trial(options.first_seed + turn)) for turn in range(options.seeds)]
     table = {name: np.array([one[name] for one in trials]).T for name in SEARCHES}

@@ -137,5 +137,5 @@ class Verdict(NamedTuple):
 def best_of_random(space, evaluations):
     """The search that the paper calls greedy: it tries so many configurations and keeps the best."""
     plans = np.random.default_rng(0).integers(space.counts, size=(evaluations, len(space.counts)))
-    plans[0] = space.present
+    plans[0] = space.start
     return plans[space.cost(plans).argmin()]

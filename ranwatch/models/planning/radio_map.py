@@ -17,6 +17,7 @@ from ranwatch.models.planning.survey import ELSEWHERE, Indices, Mask, Masts, Rep
 from ranwatch.models.radio.antenna import Floats
 from ranwatch.models.radio.link import NOISE_DBM, decibels, linear
 
+_FIT_ROUNDS = 3
 _FIT_REPORTS = 2000
 _USUAL_SLOPE_DB, _USUAL_SIGMA_DB = -37.6, 8.0
 _SINR_SATURATES_DB = 20
@@ -95,20 +96,37 @@ def _path_gain_db(distance_m: Floats, level_db: Floats, known: Mask) -> Floats:
     # The last term is for walls, whose loss grows in step with distance.
     terms = np.stack([np.ones_like(decades), decades, np.minimum(distance_m / reference_m, 6) - 1], axis=-1)
     some = np.unique(np.r_[: known.shape[1] : 1 + known.shape[1] // _FIT_REPORTS, known.any(axis=0).argmax()])
-    coefficients, sigma_db = _censored_fit(
-        terms[:, some].reshape(-1, 3), (level_db - usual_db)[:, some].ravel(), known[:, some].ravel()
-    )
+    beyond_db, own_db = (level_db - usual_db)[:, some], np.zeros((len(known), len(some)))
+    for _ in range(_FIT_ROUNDS):
+        coefficients, sigma_db = _censored_fit(
+            terms[:, some].reshape(-1, 3), (beyond_db - own_db).ravel(), known[:, some].ravel()
+        )
+        own_db = sigma_db * _own_shadow(
+            (beyond_db - terms[:, some] @ coefficients) / sigma_db, known[:, some]
+        )
     trend_db = usual_db + terms @ coefficients.astype(np.float32)
-    # Some of the shadowing is the user's own, from the walls around it. The other sites show how much.
     excess_db = level_db - trend_db
-    own_db = np.zeros_like(excess_db)
-    for _ in range(3):
-        expected_db = np.where(known, excess_db, own_db - sigma_db * _mills((excess_db - own_db) / sigma_db))
-        own_db = (expected_db.sum(axis=0) - expected_db) / (len(known) + 1)
+    own_db = sigma_db * _own_shadow(excess_db / sigma_db, known)
     # A draw rather than the mean: the chance of service and its cost both depend on the spread.
     luck = np.random.default_rng(0).exponential(size=known.shape)
     drawn_db = own_db + sigma_db * ndtri_exp(log_ndtr((excess_db - own_db) / sigma_db) - luck)
     return np.where(known, level_db, trend_db + drawn_db)
+
+
+def _own_shadow(excess: Floats, known: Mask) -> Floats:
+    """For each site, what the others say of the shadowing that is the user's own, such as from its walls.
+
+    In units of σ, by Newton's method, with a prior of the same σ.
+    """
+    own = (excess * known).sum(axis=0) / (known.sum(axis=0) + 1)
+    for _ in range(2):
+        gap = excess - own
+        mills = _mills(gap)
+        pull, stiffness = np.where(known, gap, -mills), np.where(known, 1, (mills * (gap + mills)).clip(0, 1))
+        total_pull, total_stiffness = pull.sum(axis=0) - own, stiffness.sum(axis=0) + 1
+        without_each: Floats = own + (total_pull - pull) / (total_stiffness - stiffness)
+        own = own + total_pull / total_stiffness
+    return without_each
 
 
 def _censored_fit(terms: Floats, level_db: Floats, known: Mask) -> tuple[Floats, float]:

@@ -25,8 +25,8 @@ class Space:
     """Of each plan in a population."""
     counts: Indices
     """How many options each cell has."""
-    present: Indices
-    """The plan that changes nothing."""
+    start: Indices
+    """The plan to start from."""
 
 
 Search = Callable[[Space, int], Indices]
@@ -39,8 +39,8 @@ class Scorer:
     def __init__(self, space: Space, evaluations: int) -> None:
         self.space, self.left = space, evaluations
         self._known: dict[bytes, float] = {}
-        self.best, self.least = space.present, np.inf
-        self(space.present[None])
+        self.best, self.least = space.start, np.inf
+        self(space.start[None])
 
     def __call__(self, plans: Indices) -> Floats:
         """Plans beyond the budget cost infinity."""
@@ -82,7 +82,7 @@ class Scorer:
 def greedy(space: Space, evaluations: int) -> Indices:
     """Makes the best change to a single cell, again and again while one helps."""
     scorer = Scorer(space, evaluations)
-    return scorer.descend(space.present, scorer.single_changes)
+    return scorer.descend(space.start, scorer.single_changes)
 
 
 def genetic(space: Space, evaluations: int) -> Indices:
@@ -91,13 +91,13 @@ def genetic(space: Space, evaluations: int) -> Indices:
     The winner and a greedy plan are both polished by small steps, and the better one is taken.
     """
     scorer = Scorer(space, evaluations)
-    opening = scorer.descend(space.present, scorer.single_changes, keep=evaluations * 2 // 3)
+    opening = scorer.descend(space.start, scorer.single_changes, keep=evaluations * 2 // 3)
     random = np.random.default_rng(0)
     # From plans that change a little to plans that change everything, some of them all in one direction.
     strays = random.random((POPULATION, len(space.counts))) < np.linspace(0, 1.2, POPULATION)[:, None]
     lean = np.exp(random.normal(0, 1, (POPULATION, 1)))
     first = np.where(
-        strays, (random.random(strays.shape) ** lean * space.counts).astype(np.intp), space.present
+        strays, (random.random(strays.shape) ** lean * space.counts).astype(np.intp), space.start
     )
     algorithm = GA(
         POPULATION, first, crossover=_Arithmetic(2, 2), mutation=_Uniform(), eliminate_duplicates=True

@@ -61,6 +61,6 @@ def fewest_then_best(space: Space, evaluations: int) -> Indices:
         return space.cost(plans) - COST_OF_ALL_CELLS * plans.mean(axis=1) + surplus
 
     # From all on, not from the greedy plan: its offspring would crowd out every other layout.
-    plans = np.array([start, genetic(Space(cost, space.counts, space.present), evaluations - spent)])
+    plans = np.array([start, genetic(Space(cost, space.counts, space.start), evaluations - spent)])
     best: Indices = plans[cost(plans).argmin()]
     return best

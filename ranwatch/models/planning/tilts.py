@@ -24,6 +24,7 @@ COST_PER_DEGREE = 0.0003
 COST_PER_PRB_SHARE = 0.1
 WELL_SERVED_DB, WELL_SERVED_WORTH = -3.0, 3.0
 """Any change moves some users across the threshold. Cutting off one with room to spare counts threefold."""
+_SPREADS_DEG = (5.0, 2.0)
 _SAME_PLACE_M = 25
 _CONFIDENCE_Z = 2.0
 
@@ -64,28 +65,45 @@ def best_tilts(outage: Outage, curve: CostCurve, neighbours: int, search: Search
             radio, cells, [_factors(masts, radio.place_m, np.full(len(t), c), t) for c, t in pairs]
         )
 
-    present = np.array([change.argmin() for change in change_deg])
-    rows, weight = _reports_at_stake(choices_on(dark), present, healthy_db)
-    choices = choices_on(dark.take(rows, weight))
-    well_served = np.minimum(choices.radio.best_sinr_db(), healthy_db[rows]) > WELL_SERVED_DB
-    served_worth = (np.where(well_served, WELL_SERVED_WORTH, 1) * weight / cut_off.sum()).astype(np.float32)
-    prb_worth = (COST_PER_PRB_SHARE * weight / (dark.weight @ curve(dark.best_sinr_db()))).astype(np.float32)
-    ceiling_db = healthy_db[rows]
     # A change that wins back no more than one report's worth of users may only be fitting the sample.
     per_cell = COST_PER_CELL + cut_off @ cut_off / cut_off.sum() ** 2
-
-    def cost(plans: Indices) -> Floats:
-        moved_deg = np.array([change[chosen] for change, chosen in zip(change_deg, plans.T, strict=True)])
-        service = [
-            curve(sinr_db) @ prb_worth - served_chance(np.minimum(sinr_db, ceiling_db)) @ served_worth
-            for _, _, sinr_db in choices.outcomes(plans)
-        ]
-        effort: Floats = (per_cell * (moved_deg > 0) + COST_PER_DEGREE * moved_deg).sum(axis=0)
-        return np.concatenate(service) + effort
-
-    plan = search(Space(cost, choices.counts, present), evaluations)
+    efforts = [per_cell * (change > 0) + COST_PER_DEGREE * change for change in change_deg]
+    prb_worth = COST_PER_PRB_SHARE / (dark.weight @ curve(dark.best_sinr_db()))
+    everyone, plan = choices_on(dark), np.array([change.argmin() for change in change_deg])
+    # A wide search on a wide sample, then a second on the reports that matter near its result.
+    for spread_deg in _SPREADS_DEG:
+        rows, weight = _reports_at_stake(everyone, plan, spread_deg, healthy_db)
+        choices = choices_on(dark.take(rows, weight))
+        cost = _Cost(choices, healthy_db[rows], curve, efforts, 1 / cut_off.sum(), prb_worth)
+        plan = search(Space(cost, choices.counts, plan), evaluations // len(_SPREADS_DEG))
     tilt_deg[cells] = [tilts[chosen] for tilts, chosen in zip(options, plan, strict=True)]
     return tilt_deg
+
+
+class _Cost:
+    def __init__(
+        self,
+        choices: Choices,
+        healthy_db: Floats,
+        curve: CostCurve,
+        efforts: list[Floats],
+        user_worth: float,
+        prb_worth: float,
+    ) -> None:
+        self._choices, self._healthy_db, self._curve, self._efforts = choices, healthy_db, curve, efforts
+        weight = choices.radio.weight
+        well_served = np.minimum(choices.radio.best_sinr_db(), healthy_db) > WELL_SERVED_DB
+        self._served = (user_worth * np.where(well_served, WELL_SERVED_WORTH, 1) * weight).astype(np.float32)
+        self._prb = (prb_worth * weight).astype(np.float32)
+
+    def __call__(self, plans: Indices) -> Floats:
+        service = [
+            self._curve(sinr_db) @ self._prb
+            + (1 - served_chance(np.minimum(sinr_db, self._healthy_db))) @ self._served
+            for _, _, sinr_db in self._choices.outcomes(plans)
+        ]
+        effort = sum(each[chosen] for each, chosen in zip(self._efforts, plans.T, strict=True))
+        return np.concatenate(service) + effort
 
 
 def is_convincing(gains: Floats, place_m: Floats) -> bool:
@@ -119,18 +137,21 @@ def _helpers(outage: Outage, dark: RadioMap, cut_off: Floats) -> Indices:
     return cells[np.argsort(-influence, kind="stable")]
 
 
-def _reports_at_stake(choices: Choices, present: Indices, healthy_db: Floats) -> tuple[Indices, Floats]:
-    """A weighted sample of the reports that favours those whose service depends on the plan."""
+def _reports_at_stake(
+    choices: Choices, plan: Indices, spread_deg: float, healthy_db: Floats
+) -> tuple[Indices, Floats]:
+    """A weighted sample of the reports that favours those whose service hangs on changes to this plan."""
     weight = choices.radio.weight
     if len(weight) <= SEARCH_REPORTS:
         return np.arange(len(weight)), weight
     random = np.random.default_rng(0)
     shape = (48, len(choices.counts))
-    trials = np.where(random.random(shape) < 0.15, (random.random(shape) ** 2 * choices.counts), present)
+    steps = np.rint(random.normal(0, spread_deg, shape)) * (random.random(shape) < 0.3)
+    trials = (plan + steps).clip(0, choices.counts - 1)
     sinr_db = np.concatenate([sinr_db for _, _, sinr_db in choices.outcomes(trials.astype(np.intp))])
-    # Against the healthy network, so that those whom the outage cut off are all at stake.
     swing = served_chance(healthy_db) - served_chance(np.minimum(sinr_db, healthy_db))
-    stake = weight * (np.sqrt(np.mean(swing**2, axis=0)) + 0.005)
+    lost = served_chance(healthy_db) - served_chance(choices.radio.best_sinr_db())
+    stake = weight * (np.maximum(np.sqrt(np.mean(swing**2, axis=0)), lost) + 0.003)
     priority = stake / random.random(len(stake))
     threshold = np.partition(priority, -SEARCH_REPORTS - 1)[-SEARCH_REPORTS - 1]
     rows = np.flatnonzero(priority > threshold)

@@ -17,7 +17,7 @@ from ranwatch.monitors.planner.sample import CELL_COLUMNS, RSRP_COLUMNS
 from ranwatch.settings.planner import PlannerSettings
 
 SURROUNDING_CELLS = 60
-MOST_REPORTS = 60_000
+MOST_REPORTS = 90_000
 LEAST_REPORTS = 50
 _USUAL_POWER_DBM = 46.0
 
