@@ -67,6 +67,11 @@ def test_every_saved_form(
     assert both_ways(tmp_path_factory.mktemp("form"), content) == [EXPECTED, EXPECTED]
 
 
+def test_accents_after_a_long_plain_beginning(tmp_path):
+    text = "time,cell_id,users\n" + "".join(f"{n},{'A' * 200},1\n" for n in range(1200)) + "1200,Töölö,2\n"
+    assert [rows[-1][1] for rows in both_ways(tmp_path, text)] == ["Töölö"] * 2
+
+
 def test_day_and_month_are_never_guessed(tmp_path):
     text = "time,cell_id,users\n01/02/2026 00:00,A,1\n"
     with pytest.raises(InputError, match="--date-order"):

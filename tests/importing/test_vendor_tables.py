@@ -43,9 +43,19 @@ def test_own_names_come_from_a_file(tmp_path):
     assert done["kpis"]["time_ms", "cell_id"].rows() == [(START_MS, "A")]
 
 
+def test_a_packed_chinese_export_needs_no_map(tmp_path):
+    text = f'开始时间,小区,平均用户数 (无)\n{AT},"本地小区标识=0, 小区名称=北京朝阳-1",5\n'
+    assert imported(tmp_path, text.encode("gb18030"))["kpis"]["cell_id", "users"].rows() == [
+        ("北京朝阳-1", 5)
+    ]
+
+
 def test_local_cell_numbers_are_joined_to_their_node(tmp_path):
     kpis = imported(tmp_path, f"time,eNodeB ID,Cell ID,users\n{AT},7,1,2\n{AT},8,1,3\n")["kpis"]
     assert kpis["cell_id"].to_list() == ["7-1", "8-1"]
+    for numbers, ids in (("11", ["N-1", "S-1"]), ("12", ["1", "2"])):
+        cells = imported(tmp_path, "Site,Cell ID,pci\nN,{},5\nS,{},6\n".format(*numbers))["cells"]
+        assert cells["cell_id"].to_list() == ids
 
 
 def test_a_workbook_with_titles_counter_ids_and_other_sheets(tmp_path):

@@ -80,9 +80,7 @@ class Importer:
                 records = self._checked(reader.stream, self._completed(reader.stream, raw), table.label)
                 self._warn_of_doubtful_ids(reader.stream, records)
                 yield reader.stream, records
-            self.report.describe(
-                table.label, reader.description() + self._how_read(file, kind, reader.stream)
-            )
+            self.report.describe(table.label, reader.description() + self._how_read(file, kind, reader))
         if unknown and not understood:
             raise InputError(" | ".join(dict.fromkeys(map(str, unknown[:5]))))
         if self.report.accepted.total() == before:
@@ -97,11 +95,11 @@ class Importer:
 
         return workbook_tables(file, is_known, self._options.sheets)
 
-    def _how_read(self, file: InputFile, kind: str, stream: str) -> list[str]:
-        lines = [f"text in {file.text_encoding}"] * (kind == "text" and file.text_encoding != "utf-8")
-        if self.pseudonyms and "ue_id" in SCHEMAS[stream].dtypes:
+    def _how_read(self, file: InputFile, kind: str, reader: TableRecords) -> list[str]:
+        lines = [f"text in {file.text_encoding}"] * (kind == "text" and "utf-8" not in file.text_encoding)
+        if self.pseudonyms and "ue_id" in reader.fields:
             lines.append(f"subscriber ids become pseudonyms under the key {self.pseudonyms.key_file}")
-        return lines + [f"times without a zone are in {self._settings.timezone}"] * (stream != "cells")
+        return lines + [f"times without a zone are in {self._settings.timezone}"] * ("time" in reader.fields)
 
     def _completed(self, stream: str, raw: pl.DataFrame) -> pl.DataFrame:
         if stream == "mdt":

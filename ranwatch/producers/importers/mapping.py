@@ -172,19 +172,25 @@ class _Mapper:
         """A cell number such as 1 or 48 is unique only within its node."""
         sources = self._mapping.sources
         pairs = {"cell_id": "node", "source_cell_id": "node", "target_cell_id": "target_node"}
-        nodes = {name: self._recognised(node) for name, node in pairs.items() if name in sources}
-        if any(re.fullmatch(r"n\d+_cell_id", name) for name in sources) or self._declared & nodes.keys():
+        cell_fields = [name for name in pairs if name in sources]
+        if self._declared.intersection(cell_fields) or any(
+            re.fullmatch(r"n\d+_cell_id", name) for name in sources
+        ):
             return
-        joined = {}
-        for name, node in nodes.items():
-            cells = self._values(sources[name])
-            if not node or not self._values(node).count() or not _mostly(cells.str.contains("^[0-9]{1,3}$")):
-                return
-            joined[name] = _joined(node, "-", sources[name])
-            in_our_spelling = cells.len() and sources[name].columns[0].lower() == name
-            if in_our_spelling and self._values(joined[name]).n_unique() == cells.n_unique():
-                return
-        sources.update(joined)
+        joined = {name: self._with_node(name, pairs[name]) for name in cell_fields}
+        if all(joined.values()):
+            sources.update({name: source for name, source in joined.items() if source})
+
+    def _with_node(self, name: str, node_field: str) -> Source | None:
+        cell, node = self._mapping.sources[name], self._recognised(node_field)
+        parent = node or (self._recognised("site") if name == "cell_id" else None)
+        numbers = self._values(cell)
+        if not (parent and self._has_values(parent) and _mostly(numbers.str.contains("^[0-9]{1,3}$"))):
+            return None
+        joined = _joined(parent, "-", cell)
+        is_repeated = self._values(joined).drop_nulls().n_unique() > numbers.drop_nulls().n_unique()
+        # A vendor's cell number beside its node is local even in the export of a single node.
+        return joined if is_repeated or (node and name not in map(str.lower, cell.columns)) else None
 
     def _unknown(self, missing: list[str]) -> UnknownColumnsError:
         found = ", ".join(f"{name} = {source}" for name, source in self._mapping.sources.items()) or "none"

@@ -52,6 +52,7 @@ class TableRecords:
         self.stream = self._mapping.stream
         self._sources = self._mapping.sources
         self._drop_unusable_sources()
+        self.fields = frozenset(self._sources)
         self._others = self._other_kpis() if self.stream == "kpis" else []
         self._kpis_found: dict[str, None] = {}
         self._times = {
@@ -72,7 +73,8 @@ class TableRecords:
             read = [name for name in (*mapping.columns_of(), *self._others, PROBLEM) if name in rows]
             if read and all(rows[name].has_nulls() for name in read):
                 rows = rows.filter(pl.any_horizontal(pl.col(read).is_not_null()))
-            rows = self._of_the_layout(rows, left_out)
+            if (rows := self._of_the_layout(rows, left_out)).is_empty():
+                continue
             fields = {name: self._field(name, rows) for name in self._sources}
             fields |= {name: reader.plain(fields[name]) for name, reader in self._times.items()}
             self._refuse_undeclared_indices(fields)

@@ -20,7 +20,7 @@ MAX_LINE_BYTES = 8_000_000
 MAX_PACKING_RATIO = 500
 """Counter files shrink about 30 times in gzip. Only filler shrinks 500 times."""
 _PACKING_CHECKED_FROM_BYTES = 20_000_000
-_DETECTED_ENCODINGS = ["utf-8", "utf-16", "gb18030", "cp1252"]
+_DETECTED_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "gb18030", "cp1252"]
 _HEAD_BYTES = 200_000
 
 
@@ -49,7 +49,8 @@ class InputFile:
         if self.encoding:
             return self.encoding
         found = chardet.detect(self.head(), include_encodings=_DETECTED_ENCODINGS, no_match_encoding="utf-8")
-        return (found["encoding"] or "utf-8").lower()
+        # Accents may yet follow a plain beginning.
+        return (found["encoding"] or "utf-8").lower().replace("ascii", "utf-8")
 
     @contextmanager
     def open_bytes(self) -> Iterator[io.BufferedReader]:

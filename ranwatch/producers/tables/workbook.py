@@ -1,5 +1,6 @@
 """The sheets of an xlsx workbook. A sheet is read whole, so its size is checked first."""
 
+import logging
 import re
 import zipfile
 import zlib
@@ -28,6 +29,9 @@ _DAMAGE = (
     ValueError,
 )
 _FILLED_CELL = re.compile(rb""" r=["']([A-Za-z]{1,3})([0-9]{1,10})["'][^>/]*>""")
+
+# It warns of every empty column.
+logging.getLogger("fastexcel").setLevel(logging.ERROR)
 
 
 def workbook_tables(file: InputFile, is_known: IsKnown, wanted: Collection[str] = ()) -> Iterator[Table]:
