@@ -60,9 +60,12 @@ def _draw_carrier(figure: Figure, axes: Sequence[Axes], effect: Effect, advice: 
 
 
 def _draw_map(chart: Axes, radio: RadioMap, extent_m: tuple[float, float, float, float]) -> PolyCollection:
-    def weak_quarter(rows: Sequence[float]) -> float:
+    def weak_quarter(rows: np.ndarray | list[float]) -> float:
+        # np.quantile with weights gives the same, but its overhead on thousands of bins is a second.
         chosen = np.array(rows, np.intp)
-        return float(np.quantile(sinr_db[chosen], 0.25, weights=radio.weight[chosen], method="inverted_cdf"))
+        chosen = chosen[sinr_db[chosen].argsort()]
+        below = radio.weight[chosen].cumsum()
+        return float(sinr_db[chosen[below.searchsorted(below[-1] / 4)]])
 
     sinr_db = radio.best_sinr_db()
     east_m, north_m = radio.place_m.T

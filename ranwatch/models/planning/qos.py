@@ -92,7 +92,8 @@ class CostCurve:
 
     def __call__(self, sinr_db: Floats) -> Floats:
         steps = (sinr_db.clip(*_SINR_RANGE_DB) - _SINR_RANGE_DB[0]) * _SINR_STEPS_PER_DB
-        return self.table.take(steps.astype(np.intp))
+        cost: Floats = self.table.take(steps.astype(np.intp))
+        return cost
 
 
 class QosModel:
@@ -111,7 +112,7 @@ class QosModel:
             :, None
         ]
         self._model = DEFAULT.build().fit(features(rsrp_dbm, rsrq_db + self._gap_db)[rows], cost[rows])
-        self._least = cost[rows].min()
+        self._least = float(cost[rows].min())
 
     def predict(self, radio: RadioMap) -> Floats:
         """For a map of the same reports."""

@@ -96,7 +96,8 @@ def _path_gain_db(distance_m: Floats, level_db: Floats, known: Mask) -> Floats:
     # The last term is for walls, whose loss grows in step with distance.
     terms = np.stack([np.ones_like(decades), decades, np.minimum(distance_m / reference_m, 6) - 1], axis=-1)
     some = np.unique(np.r_[: known.shape[1] : 1 + known.shape[1] // _FIT_REPORTS, known.any(axis=0).argmax()])
-    beyond_db, own_db = (level_db - usual_db)[:, some], np.zeros((len(known), len(some)))
+    beyond_db = (level_db - usual_db)[:, some]
+    own_db: Floats = np.zeros(beyond_db.shape)
     for _ in range(_FIT_ROUNDS):
         coefficients, sigma_db = _censored_fit(
             terms[:, some].reshape(-1, 3), (beyond_db - own_db).ravel(), known[:, some].ravel()
@@ -166,7 +167,7 @@ def _calibrate(reports: Reports, unheard: Floats) -> tuple[float, float, Floats]
     def misfit(logs: Floats) -> Floats:
         activity, noise = np.exp(logs)
         modelled = activity * (neighbours[rows] + unheard[rows]) + noise
-        return np.r_[np.log(modelled / felt[rows]), 0.5 * logs]
+        return np.concatenate([np.log(modelled / felt[rows]), 0.5 * logs])
 
     activity, noise = np.exp(least_squares(misfit, np.zeros(2), loss="soft_l1", f_scale=0.3).x).tolist()
     expected = np.maximum(activity * unheard, 1e-6)

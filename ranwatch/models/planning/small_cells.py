@@ -57,8 +57,9 @@ def fewest_then_best(space: Space, evaluations: int) -> Indices:
     start = greedy(space, spent)
 
     def cost(plans: Indices) -> Floats:
-        surplus: Floats = np.maximum(plans.sum(axis=1) - start.sum(), 0.0)
-        return space.cost(plans) - COST_OF_ALL_CELLS * plans.mean(axis=1) + surplus
+        surplus = np.maximum(plans.sum(axis=1) - start.sum(), 0.0)
+        capped: Floats = space.cost(plans) - COST_OF_ALL_CELLS * plans.mean(axis=1) + surplus
+        return capped
 
     # From all on, not from the greedy plan: its offspring would crowd out every other layout.
     plans = np.array([start, genetic(Space(cost, space.counts, space.start), evaluations - spent)])

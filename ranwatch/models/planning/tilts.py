@@ -68,7 +68,7 @@ def best_tilts(outage: Outage, curve: CostCurve, neighbours: int, search: Search
     # A change that wins back no more than one report's worth of users may only be fitting the sample.
     per_cell = COST_PER_CELL + cut_off @ cut_off / cut_off.sum() ** 2
     efforts = [per_cell * (change > 0) + COST_PER_DEGREE * change for change in change_deg]
-    prb_worth = COST_PER_PRB_SHARE / (dark.weight @ curve(dark.best_sinr_db()))
+    prb_worth = COST_PER_PRB_SHARE / float(dark.weight @ curve(dark.best_sinr_db()))
     everyone, plan = choices_on(dark), np.array([change.argmin() for change in change_deg])
     # A wide search on a wide sample, then a second on the reports that matter near its result.
     for spread_deg in _SPREADS_DEG:
@@ -103,7 +103,8 @@ class _Cost:
             for _, _, sinr_db in self._choices.outcomes(plans)
         ]
         effort = sum(each[chosen] for each, chosen in zip(self._efforts, plans.T, strict=True))
-        return np.concatenate(service) + effort
+        total: Floats = np.concatenate(service) + effort
+        return total
 
 
 def is_convincing(gains: Floats, place_m: Floats) -> bool:
@@ -115,8 +116,9 @@ def is_convincing(gains: Floats, place_m: Floats) -> bool:
 
 def _options(present_deg: float, least_deg: float, greatest_deg: float) -> Floats:
     steps = np.arange(-LARGEST_CHANGE_DEG, LARGEST_CHANGE_DEG + 1)
-    tilts: Floats = present_deg + steps
-    return tilts[(steps == 0) | ((least_deg <= tilts) & (tilts <= greatest_deg))]
+    tilts = present_deg + steps
+    allowed: Floats = tilts[(steps == 0) | ((least_deg <= tilts) & (tilts <= greatest_deg))]
+    return allowed
 
 
 def _factors(masts: Masts, points_m: Floats, cells: Indices, tilt_deg: Floats) -> Floats:

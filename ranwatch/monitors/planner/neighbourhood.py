@@ -89,8 +89,8 @@ def neighbourhoods(
         local = nearest(carrier, focus_ids, SURROUNDING_CELLS)
         made_here = reports.filter(pl.col("cell_id").is_in(local["cell_id"].to_list()))
         if made_here.height >= LEAST_REPORTS and made_here["cell_id"].is_in(focus_ids).any():
-            other_carriers = cells.filter(pl.col("earfcn") != earfcn)["cell_id"] if earfcn is not None else []
-            yield _neighbourhood(made_here, local, focus_ids, list(other_carriers), settings)
+            other_carriers = cells.filter(pl.col("earfcn") != pl.lit(earfcn))["cell_id"].to_list()
+            yield _neighbourhood(made_here, local, focus_ids, other_carriers, settings)
 
 
 def _neighbourhood(
@@ -134,7 +134,7 @@ def _thinned(reports: pl.DataFrame, focus_ids: Sequence[str]) -> pl.DataFrame:
     """At most about `MOST_REPORTS`. Those that name a cell in focus are the last to go."""
     named = reports.select(
         pl.any_horizontal(pl.col(CELL_COLUMNS).is_in(focus_ids).fill_null(False))
-    ).to_series()
+    ).to_numpy()[:, 0]
     room = max(MOST_REPORTS - named.sum(), MOST_REPORTS / 4)
     chance = np.minimum(np.where(named, MOST_REPORTS / named.sum(), room / max((~named).sum(), 1)), 1)
     kept = np.random.default_rng(0).random(reports.height) < chance
