@@ -15,7 +15,7 @@ EARTH_RADIUS_M = 6_371_000.0
 
 
 def east_north_m(
-    latitude: NDArray[np.float64], longitude: NDArray[np.float64], origin: tuple[float, float]
+    latitude: NDArray[np.floating], longitude: NDArray[np.floating], origin: tuple[float, float]
 ) -> NDArray[np.float64]:
     """Metres east and north of `origin` (latitude, longitude), shape (n, 2). Good across a region."""
     east_degrees = (longitude - origin[1] + 180) % 360 - 180

@@ -1,6 +1,9 @@
 """What every monitor promises, checked on its example in tests/examples."""
 
 import random
+import re
+import subprocess
+import sys
 from dataclasses import dataclass
 from importlib import import_module
 
@@ -21,6 +24,7 @@ from ranwatch.streams.routing import with_regions
 from ranwatch.streams.state_codec import decode_state, encode_state, plain_json
 from ranwatch.streams.times import LATEST_MS
 from ranwatch.streams.validate import Checked
+from tests.programs import ROOT
 
 
 @dataclass
@@ -41,7 +45,7 @@ class Case:
             alerts += engine.feed(
                 Checked(records[start:stop], pl.DataFrame(), 0), self.inventory, stop
             ).alerts
-            engine = between(engine)
+            engine = between(engine) if stop < records.height else engine
             start = (
                 engine.save().resume_position
                 if any(len(one.awaited) for one in engine.regions.values())
@@ -147,3 +151,22 @@ def test_user_ids_reach_no_alert_metric_or_page(case):
         [report.status.gauges for report in case.engine.reports()],
     ]
     assert b"subscriber-" not in msgspec.json.encode(plain_json(shown))
+
+
+def test_a_worker_loads_in_advance_whatever_a_monitor_would_import_later():
+    load = "from ranwatch.monitors.registry import *; load_everything(Settings()); "
+    load += "import sys; print(*sys.modules)"
+    loaded = subprocess.run(
+        [sys.executable, "-c", load], capture_output=True, text=True, check=True
+    ).stdout.split()
+    sources = [
+        path.read_text()
+        for layer in ("monitors", "models")
+        for path in (ROOT / "ranwatch" / layer).rglob("*.py")
+    ]
+    on_demand = {
+        name
+        for source in sources
+        for name in re.findall(r"^ +(?:from ([\w.]+) import |import (\w+)$)", source, re.M)
+    }
+    assert {"".join(name) for name in on_demand} - set(loaded) == set()

@@ -3,7 +3,6 @@
 import os
 import sys
 from importlib import import_module
-from importlib.util import find_spec
 
 import typer
 
@@ -35,8 +34,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for name, module in COMMANDS.items():
-    if find_spec(f"ranwatch.cli.{module}"):
-        app.command(name)(import_module(f"ranwatch.cli.{module}").command)
+    app.command(name)(import_module(f"ranwatch.cli.{module}").command)
 
 
 def use_single_threads() -> None:

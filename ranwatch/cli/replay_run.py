@@ -79,10 +79,8 @@ class ReplayRun:
         for stream, refusal in self._first_refusals.items():
             note(f"First refused {stream} record: {refusal}")
         for lane in snapshot.lanes:
-            if lane.status.note or lane.status.learnt < 1:
-                remark = (
-                    lane.status.note or f"still learning ({lane.status.learnt:.0%}), so it may miss faults."
-                )
-                note(f"{lane.monitor} in region {lane.region}: {remark}")
+            learning = f"still learning ({lane.status.learnt:.0%}). " if lane.status.learnt < 1 else ""
+            if learning or lane.status.note:
+                note(f"{lane.monitor} in region {lane.region}: {learning}{lane.status.note}".rstrip())
         fired = sum(event["state"] == "firing" for event in self._alerts)
         note(f"Alerts: {fired}." + (f" Results are in {self._folder.path}." if self._folder else ""))

@@ -23,12 +23,10 @@ def command(
     import logging
 
     from ranwatch.console.server import serve_service
-    from ranwatch.monitors.registry import enabled
     from ranwatch.streams.kafka.connection import Broker
     from ranwatch.streams.kafka.worker import Worker
 
     settings = settings_from(config, assignments)
-    enabled(settings)
     logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     log = logging.getLogger("ranwatch")
     log.setLevel(logging.INFO)

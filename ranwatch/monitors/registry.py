@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 from ranwatch.errors import InputError
@@ -40,12 +39,30 @@ REGISTRY = (
 )
 
 
+# What monitors import only when they first fit, so that a short replay starts quickly.
+_LOADED_ON_DEMAND = (
+    "holidays",
+    "minisom",
+    "pymetis",
+    "ranwatch.monitors.planner.compensation",
+    "river.drift",
+    "scipy.cluster.hierarchy",
+    "sklearn.cluster",
+    "sklearn.ensemble",
+    "tensorly.decomposition",
+)
+
+
 def enabled(settings: Settings) -> list[Registration]:
     names = [entry.name for entry in REGISTRY]
     if unknown := set(settings.monitors) - set(names):
         raise InputError(f"setting monitors: no {', '.join(sorted(unknown))}; choose from {', '.join(names)}")
-    return [
-        entry
-        for entry in REGISTRY
-        if entry.name in (settings.monitors or names) and find_spec(f"ranwatch.monitors.{entry.name}")
-    ]
+    return [entry for entry in REGISTRY if entry.name in (settings.monitors or names)]
+
+
+def load_everything(settings: Settings) -> None:
+    """For a runner with threads: SciPy can deadlock when two of them import it for the first time."""
+    for entry in enabled(settings):
+        entry.load()
+    for module in _LOADED_ON_DEMAND:
+        import_module(module)

@@ -92,7 +92,7 @@ def load_settings(files: Iterable[Path] = (), assignments: Iterable[str] = ()) -
     """Later files override earlier ones. `assignments` are the `key=value` texts of `--set`."""
     layers = [*map(_read_file, files), *_read_variables(), *map(_read_assignment, assignments)]
     try:
-        return Settings.model_validate(reduce(_merge, layers, {}))
+        return Settings.model_validate(reduce(_merge, layers))
     except ValidationError as error:
         # Not the error's own text: that shows the values, and one may be a password.
         problem = error.errors()[0]

@@ -79,13 +79,15 @@ class Replay:
 
     def views(self) -> dict[tuple[str, str], Json]:
         """By region and monitor."""
-        return {(lane.region, lane.entry.name): lane.guarded(lane.monitor.view, {}) for lane in self._lanes()}
+        return {
+            (lane.region, lane.entry.name): lane.guarded(lane.monitor.view) or {} for lane in self._lanes()
+        }
 
     def tables(self) -> dict[str, pl.DataFrame]:
         """The monitors' tables. With several regions they are stacked, and gain a `region` column."""
         found: dict[str, dict[str, pl.DataFrame]] = {}
         for lane in self._lanes():
-            for name, table in lane.guarded(lane.monitor.tables, {}).items():
+            for name, table in (lane.guarded(lane.monitor.tables) or {}).items():
                 found.setdefault(name, {})[lane.region] = table
         return {name: _stacked(tables) for name, tables in found.items()}
 

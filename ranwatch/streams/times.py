@@ -28,10 +28,11 @@ def to_epoch_ms(times: pl.Series, timezone: str, subjects: pl.DataFrame | None =
         return (times.cast(pl.Float64, strict=False) * 1000).round().cast(pl.Int64, strict=False)
 
     parsed = to_epoch_ms(times.cast(pl.Float64, strict=False), timezone)
-    for attempt, layout in enumerate(_ZONED + _LOCAL):
+    for attempt, layout in enumerate(_ZONED[:1] + _ZONED + _LOCAL):
         if parsed.null_count() == times.null_count():
             break
         if attempt == 1:
+            # The usual spelling has had its turn without this cost.
             times = times.str.strip_chars().str.to_uppercase().str.replace(" ", "T", literal=True)
         moments = times.str.to_datetime(layout, strict=False, time_unit="ms")
         if moments.null_count() < len(moments):

@@ -130,7 +130,7 @@ def run_chaos(kafka, folder, seed, kinds, cells=252, regions=12, **settings):
         assert publisher.wait(600) == 0, log.read_text()
         wait_for(lambda: sum(worker.records() for worker in cluster.workers) >= sent, "every record", 300)
         wait_for(
-            lambda: not any(worker.metric("ranwatch_consumer_lag_messages") for worker in cluster.workers),
+            lambda: not any(worker.metric("ranwatch_lag_messages") for worker in cluster.workers),
             "the slow lanes",
         )
         accepted = sum(worker.records(outcome="accepted") for worker in cluster.workers)

@@ -35,7 +35,7 @@ main()
 
 
 def bordering(regions):
-    """A network, and the cell of it that has most of its handovers from other regions when there are three."""
+    """A network with a fault in the cell that, of three regions, has most handovers from the others."""
     options = {"seed": 5, "streams": ["mdt", "handovers"], "users_per_cell": 12, "speed_kmh": 30}
     probe = large_network(57, regions=3, timing=Timing(60), **options)
     region_of = dict(probe.cells.select("cell_id", "region").rows())

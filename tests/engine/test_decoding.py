@@ -37,6 +37,7 @@ def decode(stream, *values, keys=None, inventory=None):
         REPORT | {"time": "2026-03-02 13:30+0530"},
         REPORT | {"time": "2026-03-02 08:00:00"},
         REPORT | {"time": "20260302T080000Z"},
+        REPORT | {"time": "2026-03-02 08:00:00.000Z"},
         REPORT | {"rsrp": " -100.0", "rsrq": "", "vendor": {"any": ["thing"]}},
         {key.upper(): value for key, value in REPORT.items()},
         json.dumps(REPORT, indent=2).encode(),

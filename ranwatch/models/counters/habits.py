@@ -62,8 +62,7 @@ class Habits:
     def seen_near_this_hour(self, traffic: Floats) -> Flags:
         """Within an hour; on a day off, people may also leave two hours early."""
         near = self.lows[1:] if self.period.day_off else self.lows[1:3]
-        seen: Flags = (traffic + SLACK >= MARGIN * near).any(axis=0)
-        return seen
+        return np.asarray((traffic + SLACK >= MARGIN * near).any(axis=0))
 
     def began_to_sleep(self, usual: Floats) -> Flags:
         """It raised an alarm around this hour on two of the last four days, and the hour is off its peak."""

@@ -100,7 +100,7 @@ def _leading(descending: Floats, share: float) -> int:
 
 
 def _main_cells(slices: Slices) -> Indices:
-    energy = np.bincount(slices.levels_db.indices, slices.levels_db.data**2)
+    energy = np.bincount(slices.levels_db.indices, slices.levels_db.data**2).astype(np.float64)
     heard = np.flatnonzero(energy)
     heard = heard[np.argsort(-energy[heard], kind="stable")]
     return np.sort(heard[: min(MAX_CELLS, _leading(energy[heard], _ENERGY_IN_CELLS))]).astype(np.int32)

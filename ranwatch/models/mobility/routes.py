@@ -20,7 +20,7 @@ def serving_cells(groups: Slices) -> Indices:
             close[:, step] & (cells[:, step, 1] == before) & (before != NONE)
         )
         serving[stays, step] = before[stays]
-    return serving
+    return serving.astype(cells.dtype, copy=False)
 
 
 def next_cells(groups: Slices, present: Indices) -> Indices:

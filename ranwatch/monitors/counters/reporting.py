@@ -36,7 +36,8 @@ class UsualTraffic:
 
     def __init__(self) -> None:
         self._key: tuple[int, bool] | None = None
-        self._history = self._usual = np.empty(0)
+        self._history: Floats = np.empty(0)
+        self._usual: Floats = np.empty(0)
 
     def during(self, period: Period, cycle: DailyCycle) -> Floats:
         if (period.hour, period.day_off) != self._key or cycle.history is not self._history:

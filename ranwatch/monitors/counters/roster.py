@@ -117,7 +117,7 @@ class Roster:
             new[:, numbers[numbers >= 0]] = places[numbers >= 0].T
         self.known.place = np.where(np.isnan(new), old, new)
         moved: Flags = np.abs((new[2] - old[2] + 180) % 360 - 180) > TURNED_DEGREES
-        for cell in (np.abs(new[:2] - old[:2]) > 0).any(axis=0).nonzero()[0]:
+        for cell in np.flatnonzero((np.abs(new[:2] - old[:2]) > 0).any(axis=0)):
             shift_m = east_north_m(new[0, [cell]], new[1, [cell]], (old[0, cell], old[1, cell]))
             moved[cell] |= np.linalg.norm(shift_m) > MOVED_M
         return moved

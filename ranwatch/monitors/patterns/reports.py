@@ -89,7 +89,9 @@ def gauges(state: PatternState) -> list[Gauge]:
     return [
         Gauge("patterns", "Behaviour patterns that the latest training found.", len(state.descriptions)),
         Gauge(
-            "pattern_model_age_days", "Days since the patterns were trained.", state.day - state.trained_day
+            "pattern_model_age_seconds",
+            "Time since the patterns were trained.",
+            (state.day - state.trained_day) * 86_400,
         ),
         *(
             Gauge("pattern_cells", meaning, int((patterns == pattern).sum()), {"pattern": label(pattern)})

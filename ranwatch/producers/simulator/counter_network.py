@@ -143,7 +143,7 @@ class _Span:
         own = random.poisson(self.demand * looks) / looks
         displaced = (own * (1 - self.serving))[:, network.target] * network.share
         taken_over = np.zeros_like(own)
-        np.add.at(taken_over, (slice(None), network.source), displaced)
+        np.add.at(taken_over.T, network.source, displaced.T)
         users = (own + 0.7 * taken_over * self.awake) * self.serving
         megabytes = 300 * self.hours * users * (1 - self._loss("stalled"))
         columns = {

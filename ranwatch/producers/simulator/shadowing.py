@@ -37,7 +37,7 @@ class Shadowing:
     def loss_db(self, points_m: Floats, cells: NDArray[np.intp]) -> Floats:
         """Points (..., users, 2) and cells (users, k) give (..., users, k)."""
         pixels, fractions = np.divmod(points_m / self._pixel_m, 1)
-        corner = (pixels.astype(np.intp) % _SIDE @ [2 * _SIDE, 1])[..., None]
+        corner = np.dot(pixels.astype(np.intp) % _SIDE, [2 * _SIDE, 1])[..., None]
         east, north = np.split(fractions.astype(np.float32), 2, axis=-1)
 
         def sample(index: NDArray[np.intp]) -> Floats:

@@ -50,7 +50,9 @@ class Lane:
         self._board = board
         self._saved = saved
         self._changed = False
-        self._published = self.guarded(self.monitor.current, {}) if saved.monitor and entry.topic else {}
+        self._published: Mapping[str, Json] = {}
+        if saved.monitor and entry.topic:
+            self._published = self.guarded(self.monitor.current) or {}
         self.post_adviser()
 
     def judge(self, window: Window) -> list[Json]:
@@ -101,7 +103,7 @@ class Lane:
         return self.life_cycle.add_advice(alert_id, advice, self._saved.watermark_ms or 0)
 
     def post_adviser(self) -> None:
-        if adviser := self.guarded(self.monitor.adviser, None):
+        if adviser := self.guarded(self.monitor.adviser):
             self._board.post(self.region, self.entry.name, adviser)
 
     def changed_entries(self) -> Mapping[str, Json | None]:
@@ -109,13 +111,15 @@ class Lane:
         if not (self._changed and self.entry.topic):
             return {}
         before, self._changed = self._published, False
-        self._published = now = self.guarded(self.monitor.current, before)
+        if (now := self.guarded(self.monitor.current)) is None:
+            return {}
+        self._published = now
         gone: dict[str, Json | None] = {key: None for key in before if key not in now}
         return gone | {key: value for key, value in now.items() if before.get(key) != value}
 
     def report(self, silent: bool) -> LaneReport:
         saved = self._saved
-        status = self.guarded(self.monitor.status, Status(0, "The monitor failed; see the log."))
+        status = self.guarded(self.monitor.status) or Status(0, "The monitor failed; see the log.")
         alerts = Counter((alert.kind, alert.severity) for alert in saved.ledger.alerts.values())
         return LaneReport(
             self.region,
@@ -134,13 +138,13 @@ class Lane:
             self._saved.monitor = encode_state(self.monitor.state)
         return self._saved
 
-    def guarded(self, call: Callable[[], T], otherwise: T) -> T:
+    def guarded(self, call: Callable[[], T]) -> T | None:
         try:
             return call()
         except FAILURES as error:
             self._saved.failures += 1
             log_failure(self.entry.name, self.region, error)
-            return otherwise
+            return None
 
     def _failure(self, error: BaseException, window: Window) -> Finding:
         self._saved.failures += 1

@@ -56,6 +56,7 @@ class Chunk:
 class _WholeFetch(fetcher.PartitionRecords):  # type: ignore[misc]
     # Faust drops a message whose offset is below the last, even after a seek. These only rise.
     _offsets = count(1 << 62)
+    next_fetch_offset: int
 
     def _unpack_records(self) -> Iterator[Any]:
         batches = []

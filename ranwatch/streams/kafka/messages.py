@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ranwatch.inventory import Inventory
 from ranwatch.records import DEFAULT_REGION, canonical
 from ranwatch.streams.engine.failures import FAILURES
-from ranwatch.streams.json_lines import decode_lines, kept_text
+from ranwatch.streams.json_lines import decode_lines, kept_text, occurrences
 from ranwatch.streams.kafka.reading import Message
 from ranwatch.streams.kafka.topics import home_partition
 from ranwatch.streams.routing import with_regions
@@ -25,12 +25,12 @@ LINES_PER_OFFSET = 1 << 23
 @dataclass(frozen=True)
 class Sorted:
     home: pl.DataFrame
-    """Records of the regions that live on the partition that they came from."""
+    """Records to judge on the partition that they came from."""
     away: pl.DataFrame
 
 
 def decode_messages(stream: str, messages: Sequence[Message], inventory: Inventory) -> Checked:
-    """Messages of one partition, in order. The records have `_position` and `_region`."""
+    """Messages of one partition, in order. The records have `_position`, `_region` and `_key`."""
     offsets = _offsets(messages)
     raw = read_values(stream, list(map(attrgetter("value"), messages)), offsets)
     keys = list(map(attrgetter("key"), messages))
@@ -54,7 +54,8 @@ def decode_messages(stream: str, messages: Sequence[Message], inventory: Invento
             for (zone,), rows in zoned.partition_by("_zone", as_dict=True, include_key=False).items()
         ]
         checked = _joined(parts)
-    return Checked(with_regions(stream, checked.records, inventory.latest), checked.rejected, checked.blanked)
+    keyed = checked.records.with_columns(checked.records["_region"].alias("_key"))
+    return Checked(with_regions(stream, keyed, inventory.latest), checked.rejected, checked.blanked)
 
 
 def decode_or_reject(stream: str, messages: Sequence[Message], inventory: Inventory) -> Checked:
@@ -72,17 +73,21 @@ def decode_or_reject(stream: str, messages: Sequence[Message], inventory: Invent
             "_reason": f"the message cannot be decoded ({type(error).__name__})",
             "_record": kept_text(messages[0].value or b""),
         }
-        nothing = canonical(stream).with_columns(_position=pl.lit(0, pl.Int64), _region=pl.lit(""))
+        nothing = canonical(stream).with_columns(
+            _position=pl.lit(0, pl.Int64), _region=pl.lit(""), _key=pl.lit("")
+        )
         return Checked(nothing, pl.DataFrame([row]), 0)
 
 
 def by_home(records: pl.DataFrame, partition: int, partitions: int) -> Sorted:
-    strangers = [
-        name for name in records["_region"].unique() if home_partition(name, partitions) != partition
-    ]
-    if not strangers:
-        return Sorted(records, records.clear())
-    is_away = records["_region"].is_in(strangers)
+    """Records that are not keyed by their region are spread over the partitions. All of them are sent on,
+    also those that are at home by chance, or these would run ahead and close the windows on the rest."""
+    records = records.clone()
+    regions, keys = records["_region"], records.drop_in_place("_key")
+    strangers = [name for name in regions.unique() if home_partition(name, partitions) != partition]
+    if partitions == 1 or (not strangers and regions.equals(keys)):
+        return Sorted(records, records[:0])
+    is_away = regions.is_in(strangers) | regions.ne_missing(keys)
     return Sorted(records.filter(~is_away), records.filter(is_away))
 
 
@@ -92,20 +97,18 @@ def read_values(stream: str, values: list[bytes | None], offsets: NDArray[np.int
     data = b"\n".join(texts)
     if stream == "kpis" and VES_MARK in data:
         return _with_ves_events(texts, offsets)
-    line_count = data.count(b"\n") + 1
-    if line_count == len(texts):
-        positions = offsets * LINES_PER_OFFSET
-    else:
-        tidy = [_as_lines(text) for text in texts]
-        if tidy != texts:
-            data = b"\n".join(tidy)
-        counts = np.array([text.count(b"\n") + 1 for text in tidy])
-        line_count = int(counts.sum())
-        positions = np.repeat(offsets * LINES_PER_OFFSET - (counts.cumsum() - counts), counts) + np.arange(
-            line_count
+    positions = offsets * LINES_PER_OFFSET
+    if occurrences(b"\n", data) >= len(texts):
+        tidy = list(map(_as_lines, texts))
+        data = data if tidy == texts else b"\n".join(tidy)
+        line_starts = np.r_[0, np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1]
+        first_lines = line_starts.searchsorted(np.r_[0, np.cumsum([len(text) + 1 for text in tidy])])
+        positions = np.repeat(positions - first_lines[:-1], np.diff(first_lines)) + np.arange(
+            len(line_starts)
         )
-    raw = decode_lines(stream, data, line_count)
-    return raw.with_columns(_position=positions[raw["_line"].to_numpy() - 1]).drop("_line")
+    raw = decode_lines(stream, data, len(positions))
+    lines = raw.drop_in_place("_line").to_numpy()
+    return raw.hstack([pl.Series("_position", positions[lines - 1])])
 
 
 def _joined(parts: list[Checked]) -> Checked:

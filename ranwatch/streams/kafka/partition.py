@@ -71,7 +71,7 @@ class Partition:
         """What was fetched from `first_offset` on, in pieces, each with the offset that follows it."""
         self._taken_s[stream] = None
         try:
-            if first_offset <= self._expected[stream] or self._is_lost(stream, first_offset):
+            if first_offset <= self._expected[stream] or self._crosses_gap(stream, first_offset):
                 inventory = self._services.inventory.current()
                 for messages, next_offset in pieces:
                     if next_offset > self._expected[stream]:
@@ -81,7 +81,7 @@ class Partition:
             self._taken_s[stream] = monotonic()
 
     def snapshot(self) -> Snapshot:
-        lag = {}
+        lag: dict[tuple[str, int], int] = {}
         for track in self.tracks:
             key = track.plan.stream, self.number
             if (end := self._services.membership.highwater(*key)) is not None:
@@ -115,8 +115,8 @@ class Partition:
                 )
         sender.flush()
 
-    def _is_lost(self, stream: str, first_offset: int) -> bool:
-        """A gap is either gone from the broker, or has to be fetched again."""
+    def _crosses_gap(self, stream: str, first_offset: int) -> bool:
+        """True if what was skipped is gone from the broker. Otherwise it is fetched again."""
         reader, expected = self._services.reader, self._expected[stream]
         beginning = reader.beginning(reader.partition(stream, self.number))
         if beginning > expected:

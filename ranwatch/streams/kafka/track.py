@@ -215,7 +215,7 @@ class Track:
                 "note": report.status.note,
                 "silent": report.silent,
                 "watermark_ms": report.watermark_ms,
-                "view": lane.guarded(lane.monitor.view, {}),
+                "view": lane.guarded(lane.monitor.view) or {},
             }
             self._sender.send(
                 "views", f"{lane.region}/{report.monitor}", msgspec.json.encode(plain_json(view))

@@ -1,6 +1,7 @@
 """The Faust app: an agent per stream, and an owner for each partition that the group assigns to us."""
 
 import asyncio
+import gc
 import logging
 import signal
 import sys
@@ -15,6 +16,7 @@ from kafka.errors import KafkaError
 from mode import CrashingSupervisor
 
 from ranwatch.errors import InputError
+from ranwatch.monitors.registry import load_everything
 from ranwatch.records import DATA_STREAMS
 from ranwatch.settings import Settings
 from ranwatch.streams.engine.failures import FAILURES, describe_failure
@@ -33,6 +35,8 @@ _FAILURES_WHILE_HEALTHY = 2
 _FAREWELL_LIMIT_S = 50
 # A lane lets go of the interpreter in every NumPy call, and would wait 5 ms behind a fit to get it back.
 _THREAD_SWITCH_S = 0.0005
+# More than the messages of a fetch, which die without help and would otherwise be traced again and again.
+_OBJECTS_PER_COLLECTION = 200_000
 
 
 class _Unparsed(faust.Schema):  # type: ignore[misc]
@@ -52,6 +56,7 @@ class Worker:
     def __init__(self, broker: Broker, settings: Settings) -> None:
         self._broker, self._settings = broker, settings
         self._partitions = ensure_topics(broker)
+        load_everything(settings)
         self._owners: dict[int, Owner] = {}
         self._services: Services | None = None
         self._assigned = self._stopping = False
@@ -61,6 +66,8 @@ class Worker:
     def run(self) -> None:
         """Until SIGTERM or SIGINT, which end with a checkpoint."""
         sys.setswitchinterval(_THREAD_SWITCH_S)
+        gc.freeze()
+        gc.set_threshold(_OBJECTS_PER_COLLECTION)
         asyncio.run(self._serve())
 
     def snapshot(self) -> Snapshot:

@@ -1,0 +1,100 @@
+"""What the benchmarks of the service share: feeds, a broker, and a process's use of the machine."""
+
+import argparse
+import asyncio
+import os
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import polars as pl
+from aiokafka import AIOKafkaProducer
+
+from ranwatch.producers.simulator.radio import Timing
+from ranwatch.producers.simulator.scenarios.counters import counter_simulation
+from ranwatch.producers.simulator.scenarios.outages import large_network
+from ranwatch.streams.json_lines import encode_lines
+from tests.cluster.deployment import running_kafka
+
+
+def options_parser(description):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--broker", help="use this broker instead of starting one")
+    parser.add_argument("--seed", type=int, default=1)
+    return parser
+
+
+@contextmanager
+def workplace(options):
+    """A broker's address and a folder."""
+    with TemporaryDirectory() as folder:
+        if options.broker:
+            yield options.broker, Path(folder)
+        else:
+            with running_kafka(Path(folder)) as kafka:
+                yield kafka.address, Path(folder)
+
+
+def feed(stream, cells, records, seed):
+    """The inventory, and about this many records of a healthy network: whole batches, so whole periods."""
+    if stream in ("mdt", "sinr"):
+        users = (
+            {"users_per_cell": 30 if cells < 1000 else 3}
+            if stream == "mdt"
+            else {"users_per_cell": 5 if cells < 1000 else 0.4, "tracked_share": 0.99}
+        )
+        simulation = large_network(cells, seed=seed, streams=[stream], timing=Timing(86_400), **users)
+    else:
+        simulation = counter_simulation(
+            seed, cells, days=3 + records / cells / 24, faults=0, streams=[stream], extra_kpis=21
+        )
+    frames = []
+    for batch in simulation.batches:
+        frames.append(batch[stream])
+        if sum(map(len, frames)) >= records:
+            break
+    rows = pl.concat(frames)
+    rows = rows.filter(pl.col("time_ms") <= rows["time_ms"][min(records, rows.height) - 1])
+    return simulation.cells, rows
+
+
+def send_singly(address, topic, rows, keys):
+    """One record per message, with aiokafka because it fills a topic several times faster."""
+
+    async def send():
+        async with AIOKafkaProducer(bootstrap_servers=address, max_batch_size=1 << 18) as producer:
+            batch = producer.create_batch()
+            for start in range(0, rows.height, 100_000):
+                piece = rows[start : start + 100_000]
+                for key, line, time_ms in zip(
+                    keys[start : start + 100_000],
+                    encode_lines(piece).splitlines(),
+                    piece["time_ms"],
+                    strict=True,
+                ):
+                    # Times count from now, or the broker would delete the messages as too old.
+                    message = {
+                        "key": key.encode(),
+                        "value": line,
+                        "timestamp": now_ms + min(time_ms - first_ms, 3_000_000),
+                    }
+                    if batch.append(**message) is None:
+                        await producer.send_batch(batch, topic, partition=0)
+                        batch = producer.create_batch()
+                        batch.append(**message)
+            await producer.send_batch(batch, topic, partition=0)
+
+    now_ms, first_ms = int(time.time() * 1000), rows["time_ms"][0]
+    asyncio.run(send())
+
+
+def cpu_s(process):
+    """Of all its threads. Linux only."""
+    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def peak_mb(process):
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) / 1024

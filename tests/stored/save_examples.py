@@ -1,0 +1,68 @@
+"""Writes the examples of the current format version, once: `python -m tests.stored.save_examples`.
+
+They are what users have stored, so they are never written again. A change that cannot open them needs a
+migration, a new format version and a new folder. Add `recording` by publishing `trace` to a worker and
+running `ranwatch record`.
+"""
+
+import json
+from importlib import import_module
+from pathlib import Path
+
+import polars as pl
+
+from ranwatch.inventory import Inventory
+from ranwatch.monitors.registry import REGISTRY
+from ranwatch.producers.simulator.saving import save
+from ranwatch.producers.simulator.scenarios.outages import city
+from ranwatch.settings import Settings
+from ranwatch.streams.engine.advice import AdviceBoard
+from ranwatch.streams.engine.core import Engine
+from ranwatch.streams.engine.region import Plan
+from ranwatch.streams.kafka.checkpoints import FORMAT_VERSION, Checkpoint, pack
+from ranwatch.streams.routing import with_regions
+from ranwatch.streams.validate import Checked
+
+RECORDS_AFTER = 4000
+
+
+def knowledge(engine):
+    """What an engine knows, in terms that do not depend on how it is stored."""
+    (lane,) = engine.lanes()
+    report = lane.report(silent=False)
+    return {
+        "accepted": engine.outcomes["accepted"],
+        "learnt": round(float(report.status.learnt), 3),
+        "watermark_ms": report.watermark_ms,
+        "open_alerts": sorted(lane.life_cycle.ledger.alerts),
+        "entries": sorted(lane.monitor.current()),
+    }
+
+
+def save_checkpoint(entry, folder):
+    """Stopped in mid-window, during the example's first alert if it has one."""
+    simulation = import_module(f"tests.examples.{entry.name}").example()
+    settings = Settings.model_validate(simulation.settings)
+    inventory = Inventory(simulation.cells, simulation.maintenance, settings.calendar)
+    rows = pl.concat(
+        (batch[entry.stream] for batch in simulation.batches if entry.stream in batch), how="diagonal"
+    )
+    rows = with_regions(entry.stream, rows, inventory.latest).with_columns(_position=pl.int_range(pl.len()))
+    engine = Engine(Plan(entry.name, entry.stream, [entry], leads=True), settings, AdviceBoard())
+    for piece in rows[: rows.height * 9 // 10].iter_slices(rows.height // 97):
+        if engine.feed(Checked(piece, pl.DataFrame(), 0), inventory, piece["_position"][-1] + 1).alerts:
+            break
+    saved = engine.save()
+    (folder / f"{entry.name}.checkpoint").write_bytes(pack(Checkpoint(saved)))
+    rows[saved.resume_position : saved.next_position + RECORDS_AFTER].write_parquet(
+        folder / f"{entry.name}.parquet", compression_level=19
+    )
+    return knowledge(engine)
+
+
+if __name__ == "__main__":
+    folder = Path(__file__).with_name(f"version-{FORMAT_VERSION}")
+    folder.mkdir()
+    expected = {entry.name: save_checkpoint(entry, folder) for entry in REGISTRY}
+    expected["trace"] = save(city(0, duration_s=2), folder / "trace", {}, lambda *_: None)
+    (folder / "expected.json").write_text(json.dumps(expected) + "\n")

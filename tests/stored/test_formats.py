@@ -1,0 +1,90 @@
+"""What was stored in any released format opens whole."""
+
+import json
+from pathlib import Path
+
+import cramjam
+import msgspec
+import polars as pl
+import pytest
+
+from ranwatch.inventory import Inventory
+from ranwatch.monitors.registry import REGISTRY
+from ranwatch.settings import Settings
+from ranwatch.streams.engine.advice import AdviceBoard
+from ranwatch.streams.engine.core import Engine
+from ranwatch.streams.engine.region import Plan
+from ranwatch.streams.kafka.checkpoints import Manifest, unpack
+from ranwatch.streams.state_codec import encode_state
+from ranwatch.streams.times import LATEST_MS
+from ranwatch.streams.validate import Checked
+from tests.programs import ranwatch
+from tests.stored.save_examples import knowledge
+
+FOLDERS = sorted(Path(__file__).parent.glob("version-*"))
+STORED = [
+    (folder, entry)
+    for folder in FOLDERS
+    for entry in REGISTRY
+    if (folder / f"{entry.name}.checkpoint").exists()
+]
+CHANGED = {
+    "timezone": "Asia/Tokyo",
+    "feed": {"grace_s": 1},
+    "clusters": {"count": 3, "method": "location"},
+    "sleeping_cells": {"features": 8},
+    "kpi_outages": {"evidence_needed": 9},
+}
+
+
+def field_names(packed, path=""):
+    """Of a MessagePack document and of those nested in it. Decoding would drop an unknown field silently."""
+    if path.endswith(".monitor") and isinstance(packed, bytes):
+        packed = msgspec.msgpack.decode(packed)
+    if isinstance(packed, dict):
+        return {path}.union(*(field_names(value, f"{path}.{key}") for key, value in packed.items()))
+    return (
+        {path}.union(*(field_names(value, path) for value in packed)) if isinstance(packed, list) else {path}
+    )
+
+
+@pytest.mark.parametrize("changed", [{}, CHANGED], ids=["same settings", "changed settings"])
+@pytest.mark.parametrize(("folder", "entry"), STORED, ids=lambda value: value.name)
+def test_a_checkpoint_opens_whole_and_goes_on(folder, entry, changed):
+    data = (folder / f"{entry.name}.checkpoint").read_bytes()
+    checkpoint, expected = unpack(data), json.loads((folder / "expected.json").read_text())[entry.name]
+    engine = Engine(
+        Plan(entry.name, entry.stream, [entry], leads=True),
+        Settings(**changed),
+        AdviceBoard(),
+        checkpoint.engine,
+    )
+    assert knowledge(engine) == expected
+
+    (lane,) = engine.lanes()
+    checkpoint.engine.regions[lane.region].lanes[entry.name].monitor = encode_state(lane.monitor.state)
+    stored = field_names(msgspec.msgpack.decode(bytes(cramjam.zstd.decompress(data))))
+    assert changed or stored <= field_names(msgspec.msgpack.decode(encode_state(checkpoint)))
+
+    rows = pl.read_parquet(folder / f"{entry.name}.parquet")
+    engine.feed(Checked(rows, pl.DataFrame(), 0), Inventory(), rows["_position"][-1] + 1)
+    engine.finish(LATEST_MS, Inventory())
+    assert engine.outcomes["accepted"] == rows["_position"][-1] + 1
+    assert engine.reports()[0].failures == 0
+
+
+def test_a_manifest_of_version_1_opens():
+    stored = b'{"epoch":1,"sequence":2,"engine":"mdt","slot":0,"chunks":1,'
+    stored += b'"first_offset":4,"last_offset":4,"checksum":9,"format_version":1}'
+    assert msgspec.json.decode(stored, type=Manifest) == Manifest(1, 2, "mdt", 0, 1, 4, 4, 9, 1)
+
+
+@pytest.mark.parametrize("name", ["trace", "recording"])
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_a_trace_opens_whole(folder, name, tmp_path):
+    ranwatch("replay", folder / name, "--out", tmp_path, "--no-report")
+    streams = json.loads((tmp_path / "summary.json").read_text())["streams"].values()
+    expected = json.loads((folder / "expected.json").read_text())["trace"]
+    assert (
+        sum(counts["accepted"] for counts in streams) == sum(counts["read"] for counts in streams) == expected
+    )
