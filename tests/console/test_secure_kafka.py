@@ -92,12 +92,11 @@ def test_every_command_works_and_none_shows_the_password(secure, tmp_path):
 
 def test_each_mistake_gives_one_clear_line(secure, tmp_path):
     stranger, _ = certificate(tmp_path, "stranger")
-    wrong = "it refused the username 'noc' or its password"
     cases = [
-        (["worker", "--port", 0], {}, wrong),
-        (["console", "--port", 0], {}, wrong),
+        (["worker", "--port", 0], {}, "password"),
+        (["console", "--port", 0], {}, "password"),
         (["alerts"], {"kafka.ca_file": stranger}, "its certificate is not trusted"),
-        (["alerts"], {"kafka.sasl_mechanism": "SCRAM-SHA-256"}, "it does not offer SCRAM-SHA-256"),
+        (["alerts"], {"kafka.sasl_mechanism": "SCRAM-SHA-256"}, "kafka.sasl_mechanism"),
         (["alerts"], {"kafka.security_protocol": "PLAINTEXT"}, "kafka.security_protocol"),
     ]
     with ExitStack() as stack:

@@ -54,4 +54,7 @@ def _cause(logged: list[object], settings: KafkaSettings) -> str:
     if any("ECONNREFUSED" in failure for failure in failures):
         return "nothing listens there"
     protocol = settings.security_protocol
+    # A broker hangs up right after its refusal, and kafka-python may see only that.
+    if protocol.startswith("SASL") and any("socket disconnected" in failure for failure in failures):
+        return "it hung up on the login; check the password, kafka.sasl_mechanism and kafka.security_protocol"
     return f"it does not answer over {protocol}; check the address and kafka.security_protocol"
