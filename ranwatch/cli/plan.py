@@ -1,5 +1,6 @@
 """`ranwatch plan`"""
 
+import gc
 from pathlib import Path
 from typing import Annotated
 
@@ -31,6 +32,8 @@ def command(
     if picture and (picture.suffix.lower() not in (".png", ".svg", ".pdf") or not picture.parent.is_dir()):
         raise InputError(f"--picture {picture}: expected a .png, .svg or .pdf file in a folder that exists")
 
+    # Imports and the search make many objects and little garbage, so collect it seldom.
+    gc.set_threshold(200_000)
     from ranwatch.cli.plan_run import plan_outage, plan_switching, present
 
     settings = settings_from(config, assignments, trace)

@@ -22,7 +22,9 @@ _COLOURS = ListedColormap(["#b2182b", "#f4a582", "#f3e9d8", "#d1e5f0", "#92c5de"
 
 
 def draw(plan: Plan, path: Path) -> None:
-    figure = Figure(figsize=(15, 4.8 * len(plan.effects)), layout="constrained")
+    figure = Figure(figsize=(15, 4.8 * len(plan.effects)))
+    # Fixed margins: a layout engine would draw everything twice.
+    figure.subplots_adjust(left=0.05, right=0.98, wspace=0.22, hspace=0.3, top=0.93)
     for effect, axes in zip(plan.effects, figure.subplots(len(plan.effects), 3, squeeze=False), strict=True):
         _draw_carrier(figure, axes, effect, plan.advice)
     figure.savefig(path, dpi=110)
@@ -50,7 +52,14 @@ def _draw_carrier(figure: Figure, axes: Sequence[Axes], effect: Effect, advice: 
         chart.set(title=title, xlim=extent_m[:2], ylim=extent_m[2:], aspect="equal", xlabel="metres east")
         axes[2].ecdf(radio.best_sinr_db()[own], radio.weight[own].astype(np.float64), label=title)
     axes[0].set_ylabel("metres north")
-    figure.colorbar(bins, ax=list(axes[:2]), label="SINR of the weakest quarter (dB)", ticks=_STEPS_DB[1:-1])
+    figure.colorbar(
+        bins,
+        ax=list(axes[:2]),
+        fraction=0.04,
+        pad=0.02,
+        label="SINR of the weakest quarter (dB)",
+        ticks=_STEPS_DB[1:-1],
+    )
     axes[2].axvline(SERVED_SINR_DB, color="grey", linestyle=":", label="Served above")
     axes[2].set(
         title=f"Users of the {'small cells' if switching else 'lost cell'}", xlabel="predicted SINR (dB)"

@@ -18,8 +18,10 @@ class PlannerSettings(Section):
     """The height of a mast for which the inventory gives none."""
     neighbours: int = Field(18, ge=1, le=40)
     """How many cells around an outage may be tilted."""
-    evaluations: int = Field(10_000, ge=100, le=1_000_000)
-    """How many candidate plans a search scores."""
+    evaluations: int = Field(6000, ge=100, le=1_000_000)
+    """How many candidate plans a search for tilts scores."""
+    small_cell_evaluations: int = Field(10_000, ge=100, le=1_000_000)
+    """The same for small cells."""
     reports_kept: int = Field(200_000, ge=100)
     """The size of a region's sample of located reports, at about 60 bytes each."""
     small_cell_power_dbm: float = 33

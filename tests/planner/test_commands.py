@@ -14,7 +14,7 @@ from ranwatch.producers.trace.writer import TraceWriter
 from ranwatch.settings import Settings
 from tests.programs import ranwatch
 
-QUICK = Settings(planner={"evaluations": 500})
+QUICK = Settings(planner={"evaluations": 500, "small_cell_evaluations": 500})
 
 
 def write(path, cells, mdt):

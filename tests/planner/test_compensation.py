@@ -87,7 +87,7 @@ def test_the_genetic_search_escapes_where_the_greedy_one_stops_and_keeps_to_its_
 
 def test_the_small_cell_plan_saves_resources_with_no_more_cells_than_greedy():
     searches = {"all": lambda space, _: space.start, "greedy": greedy, "planned": fewest_then_best}
-    results = dict(trial(2, searches, PlannerSettings(evaluations=2500)))
+    results = dict(trial(2, searches, PlannerSettings(small_cell_evaluations=2500)))
     cells, prb, _, served, _ = results["planned"]
     assert 10 < cells <= results["greedy"][0] < 40
     assert prb < 0.93 * results["all"][1]

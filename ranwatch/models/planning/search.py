@@ -91,7 +91,7 @@ def genetic(space: Space, evaluations: int) -> Indices:
     The winner and a greedy plan are both polished by small steps, and the better one is taken.
     """
     scorer = Scorer(space, evaluations)
-    opening = scorer.descend(space.start, scorer.single_changes, keep=evaluations * 2 // 3)
+    opening = scorer.descend(space.start, scorer.single_changes, keep=evaluations // 2)
     random = np.random.default_rng(0)
     # From plans that change a little to plans that change everything, some of them all in one direction.
     strays = random.random((POPULATION, len(space.counts))) < np.linspace(0, 1.2, POPULATION)[:, None]

@@ -45,7 +45,7 @@ def compensate(
         advice["reason"] = "Tilting would not help: " + (
             "the neighbours already serve the cell's users."
             if unharmed
-            else "the reports show no tilts that clearly win back more users than they cut off."
+            else "the reports show no change that clearly wins back enough users to be worth making."
         )
     notes = ["the cell is wholly out of service", *(note for area in areas for note in area.assumptions())]
     advice |= {

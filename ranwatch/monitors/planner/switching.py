@@ -43,7 +43,7 @@ def plan_small_cells(
         space = switching_space(
             radio, area.focus, area.qos.curve(area.radio), settings.small_cell_load_growth
         )
-        unwanted = area.focus[search(space, settings.evaluations // len(areas)) == 0]
+        unwanted = area.focus[search(space, settings.small_cell_evaluations // len(areas)) == 0]
         effects.append(Effect(area, area.radio, area.radio.scaled(unwanted, 0)))
         off += area.cells["cell_id"].gather(unwanted).to_list()
     advice = {
