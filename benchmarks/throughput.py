@@ -1,7 +1,6 @@
 """Records per CPU-second of a worker, whole analysis and checkpoints on, beside its peers on real Kafka.
 
-Every program is timed from its first record, so without start-up. For ranwatch that leaves in the loading
-of the monitors' libraries, their training and a last checkpoint.
+Start-up is left out for every program. For ranwatch, training and a last checkpoint are included.
 """
 
 import resource
@@ -63,6 +62,8 @@ def worker_rate(address, folder, stream, cells, rows, per_message):
         memory_mb, before = peak_mb(worker.process), resource.getrusage(resource.RUSAGE_CHILDREN)
         worker.stop()
         after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        with closing(deployment.broker.admin()) as admin:
+            admin.delete_topics([deployment.broker.topic(stream)])
     used_s = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime - start_up_s
     return rows.height / used_s, rows.height / publishing_s, memory_mb
 
@@ -71,13 +72,13 @@ def main():
     parser = options_parser(__doc__)
     parser.add_argument("--streams", nargs="+", default=DATA_STREAMS)
     parser.add_argument("--cells", nargs="+", type=int, default=[60, 5000, 50_000])
-    parser.add_argument("--records", type=int, default=3_000_000)
+    parser.add_argument("--records", type=int, default=2_000_000)
     parser.add_argument("--per-message", nargs="+", type=int, default=[1, 500])
     options = parser.parse_args()
     with workplace(options) as (address, folder):
         for stream in options.streams:
             for cell_count in options.cells:
-                # Three million rows of 60 cells would be six years.
+                # Two million rows of 60 cells would be four years.
                 count = min(options.records, cell_count * 24 * 365) if stream == "kpis" else options.records
                 cells, rows = feed(stream, cell_count, count, options.seed)
                 is_first = stream == "mdt" and cell_count == options.cells[0]

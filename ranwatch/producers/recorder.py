@@ -21,6 +21,7 @@ from ranwatch.streams.kafka.inventory_topics import InventoryTopics
 from ranwatch.streams.kafka.messages import by_home, decode_or_reject
 from ranwatch.streams.kafka.reading import Message
 from ranwatch.streams.kafka.topics import ensure_topics
+from ranwatch.streams.routing import is_own
 
 
 class Recorder(ExitStack):
@@ -74,7 +75,7 @@ class Recorder(ExitStack):
         last_ticks = home.with_columns(_tick=ticks).group_by("_region").agg(pl.last("_tick"))
         self._ended |= {(stream, region): tick == "end" for region, tick in last_ticks.iter_rows()}
         if "_via" in home.columns:
-            copies = home.filter(pl.col("_via").is_not_null(), ~pl.col("_guest").fill_null(False))
+            copies = home.filter(pl.col("_via").is_not_null(), is_own(home))
             self._forwarded.update(
                 {
                     (stream, via, region): n

@@ -23,7 +23,7 @@ _UNREADABLE = (msgspec.MsgspecError, RecursionError, UnicodeError)
 def decode_lines(stream: str, data: bytes, line_count: int | None = None) -> pl.DataFrame:
     """One row per line that is not blank, numbered from 1 in `_line`. A bad line has a `_problem`."""
     data = data.rstrip()
-    line_count = line_count or occurrences(b"\n", data) + 1
+    line_count = line_count or count_newlines(data) + 1
     with suppress(pl.exceptions.PolarsError, *_UNREADABLE):
         frame = _read_uniform(stream, data)
         if frame is not None and frame.height == line_count:
@@ -31,9 +31,9 @@ def decode_lines(stream: str, data: bytes, line_count: int | None = None) -> pl.
     return _read_line_by_line(stream, data)
 
 
-def occurrences(byte: bytes, data: bytes) -> int:
+def count_newlines(data: bytes) -> int:
     """Five times as fast as `bytes.count`."""
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(byte)))
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
 
 
 def kept_text(unreadable: bytes) -> str:
@@ -80,12 +80,11 @@ def _read_uniform(stream: str, data: bytes) -> pl.DataFrame | None:
 
 
 def _has_only_keys(frame: pl.DataFrame, data: bytes) -> bool:
-    """Whether the frame accounts for every quote in the data, so that no line has a key that it lacks."""
-    quotes = sum(
-        (len(column) - column.null_count()) * (4 if column.dtype == pl.String else 2) for column in frame
-    )
-    unexplained = occurrences(b'"', data) - quotes
-    return not unexplained or unexplained == 2 * (data.count(b'":null') + data.count(b'": null'))
+    """Whether the frame accounts for every key in the data, so that no line has a column that it lacks."""
+    characters = np.frombuffer(data, np.uint8)
+    keys = np.count_nonzero((characters[1:] == ord(":")) & (characters[:-1] == ord('"')))
+    unexplained = keys - sum(len(column) - column.null_count() for column in frame)
+    return not unexplained or bool(unexplained == data.count(b'":null') + data.count(b'": null'))
 
 
 def _read_line_by_line(stream: str, data: bytes) -> pl.DataFrame:

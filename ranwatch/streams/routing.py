@@ -52,6 +52,13 @@ def with_guests(stream: str, records: pl.DataFrame, cells: Cells) -> pl.DataFram
     return pl.concat(both, how="diagonal").sort("time_ms", maintain_order=True)
 
 
+def is_own(records: pl.DataFrame) -> pl.Series:
+    """False for guests, which are judged but never counted."""
+    if "_guest" in records.columns:
+        return ~records["_guest"].fill_null(False)
+    return pl.Series(np.ones(records.height, np.bool_))
+
+
 def _has_borders(stream: str, cells: Cells) -> bool:
     return stream in ("mdt", "handovers") and _region_count(cells) > 1
 

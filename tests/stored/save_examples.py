@@ -1,7 +1,7 @@
 """Writes the examples of the current format version, once: `python -m tests.stored.save_examples`.
 
 They are what users have stored, so they are never written again. A change that cannot open them needs a
-migration, a new format version and a new folder. Add `recording` by publishing `trace` to a worker and
+migration, a new format version and a new folder. Add `recording` by publishing `trace` and
 running `ranwatch record`.
 """
 
@@ -13,8 +13,9 @@ import polars as pl
 
 from ranwatch.inventory import Inventory
 from ranwatch.monitors.registry import REGISTRY
+from ranwatch.producers.simulator.radio import Timing
 from ranwatch.producers.simulator.saving import save
-from ranwatch.producers.simulator.scenarios.outages import city
+from ranwatch.producers.simulator.scenarios.outages import large_network
 from ranwatch.settings import Settings
 from ranwatch.streams.engine.advice import AdviceBoard
 from ranwatch.streams.engine.core import Engine
@@ -64,5 +65,12 @@ if __name__ == "__main__":
     folder = Path(__file__).with_name(f"version-{FORMAT_VERSION}")
     folder.mkdir()
     expected = {entry.name: save_checkpoint(entry, folder) for entry in REGISTRY}
-    expected["trace"] = save(city(0, duration_s=2), folder / "trace", {}, lambda *_: None)
+    expected["trace"] = save(
+        large_network(
+            6, users_per_cell=1, tracked_share=0.3, speed_kmh=90, timing=Timing(20, kpi_period_s=10)
+        ),
+        folder / "trace",
+        {},
+        lambda *_: None,
+    )
     (folder / "expected.json").write_text(json.dumps(expected) + "\n")

@@ -7,6 +7,7 @@ import polars as pl
 
 from ranwatch.records import Schema
 from ranwatch.streams.engine.watermark import Indices, Span
+from ranwatch.streams.routing import is_own
 
 
 @dataclass(frozen=True)
@@ -48,9 +49,7 @@ def without_duplicates(schema: Schema, held: pl.DataFrame, spans: list[Span]) ->
         merged = repeated.group_by(pl.Series("_key", first.cumsum()), maintain_order=True).max().drop("_key")
         if schema.open_ended:
             informative = _bring_a_column(repeated, rows, first)
-    own = (
-        ~held["_guest"].fill_null(False).to_numpy()[rows] if "_guest" in held.columns else np.ones_like(first)
-    )
+    own = is_own(held).to_numpy()[rows]
 
     frames, start = [], 0
     gappy = [name for name in extra if merged[name].has_nulls()]

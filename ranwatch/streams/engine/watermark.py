@@ -32,6 +32,8 @@ class Clock(msgspec.Struct):
     """What a lane has learnt about the time of its feed."""
 
     period_ms: int | None = None
+    next_look_rows: int = _FIRST_LOOK_ROWS
+    """While the period is unknown: how many records to have before trying to learn it again."""
     closed_until_ms: int = 0
     last_start_ms: int | None = None
     recent_steps_ms: list[int] = []
@@ -48,6 +50,19 @@ class Span:
     start_ms: int
     end_ms: int
     rows: Indices
+
+
+@dataclass
+class Wait:
+    """What has to arrive before another pass could decide anything."""
+
+    earliest_ms: int
+    passed_ms: int
+    lacking_rows: int
+
+    def goes_on_after(self, times_ms: NDArray[np.int64]) -> bool:
+        self.lacking_rows -= int(np.count_nonzero(times_ms >= self.passed_ms))
+        return self.lacking_rows > 0 and bool(times_ms.min() >= self.earliest_ms)
 
 
 @dataclass
@@ -78,8 +93,7 @@ class Cutter:
         )
         self.next = 0
         """Rows before this place in `by_time` are decided."""
-        self.waits_for: tuple[int, int] | None = None
-        """Until a record outside this range of times arrives, another pass would decide nothing."""
+        self.wait: Wait | None = None
 
     def by_watermark(self) -> list[Span]:
         spans: list[Span] = []
@@ -88,8 +102,8 @@ class Cutter:
         while (earliest_ms := self._earliest_ms()) is not None:
             passed_ms = self._bounds(earliest_ms)[1] + self.grace_ms
             closing = self._closing_row(passed_ms)
-            if closing is None:
-                self.waits_for = earliest_ms, passed_ms
+            if closing < 0:
+                self.wait = Wait(earliest_ms, passed_ms, -closing)
                 break
             spans += self._close(earliest_ms, closing)
         return spans
@@ -121,8 +135,8 @@ class Cutter:
 
     def _knows_feed(self) -> bool:
         """Nothing closes before the first records have shown how many cells there are, and their period."""
-        clock, held, rows = self.clock, self.held, _FIRST_LOOK_ROWS
-        while clock.period_ms is None and rows <= self.count:
+        clock, held = self.clock, self.held
+        while clock.period_ms is None and (rows := clock.next_look_rows) <= self.count:
             step_ms = (
                 period.step_between_reports(held.times_ms[:rows], held.cells[:rows])
                 if self.counters
@@ -131,7 +145,7 @@ class Cutter:
             if step_ms:
                 clock.period_ms, clock.closed_at = step_ms, int(held.positions[rows - 1])
                 clock.usual_cells, clock.usual_rows = len(np.unique(held.cells[:rows])), rows
-            rows += rows // 4
+            clock.next_look_rows += rows // 4
         return clock.period_ms is not None
 
     def _guess_period(self, earliest_ms: int) -> None:
@@ -139,7 +153,7 @@ class Cutter:
         if not self.counters:
             clock.period_ms = SAMPLE_WINDOW_MS
             return
-        rows = self.by_time[self.next :]
+        rows, clock.next_look_rows = self.by_time[self.next :], _FIRST_LOOK_ROWS
         clock.period_ms = period.step_between_reports(self.held.times_ms[rows], self.held.cells[rows])
         if clock.period_ms is None and clock.last_start_ms is not None:
             clock.period_ms = period.snapped(earliest_ms - clock.last_start_ms)
@@ -163,7 +177,8 @@ class Cutter:
     def _horizon_ms(self) -> int:
         return max(10 * MINUTE_MS, 6 * (self.clock.period_ms or period.GUESS_MS))
 
-    def _closing_row(self, passed_ms: int) -> int | None:
+    def _closing_row(self, passed_ms: int) -> int:
+        """If there is none yet, minus the least number of records from `passed_ms` on that are lacking."""
         held = self.held
         first = int(self.first_arrival[self.sorted_ms.searchsorted(passed_ms)])
         after_last_close = int(held.positions.searchsorted(self.clock.closed_at, "right"))
@@ -171,7 +186,8 @@ class Cutter:
         look = 4 * quorum + 16
         while True:
             witnesses = self._open_rows_from(passed_ms, first, first + look)
-            closings = witnesses[witnesses >= after_last_close][plenty - 1 : plenty].tolist()
+            recent = witnesses[witnesses >= after_last_close]
+            closings = recent[plenty - 1 : plenty].tolist()
             _, firsts = np.unique(held.cells[witnesses], return_index=True)
             if len(firsts) >= quorum and len(witnesses) >= _LEAST_WITNESSES:
                 firsts.sort()
@@ -179,7 +195,7 @@ class Cutter:
             if closings:
                 break
             if first + look >= self.count:
-                return None
+                return -max(1, min(quorum - len(firsts), plenty - len(recent)))
             look *= 4
         closing: int = max(min(closings), after_last_close - 1)
         if self.first_forward[self.next] > closing:
@@ -187,7 +203,7 @@ class Cutter:
         # Forwarded records take their own time, so a tick closes this window, unless memory must come first.
         witnesses = self._open_rows_from(passed_ms, first, self.count)
         if len(witnesses) < _MOST_HELD_FOR_FORWARDS:
-            return None
+            return len(witnesses) - _MOST_HELD_FOR_FORWARDS
         return max(closing, int(witnesses[_MOST_HELD_FOR_FORWARDS - 1]))
 
     def _open_rows_from(self, time_ms: int, start: int, stop: int) -> Indices:

@@ -11,8 +11,9 @@ from ranwatch.records import SCHEMAS
 from ranwatch.settings.feed import FeedSettings
 from ranwatch.streams.engine import watermark
 from ranwatch.streams.engine.duplicates import without_duplicates
-from ranwatch.streams.engine.watermark import Clock, Cutter, Held, Span
+from ranwatch.streams.engine.watermark import Clock, Cutter, Held, Span, Wait
 from ranwatch.streams.json_lines import with_iso_times
+from ranwatch.streams.routing import is_own
 from ranwatch.streams.validate import as_rejected
 
 _FIRST_PERIOD_WAIT_S = 30
@@ -53,7 +54,7 @@ class Windower:
         self._settings = settings
         self._grace_ms = int(settings.grace_s * SECOND_MS)
         self._parts: list[pl.DataFrame] = []
-        self._waits_for: tuple[int, int] | None = None
+        self._wait: Wait | None = None
 
     @property
     def held_positions(self) -> NDArray[np.int64]:
@@ -78,10 +79,7 @@ class Windower:
             self._refuse(cut, watermark.LATE, records.filter(late))
             records, times_ms = records.filter(~late), times_ms[~late]
         self.hold(records)
-        waits_for = self._waits_for
-        if len(times_ms) and not (
-            waits_for and waits_for[0] <= times_ms.min() and times_ms.max() < waits_for[1]
-        ):
+        if len(times_ms) and self._could_close_after(times_ms):
             cutter = self._cutter()
             self._settle(cut, cutter, cutter.by_watermark())
         return cut
@@ -111,6 +109,12 @@ class Windower:
                 believed_ms - behind_ms,
             )
         return OpenWindows(believed_ms, self._patience_s(cutter.held), forwarded_ms)
+
+    def _could_close_after(self, times_ms: NDArray[np.int64]) -> bool:
+        """A pass costs as much as all that is held, so a large window must not have one for every batch."""
+        if self.clock.period_ms is None:
+            return sum(map(len, self._parts)) >= self.clock.next_look_rows
+        return not (self._wait and self._wait.goes_on_after(times_ms))
 
     def _patience_s(self, held: Held) -> float:
         """A period of counters comes in pieces, so one that is smaller than the last gets more time."""
@@ -143,7 +147,7 @@ class Windower:
 
     def _settle(self, cut: Cut, cutter: Cutter, spans: list[Span]) -> None:
         frame, verdicts = self._parts[0], cutter.held.verdicts
-        self._waits_for = cutter.waits_for
+        self._wait = cutter.wait
         if spans:
             unique = without_duplicates(
                 self._schema, frame[: max(span.rows.max() for span in spans) + 1].rechunk(), spans
@@ -171,8 +175,7 @@ class Windower:
         return rest
 
     def _refuse(self, cut: Cut, verdict: int, rows: pl.DataFrame) -> None:
-        if "_guest" in rows.columns:
-            rows = rows.filter(~pl.col("_guest").fill_null(False))
+        rows = rows.filter(is_own(rows))
         if rows.height:
             outcome, reason = _REFUSALS[verdict]
             cut.refused.append((outcome, as_rejected(with_iso_times(rows), reason)))

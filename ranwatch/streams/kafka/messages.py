@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ranwatch.inventory import Inventory
 from ranwatch.records import DEFAULT_REGION, canonical
 from ranwatch.streams.engine.failures import FAILURES
-from ranwatch.streams.json_lines import decode_lines, kept_text, occurrences
+from ranwatch.streams.json_lines import count_newlines, decode_lines, kept_text
 from ranwatch.streams.kafka.reading import Message
 from ranwatch.streams.kafka.topics import home_partition
 from ranwatch.streams.routing import with_regions
@@ -98,7 +98,7 @@ def read_values(stream: str, values: list[bytes | None], offsets: NDArray[np.int
     if stream == "kpis" and VES_MARK in data:
         return _with_ves_events(texts, offsets)
     positions = offsets * LINES_PER_OFFSET
-    if occurrences(b"\n", data) >= len(texts):
+    if count_newlines(data) >= len(texts):
         tidy = list(map(_as_lines, texts))
         data = data if tidy == texts else b"\n".join(tidy)
         line_starts = np.r_[0, np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1]

@@ -1,10 +1,8 @@
 """The Faust app: an agent per stream, and an owner for each partition that the group assigns to us."""
 
 import asyncio
-import gc
 import logging
 import signal
-import sys
 from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
@@ -28,15 +26,12 @@ from ranwatch.streams.kafka.reading import LogReader
 from ranwatch.streams.kafka.sending import Sender
 from ranwatch.streams.kafka.services import Services
 from ranwatch.streams.kafka.topics import ensure_topics
+from ranwatch.streams.kafka.tuning import tune_process
 from ranwatch.streams.reports import Snapshot, combined
 
 log = logging.getLogger("ranwatch")
 _FAILURES_WHILE_HEALTHY = 2
 _FAREWELL_LIMIT_S = 50
-# A lane lets go of the interpreter in every NumPy call, and would wait 5 ms behind a fit to get it back.
-_THREAD_SWITCH_S = 0.0005
-# More than the messages of a fetch, which die without help and would otherwise be traced again and again.
-_OBJECTS_PER_COLLECTION = 200_000
 
 
 class _Unparsed(faust.Schema):  # type: ignore[misc]
@@ -65,9 +60,7 @@ class Worker:
 
     def run(self) -> None:
         """Until SIGTERM or SIGINT, which end with a checkpoint."""
-        sys.setswitchinterval(_THREAD_SWITCH_S)
-        gc.freeze()
-        gc.set_threshold(_OBJECTS_PER_COLLECTION)
+        tune_process()
         asyncio.run(self._serve())
 
     def snapshot(self) -> Snapshot:

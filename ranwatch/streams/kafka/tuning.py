@@ -1,0 +1,23 @@
+"""Settings of the interpreter that suit a worker, which moves megabytes at a time on several threads."""
+
+import ctypes
+import gc
+import platform
+import sys
+
+# A lane lets go of the interpreter in every NumPy call, and would wait 5 ms behind a fit to get it back.
+_THREAD_SWITCH_S = 0.0005
+# More than the messages of a fetch, which die without help and would otherwise be traced again and again.
+_OBJECTS_PER_COLLECTION = 200_000
+# Otherwise each fetch's buffers go back to the kernel, and faulting them in again costs a tenth of the CPU.
+_KEPT_BY_MALLOC_BYTES = 32 << 20
+_M_TOP_PAD, _M_MMAP_THRESHOLD = -2, -3
+
+
+def tune_process() -> None:
+    sys.setswitchinterval(_THREAD_SWITCH_S)
+    gc.freeze()
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    if platform.libc_ver()[0] == "glibc":
+        for option in (_M_TOP_PAD, _M_MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(option, _KEPT_BY_MALLOC_BYTES)
