@@ -60,6 +60,7 @@ class LocalKafka:
             "transaction.state.log.min.isr": 1,
             "group.initial.rebalance.delay.ms": 0,
             "group.min.session.timeout.ms": 1000,
+            "log.cleaner.backoff.ms": 1000,
             **(properties or {}),
         }
         text = "".join(f"{key}={value}\n" for key, value in settings.items())

@@ -14,6 +14,7 @@ from rich.text import Text
 
 _COLOURS = {"critical": "bold red", "major": "red", "minor": "yellow", "info": "cyan", "resolved": "green"}
 _WIDTHS = {"time": 20, "state": 8, "severity": 8, "kind": 16}
+_WIDE_COLUMNS = 120
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -41,7 +42,9 @@ class AlertPrinter:
             sys.stdout.flush()
 
     def _table(self, events: list[dict[str, Any]]) -> Table:
-        fixed = (Column(name, width=width, no_wrap=True) for name, width in _WIDTHS.items())
+        # On a narrow terminal the summary needs the room more, and it tells the kind.
+        names = list(_WIDTHS)[: None if Console().width >= _WIDE_COLUMNS else -1]
+        fixed = (Column(name, width=_WIDTHS[name], no_wrap=True) for name in names)
         table = Table(
             *fixed, Column("summary", overflow="fold"), box=None, show_header=not self._headed, pad_edge=False
         )
@@ -49,7 +52,7 @@ class AlertPrinter:
         for event in events:
             colour = _COLOURS.get(event["state"]) or _COLOURS.get(event["severity"], "")
             table.add_row(
-                *(Text(printable(event[name]), "dim" if name == "time" else colour) for name in _WIDTHS),
+                *(Text(printable(event[name]), "dim" if name == "time" else colour) for name in names),
                 Text(printable(event["summary"])),
             )
         return table

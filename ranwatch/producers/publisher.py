@@ -14,7 +14,7 @@ from ranwatch.records import canonical
 from ranwatch.settings import Settings
 from ranwatch.streams.kafka.connection import Broker
 from ranwatch.streams.kafka.inventory_topics import InventoryTopics, inventory_entries
-from ranwatch.streams.kafka.sending import RECORDS_PER_MESSAGE, Sender
+from ranwatch.streams.kafka.sending import RECORDS_PER_MESSAGE, Sender, close_producer
 from ranwatch.streams.kafka.topics import CALENDAR_KEY, INVENTORY_TOPICS, ensure_topics
 from ranwatch.streams.routing import with_guests, with_regions
 
@@ -43,7 +43,7 @@ class Publisher:
             if error is None:
                 self.flush()
         finally:
-            self._producer.close(timeout=5)
+            close_producer(self._producer)
             self._inventory_topics.close()
 
     def send(self, stream: str, records: pl.DataFrame, recorded: bool = False) -> None:

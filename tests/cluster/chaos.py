@@ -133,10 +133,16 @@ def run_chaos(kafka, folder, seed, kinds, cells=252, regions=12, **settings):
             lambda: not any(worker.metric("ranwatch_lag_messages") for worker in cluster.workers),
             "the slow lanes",
         )
+        cluster.settle()
         accepted = sum(worker.records(outcome="accepted") for worker in cluster.workers)
         for worker in cluster.workers:
             worker.stop()
         published = transitions(deployment.values("alerts"))
+        refused = Counter(
+            (row["stream"], row["reason"], json.loads(row["record"])["time"])
+            for row in deployment.values("rejected")
+        )
+        print(*(f"{count} refused: {what}" for what, count in refused.most_common(20)), sep="\n")
     return Verdict(sent, int(accepted), expected, published, "freeze" in kinds)
 
 

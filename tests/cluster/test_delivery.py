@@ -3,10 +3,12 @@
 import json
 import subprocess
 import sys
+from contextlib import closing
 
 import msgspec
 import polars as pl
 import pytest
+from kafka import TopicPartition
 
 from ranwatch.local_time import DAY_MS
 from ranwatch.producers.simulator.saving import save
@@ -112,9 +114,35 @@ def test_a_damaged_checkpoint_falls_back_to_the_one_before(deployment, weeks):
     assert transitions(deployment.values("alerts")) == expected
 
 
-def test_offsets_lost_to_retention_are_reported(deployment, weeks):
-    from kafka import TopicPartition
+def test_compaction_leaves_two_checkpoints_and_they_restore(deployment, weeks):
+    days, expected = weeks
+    deployment.assignments |= {"kafka.partitions": 1, "kafka.checkpoint_s": 0.01, "monitors": "kpi_outages"}
+    eager = {"cleanup.policy": "compact", "segment.ms": "1", "min.cleanable.dirty.ratio": "0"}
+    with closing(deployment.broker.admin()) as admin:
+        topics = [deployment.broker.topic(name) for name in ("checkpoints", "manifests")]
+        admin.create_topics(
+            {topic: {"num_partitions": 1, "configs": eager} for topic in topics}, wait_for_metadata=True
+        )
+    worker = deployment.start_worker()
+    with deployment.publisher() as publisher:
+        for number, day in enumerate(days[:10]):
+            publisher.send("kpis", day)
+            publisher.flush()
+            wait_for(lambda done=number: worker.records() > done * len(days[0]), "the day")
+        worker.stop()
+        # The newest segment is never compacted.
+        wait_for(lambda: len(deployment.messages("checkpoints")) <= 3, "compaction")
+        assert deployment.messages("checkpoints")[0].offset > 4
+        publisher.send("kpis", pl.concat(days[10:]))
+        publisher.mark_end()
+    worker = deployment.start_worker()
+    wait_for(lambda: worker.records(outcome="accepted") == sum(map(len, days)), "every record")
+    assert worker.metric("ranwatch_incidents_total") == 0
+    worker.stop()
+    assert transitions(deployment.values("alerts")) == [event for event in expected if event[3] == "outage"]
 
+
+def test_offsets_lost_to_retention_are_reported(deployment, weeks):
     days, _ = weeks
     deployment.assignments["kafka.partitions"] = 1
     with deployment.publisher() as publisher:

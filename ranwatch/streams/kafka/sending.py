@@ -2,10 +2,12 @@
 
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, Self
 
 import msgspec
 import polars as pl
+from kafka.errors import KafkaError
 
 from ranwatch.local_time import iso
 from ranwatch.streams.json_lines import encode_lines
@@ -67,6 +69,12 @@ class Sender:
             future, size = self._in_flight.popleft()
             self._in_flight_bytes -= size
             future.get()
+
+
+def close_producer(producer: Any) -> None:
+    """What is still unsent was never counted as sent, and whoever awaited it has had the error."""
+    with suppress(KafkaError):
+        producer.close(timeout=1)
 
 
 def _packed(data: bytes, line_count: int, per_message: int) -> Iterator[bytes]:

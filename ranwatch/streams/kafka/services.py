@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from ranwatch.settings import Settings
+from ranwatch.streams.kafka.broker_watch import BrokerWatch
 from ranwatch.streams.kafka.inventory_topics import InventoryTopics
 from ranwatch.streams.kafka.reading import LogReader
 from ranwatch.streams.kafka.sending import Sender
@@ -39,5 +40,6 @@ class Services:
     inventory: InventoryTopics
     reader: LogReader
     sender: Sender
+    broker_watch: BrokerWatch
     advice: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1, "advice"))
     incidents: Counter[str] = field(default_factory=Counter)

@@ -45,10 +45,6 @@ class Ticker:
             self._burst = now_s, event_ms
         self.heard_s, self.read_to = now_s, None
 
-    def start_over(self, now_s: float) -> None:
-        """The broker was away, so the quiet says nothing about the feed."""
-        self.heard_s, self.read_to = now_s, None
-
     def sent(self, now_s: float) -> None:
         self._ticked_s, self.read_to = now_s, None
 

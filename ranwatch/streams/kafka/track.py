@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from time import monotonic
 
@@ -32,7 +33,6 @@ _OUTBOX_FULL_BYTES = 8 << 20
 _INBOX_BYTES = 8 << 20
 # Room for what arrives during a long fit, which would otherwise hold up the stream's outage monitor.
 _SLOW_INBOX_BYTES = 128 << 20
-_SLOW_ANSWER_S = 2.0
 
 
 @dataclass(frozen=True)
@@ -194,16 +194,13 @@ class Track:
 
     def _has_read_all(self, ticker: Ticker) -> bool:
         """Whether we have read all that the partition held when the tick fell due."""
-        if ticker.read_to is None:
-            reader, asked_s = self._services.reader, monotonic()
-            try:
+        reader, watch = self._services.reader, self._services.broker_watch
+        if not watch.is_steady:
+            ticker.read_to = None
+        elif ticker.read_to is None:
+            with suppress(KafkaError):
                 ticker.read_to = reader.ends(reader.partition(self.plan.stream, self.partition))[0]
-            except KafkaError:
-                ticker.read_to = None
-            if ticker.read_to is None or monotonic() - asked_s > _SLOW_ANSWER_S:
-                for one in self._tickers.values():
-                    one.start_over(monotonic())
-        return ticker.read_to is not None and self.next_offset >= ticker.read_to
+        return watch.is_steady and ticker.read_to is not None and self.next_offset >= ticker.read_to
 
     def _publish_views(self) -> None:
         for lane, report in zip(self._engine.lanes(), self.snapshot.lanes, strict=True):

@@ -2,10 +2,12 @@
 
 import asyncio
 import logging
+import os
 import signal
 from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
+from time import monotonic
 from typing import Any
 
 import faust
@@ -18,12 +20,13 @@ from ranwatch.monitors.registry import load_everything
 from ranwatch.records import DATA_STREAMS
 from ranwatch.settings import Settings
 from ranwatch.streams.engine.failures import FAILURES, describe_failure
+from ranwatch.streams.kafka.broker_watch import BrokerWatch
 from ranwatch.streams.kafka.connection import Broker
 from ranwatch.streams.kafka.faust_internals import Chunk, FaustMembership
 from ranwatch.streams.kafka.inventory_topics import InventoryTopics
 from ranwatch.streams.kafka.owner import Owner
 from ranwatch.streams.kafka.reading import LogReader
-from ranwatch.streams.kafka.sending import Sender
+from ranwatch.streams.kafka.sending import Sender, close_producer
 from ranwatch.streams.kafka.services import Services
 from ranwatch.streams.kafka.topics import ensure_topics
 from ranwatch.streams.kafka.tuning import tune_process
@@ -56,7 +59,7 @@ class Worker:
         self._services: Services | None = None
         self._assigned = self._stopping = False
         self._failed_streams: set[tuple[str, int]] = set()
-        self._threads = ThreadPoolExecutor(len(DATA_STREAMS) + 1, "intake")
+        self._threads = ThreadPoolExecutor(len(DATA_STREAMS), "intake")
 
     def run(self) -> None:
         """Until SIGTERM or SIGINT, which end with a checkpoint."""
@@ -69,7 +72,9 @@ class Worker:
         return combined([incidents, *(partition.snapshot() for partition in partitions if partition)])
 
     def is_ready(self) -> bool:
-        return self._assigned and all(owner.partition for owner in list(self._owners.values()))
+        owners = list(self._owners.values())
+        reachable = self._services is not None and self._services.broker_watch.is_reachable
+        return self._assigned and reachable and all(owner.partition for owner in owners)
 
     def is_healthy(self) -> bool:
         owners = list(self._owners.values())
@@ -84,7 +89,7 @@ class Worker:
         app = self._app()
         with ExitStack() as clients:
             producer = broker.producer()
-            clients.callback(producer.close, timeout=5)
+            clients.callback(close_producer, producer)
             self._services = Services(
                 self._settings,
                 self._partitions,
@@ -92,7 +97,9 @@ class Worker:
                 clients.enter_context(closing(InventoryTopics(broker, self._settings))),
                 clients.enter_context(closing(LogReader(broker))),
                 Sender(broker, producer, self._partitions),
+                BrokerWatch(broker),
             )
+            self._services.broker_watch.start()
             starting = asyncio.create_task(app.start())
             fatal = None
             while not (
@@ -102,7 +109,10 @@ class Worker:
                     await asyncio.wait_for(stopping.wait(), 0.5)
                 fatal = next((owner.fatal for owner in self._owners.values() if owner.fatal), None)
             self._stopping = True
-            await self._release_all()
+            if not await self._release_all():
+                log.warning("Stopping without a last checkpoint; the next worker goes on from the one before")
+                # Threads that wait for the broker would keep the interpreter from exiting.
+                os._exit(1)
             self._services.advice.shutdown(wait=False, cancel_futures=True)
             with suppress(TimeoutError):
                 await asyncio.wait_for(app.stop(), 10)
@@ -171,14 +181,17 @@ class Worker:
                 owner.start()
             self._assigned = True
 
-    async def _release_all(self) -> None:
+    async def _release_all(self) -> bool:
+        """Whether all partitions ended in time."""
         owners, self._assigned = list(self._owners.values()), False
         for owner in owners:
             owner.release()
+        deadline_s = monotonic() + _FAREWELL_LIMIT_S
         for owner in owners:
-            await asyncio.get_running_loop().run_in_executor(self._threads, owner.join, _FAREWELL_LIMIT_S)
+            await asyncio.to_thread(owner.join, max(deadline_s - monotonic(), 0))
         self._owners = {}
         self._failed_streams.clear()
+        return not any(owner.is_alive() for owner in owners)
 
 
 def _credentials(broker: Broker) -> Any:
