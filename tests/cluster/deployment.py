@@ -37,7 +37,7 @@ class WorkerProcess:
             return answer.read().decode()
 
     def wait_until_ready(self):
-        wait_for(lambda: self.get("/readyz") is not None, "the worker to be ready")
+        wait_for(lambda: self.get("/readyz") is not None, "the worker to be ready", 180)
         return self
 
     def metric(self, name, **labels):

@@ -1,6 +1,7 @@
 """The Faust app: an agent per stream, and an owner for each partition that the group assigns to us."""
 
 import asyncio
+import faulthandler
 import logging
 import os
 import signal
@@ -35,6 +36,9 @@ from ranwatch.streams.reports import Snapshot, combined
 log = logging.getLogger("ranwatch")
 _FAILURES_WHILE_HEALTHY = 2
 _FAREWELL_LIMIT_S = 50
+# A native library that blocks with the interpreter in hand stops every thread, /healthz included. The worker
+# then prints its stacks and exits, so that it is restarted.
+_STUCK_AFTER_S = 120
 
 
 class _Unparsed(faust.Schema):  # type: ignore[misc]
@@ -105,6 +109,7 @@ class Worker:
             while not (
                 stopping.is_set() or app.crashed or fatal or (starting.done() and starting.exception())
             ):
+                faulthandler.dump_traceback_later(_STUCK_AFTER_S, exit=True)
                 with suppress(TimeoutError):
                     await asyncio.wait_for(stopping.wait(), 0.5)
                 fatal = next((owner.fatal for owner in self._owners.values() if owner.fatal), None)
