@@ -6,7 +6,7 @@ from contextlib import suppress
 import msgspec
 import numpy as np
 import polars as pl
-import polars.selectors as cs
+from numpy.typing import NDArray
 
 from ranwatch.records import SCHEMAS, TIME_COLUMNS
 from ranwatch.streams.validate import MAX_KPI_COLUMNS, TICKS, literal_name
@@ -36,6 +36,11 @@ def count_newlines(data: bytes) -> int:
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
 
 
+def line_starts(data: bytes) -> NDArray[np.intp]:
+    """Zero, and the index after each newline."""
+    return np.r_[0, np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1]
+
+
 def kept_text(unreadable: bytes) -> str:
     """What the rejected output shows of it."""
     return unreadable[:_KEPT_TEXT_BYTES].decode(errors="replace")
@@ -43,15 +48,19 @@ def kept_text(unreadable: bytes) -> str:
 
 def encode_lines(records: pl.DataFrame) -> bytes:
     """Times become ISO 8601 in UTC. Columns with no value at all are left out."""
-    filled = records.select(column.name for column in records if column.null_count() < records.height)
+    filled = records[[column.name for column in records if column.null_count() < records.height]]
     return with_iso_times(filled).write_ndjson().encode()
 
 
 def with_iso_times(records: pl.DataFrame) -> pl.DataFrame:
-    times = cs.by_name(TIME_COLUMNS, require_all=False)
-    renamed = {name: name.removesuffix("_ms") for name in cs.expand_selector(records, times)}
-    spelt = times.cast(pl.Datetime("ms")).dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
-    return records.with_columns(spelt).rename(renamed)
+    return pl.DataFrame([_spelt(column) if column.name in TIME_COLUMNS else column for column in records])
+
+
+def _spelt(times_ms: pl.Series) -> pl.Series:
+    """Each distinct time is formatted once: records share few."""
+    distinct = times_ms.unique().sort(nulls_last=True)
+    spelt = distinct.cast(pl.Datetime("ms")).dt.to_string("%Y-%m-%dT%H:%M:%S%.fZ")
+    return spelt.gather(distinct.search_sorted(times_ms, "left")).alias(times_ms.name.removesuffix("_ms"))
 
 
 def _read_uniform(stream: str, data: bytes) -> pl.DataFrame | None:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from ranwatch.inventory import Inventory
 from ranwatch.records import DEFAULT_REGION, canonical
 from ranwatch.streams.engine.failures import FAILURES
-from ranwatch.streams.json_lines import count_newlines, decode_lines, kept_text
+from ranwatch.streams.json_lines import count_newlines, decode_lines, kept_text, line_starts
 from ranwatch.streams.kafka.reading import Message
 from ranwatch.streams.kafka.topics import home_partition
 from ranwatch.streams.routing import with_regions
@@ -101,11 +101,9 @@ def read_values(stream: str, values: list[bytes | None], offsets: NDArray[np.int
     if count_newlines(data) >= len(texts):
         tidy = list(map(_as_lines, texts))
         data = data if tidy == texts else b"\n".join(tidy)
-        line_starts = np.r_[0, np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1]
-        first_lines = line_starts.searchsorted(np.r_[0, np.cumsum([len(text) + 1 for text in tidy])])
-        positions = np.repeat(positions - first_lines[:-1], np.diff(first_lines)) + np.arange(
-            len(line_starts)
-        )
+        starts = line_starts(data)
+        first_lines = starts.searchsorted(np.r_[0, np.cumsum([len(text) + 1 for text in tidy])])
+        positions = np.repeat(positions - first_lines[:-1], np.diff(first_lines)) + np.arange(len(starts))
     raw = decode_lines(stream, data, len(positions))
     lines = raw.drop_in_place("_line").to_numpy()
     return raw.hstack([pl.Series("_position", positions[lines - 1])])

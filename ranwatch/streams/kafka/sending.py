@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 from typing import Any, Self
 
 import msgspec
@@ -10,7 +11,7 @@ import polars as pl
 from kafka.errors import KafkaError
 
 from ranwatch.local_time import iso
-from ranwatch.streams.json_lines import encode_lines
+from ranwatch.streams.json_lines import encode_lines, line_starts
 from ranwatch.streams.kafka.connection import Broker
 from ranwatch.streams.kafka.topics import home_partition
 
@@ -19,6 +20,7 @@ RECORDS_PER_MESSAGE = 500
 _MESSAGE_BYTES = 400_000
 _IN_FLIGHT_BYTES = 8 << 20
 _BYTES_PER_SEND = 500
+_VALUES_AT_A_TIME = 120_000
 
 
 class Sender:
@@ -54,8 +56,12 @@ class Sender:
         """Routed records, each to the partition of its `_region`."""
         content = records.drop("_line", "_position", strict=False)
         for (region,), rows in content.partition_by("_region", as_dict=True, include_key=False).items():
-            for value in _packed(encode_lines(rows), rows.height, per_message):
-                self.send(stream, region, value, home_partition(region, self._partitions))
+            # A megabyte or so at a time, which stays in the processor's cache.
+            for piece in rows.iter_slices(
+                max(_VALUES_AT_A_TIME // rows.width // per_message, 1) * per_message
+            ):
+                for value in _packed(encode_lines(piece), per_message):
+                    self.send(stream, region, value, home_partition(region, self._partitions))
 
     def send_tick(self, stream: str, region: str, kind: str, time_ms: int) -> None:
         value = msgspec.json.encode({"_tick": kind, "time": iso(time_ms)})
@@ -77,7 +83,8 @@ def close_producer(producer: Any) -> None:
         producer.close(timeout=1)
 
 
-def _packed(data: bytes, line_count: int, per_message: int) -> Iterator[bytes]:
-    per_message = max(1, min(per_message, _MESSAGE_BYTES * line_count // len(data)))
-    lines = data.split(b"\n")[:line_count]
-    return (b"\n".join(lines[start : start + per_message]) for start in range(0, line_count, per_message))
+def _packed(data: bytes, per_message: int) -> Iterator[bytes]:
+    starts = line_starts(data)
+    step = max(1, min(per_message, _MESSAGE_BYTES * (len(starts) - 1) // len(data)))
+    bounds = [*starts[:-1:step].tolist(), len(data)]
+    return (data[start : end - 1] for start, end in pairwise(bounds))
