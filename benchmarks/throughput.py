@@ -8,9 +8,11 @@ import subprocess
 import sys
 import time
 from contextlib import closing
+from tempfile import TemporaryDirectory
 
 from benchmarks.service import cpu_s, feed, options_parser, peak_mb, send_singly, workplace
 from ranwatch.records import DATA_STREAMS, SCHEMAS
+from ranwatch.streams.json_lines import with_iso_times
 from tests.cluster.deployment import Deployment
 from tests.programs import ROOT
 
@@ -39,11 +41,10 @@ def peer_rates(address, folder, stream, rows, peers):
 
 
 def worker_rate(address, folder, stream, cells, rows, per_message):
-    """Records per CPU-second of the worker and of the publisher, and the worker's peak memory."""
+    """Records per CPU-second, and peak memory."""
     with Deployment(address, folder, **{"kafka.partitions": 1}) as deployment:
         with deployment.publisher(per_message=per_message) as publisher:
             publisher.send("cells", cells)
-            started_s = time.process_time()
             if per_message == 1:
                 send_singly(
                     address, deployment.broker.topic(stream), rows[:-1], ["default"] * (rows.height - 1)
@@ -51,7 +52,6 @@ def worker_rate(address, folder, stream, cells, rows, per_message):
             for piece in (rows[-1:] if per_message == 1 else rows).iter_slices(100_000):
                 publisher.send(stream, piece)
             publisher.mark_end()
-        publishing_s = time.process_time() - started_s
         with Deployment(address, folder, **{"kafka.partitions": 1}) as empty:
             idle = empty.start_worker().wait_until_ready()
             start_up_s = cpu_s(idle.process)
@@ -59,13 +59,28 @@ def worker_rate(address, folder, stream, cells, rows, per_message):
         while worker.records() < rows.height or worker.metric("ranwatch_lag_messages"):
             time.sleep(1)
         assert worker.records(outcome="accepted") == rows.height
-        memory_mb, before = peak_mb(worker.process), resource.getrusage(resource.RUSAGE_CHILDREN)
+        memory_mb, before_s = peak_mb(worker.process), children_cpu_s()
         worker.stop()
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        used_s = children_cpu_s() - before_s - start_up_s
         with closing(deployment.broker.admin()) as admin:
             admin.delete_topics([deployment.broker.topic(stream)])
-    used_s = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime - start_up_s
-    return rows.height / used_s, rows.height / publishing_s, memory_mb
+    return rows.height / used_s, memory_mb
+
+
+def publish_rate(address, folder, stream, rows):
+    """Of the command, from a CSV file and with its start-up."""
+    with Deployment(address, folder) as deployment, TemporaryDirectory() as trace:
+        with_iso_times(rows).write_csv(f"{trace}/{stream}.csv")
+        before_s = children_cpu_s()
+        deployment.run("publish", trace)
+        with closing(deployment.broker.admin()) as admin:
+            admin.delete_topics([deployment.broker.topic(stream)])
+    return rows.height / (children_cpu_s() - before_s)
+
+
+def children_cpu_s():
+    used = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return used.ru_utime + used.ru_stime
 
 
 def main():
@@ -90,13 +105,11 @@ def main():
                     + ", ".join(f"{peer} {rate:,.0f}" for peer, rate in peers.items())
                 )
                 for per_message in options.per_message:
-                    rate, publishing, memory_mb = worker_rate(
-                        address, folder, stream, cells, rows, per_message
-                    )
+                    rate, memory_mb = worker_rate(address, folder, stream, cells, rows, per_message)
                     ratios = ", ".join(f"{rate / other:.1f} x {peer}" for peer, other in peers.items())
-                    published = f"; publish {publishing:,.0f}" if per_message > 1 else ""
-                    figures = f"{rate:9,.0f} ({ratios}), {memory_mb:,.0f} MB{published}"
-                    print(f"  {per_message:3} per message: {figures}", flush=True)
+                    print(f"  {per_message:3} per message: {rate:9,.0f} ({ratios}), {memory_mb:,.0f} MB")
+                if cell_count == options.cells[0]:
+                    print(f"  publish: {publish_rate(address, folder, stream, rows):,.0f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -102,7 +102,7 @@ def read_values(stream: str, values: list[bytes | None], offsets: NDArray[np.int
         tidy = list(map(_as_lines, texts))
         data = data if tidy == texts else b"\n".join(tidy)
         starts = line_starts(data)
-        first_lines = starts.searchsorted(np.r_[0, np.cumsum([len(text) + 1 for text in tidy])])
+        first_lines = np.asarray(starts.searchsorted(np.r_[0, np.cumsum([len(text) + 1 for text in tidy])]))
         positions = np.repeat(positions - first_lines[:-1], np.diff(first_lines)) + np.arange(len(starts))
     raw = decode_lines(stream, data, len(positions))
     lines = raw.drop_in_place("_line").to_numpy()
