@@ -27,7 +27,8 @@ def _pack(value: Any) -> Any:
         np.save(buffer, value, allow_pickle=False)
         return msgspec.msgpack.Ext(_ARRAY, buffer.getvalue())
     if isinstance(value, pl.DataFrame):
-        value.write_ipc_stream(buffer, compat_level=pl.CompatLevel.oldest())
+        # Writing locks a frame, and an adviser that reads it meanwhile would deadlock the interpreter.
+        value.clone().write_ipc_stream(buffer, compat_level=pl.CompatLevel.oldest())
         return msgspec.msgpack.Ext(_FRAME, buffer.getvalue())
     raise TypeError(f"state cannot hold a {type(value).__name__}")
 
