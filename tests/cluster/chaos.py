@@ -24,7 +24,7 @@ from tests.harness import transitions
 from tests.programs import ranwatch, wait_for
 
 KINDS = (*STEPS, "kill", "freeze", "leave", "join", "broker")
-SECONDS_PER_FAULT = 14
+SECONDS_PER_FAULT = 11
 
 
 @dataclass
