@@ -1,7 +1,6 @@
 """The cells that a counter monitor knows, numbered for its arrays. They come, move, retire and fade."""
 
 from collections.abc import Iterable
-from itertools import repeat
 
 import msgspec
 import numpy as np
@@ -10,6 +9,7 @@ import polars as pl
 from ranwatch.inventory import Cells, east_north_m
 from ranwatch.local_time import DAY_MS
 from ranwatch.models.counters.columns import BLANK, Columns, Flags, Floats, Ints, column
+from ranwatch.monitors.numbering import Numbering
 
 GIVEN_UP_AFTER_DAYS = 60
 """Of the feed's days without a row. Its alert is resolved, and some days later the cell is forgotten."""
@@ -17,8 +17,6 @@ FORGOTTEN_AFTER_DAYS = GIVEN_UP_AFTER_DAYS + 3
 MOST_CELLS = 100_000
 MOVED_M = 100.0
 TURNED_DEGREES = 20.0
-_FEW_ROWS = 400
-"""Up to here a dictionary beats the fixed cost of a Polars call."""
 
 
 class Known(Columns):
@@ -71,13 +69,13 @@ class Roster:
 
     def admit(self, ids: pl.Series) -> Ints:
         """Numbers for ids that were heard from; -1 if retired or one too many. Follows `review`."""
-        numbers = self._look_up(ids)
+        numbers = self._numbering.find(ids)
         if numbers.min() < 0:
             retired = self._cells.retired if self._cells else frozenset()
             if new := sorted(set(ids.filter(numbers < 0).unique()) - retired)[: MOST_CELLS - len(self)]:
                 self._keep(np.arange(len(self)), new)
                 self._note_places()
-                numbers = self._look_up(ids)
+                numbers = self._numbering.find(ids)
             self.known.silent_days[numbers[numbers >= 0]] = 0
         else:
             self.known.silent_days[numbers] = 0
@@ -97,22 +95,14 @@ class Roster:
         ids = self.names(cells) + (new or [])
         self.known.rearrange(np.concatenate([cells, np.full(len(ids) - len(cells), BLANK)]))
         self.known.ids = ids
-        self.number_of = dict(zip(ids, range(len(ids)), strict=True))
-        self._enum: pl.Enum | None = None
-
-    def _look_up(self, ids: pl.Series) -> Ints:
-        if len(ids) <= _FEW_ROWS or not self.number_of:
-            return np.fromiter(map(self.number_of.get, ids.to_list(), repeat(-1)), np.intp, len(ids))
-        if self._enum is None:
-            self._enum = pl.Enum(self.known.ids)
-        codes = ids.cast(self._enum, strict=False).to_physical().to_numpy()
-        return np.nan_to_num(codes, nan=-1).astype(np.intp)
+        self._numbering = Numbering(ids)
+        self.number_of = self._numbering.number_of
 
     def _note_places(self) -> Flags:
         """Returns the cells that moved."""
         old, new = self.known.place, np.full_like(self.known.place, np.nan)
         if self._cells and self._cells.table.height:
-            numbers = self._look_up(self._cells.table["cell_id"])
+            numbers = self._numbering.find(self._cells.table["cell_id"])
             places = self._cells.table["latitude", "longitude", "azimuth"].to_numpy()
             new[:, numbers[numbers >= 0]] = places[numbers >= 0].T
         self.known.place = np.where(np.isnan(new), old, new)

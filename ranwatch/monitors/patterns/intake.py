@@ -1,12 +1,12 @@
 """Adds a window's rows to the day's statistics, less those of dead cells and cells under maintenance."""
 
-from itertools import repeat
-
 import numpy as np
+import polars as pl
 
 from ranwatch.local_time import HOUR_MS
 from ranwatch.models.patterns.arrays import Floats, Integers, Mask
 from ranwatch.monitors.base import Window
+from ranwatch.monitors.numbering import Numbering
 from ranwatch.monitors.patterns.state import PatternState, positions
 
 _TRAFFIC_KPIS = ("users", "dl_volume", "ul_volume")
@@ -21,7 +21,7 @@ class Intake:
         self._max_kpis = max_kpis
         # Caches. The state's lists are replaced, never edited, so identity tells when they are stale.
         self._cells: list[str] | None = None
-        self._row_of: dict[str, int] = {}
+        self._numbering = Numbering([])
         self._kpis: list[str] | None = None
         self._columns: list[str] = []
         self._names: list[str] = []
@@ -35,11 +35,12 @@ class Intake:
         table = np.array([records.get_column(name).to_numpy() for name in self._names]).T
         if len(self._unknown) and not np.isnan(table[:, self._unknown]).all():
             self._add_kpis(table)
-        rows = self._rows(records.get_column("cell_id").to_list())
+        rows = self._rows(records.get_column("cell_id"))
 
         absent = table[:, -1] < _LEAST_AVAILABILITY
         if window.in_maintenance:
-            serviced = [self._row_of[cell] for cell in window.in_maintenance if cell in self._row_of]
+            row_of = self._numbering.number_of
+            serviced = [row_of[cell] for cell in window.in_maintenance if cell in row_of]
             state.serviced_today[serviced] = True
             absent |= np.isin(rows, serviced)
         idle = self._idle(table)
@@ -75,14 +76,14 @@ class Intake:
             state.set_kpis([*state.kpis, *new[:room]])
             self._map_columns(self._columns)
 
-    def _rows(self, cells: list[str]) -> Integers:
+    def _rows(self, cells: pl.Series) -> Integers:
         state = self._state
         if state.cells is not self._cells:
-            self._cells, self._row_of = state.cells, {cell: row for row, cell in enumerate(state.cells)}
-        rows = np.fromiter(map(self._row_of.get, cells, repeat(-1)), np.intp, len(cells))
+            self._cells, self._numbering = state.cells, Numbering(state.cells)
+        rows = self._numbering.find(cells)
         if rows.min() >= 0:
             return rows
-        state.set_cells([*state.cells, *sorted(set(cells).difference(self._row_of))])
+        state.set_cells([*state.cells, *cells.filter(rows < 0).unique().sort()])
         return self._rows(cells)
 
     def _idle(self, table: Floats) -> Mask:
