@@ -3,7 +3,7 @@ from datetime import date
 import pytest
 
 from ranwatch.errors import InputError
-from ranwatch.settings import load_settings
+from ranwatch.settings import Settings, load_settings
 
 
 def test_each_source_overrides_the_weaker_ones_key_by_key(tmp_path, monkeypatch):
@@ -27,3 +27,35 @@ def test_an_error_names_the_key_and_never_shows_a_password():
     with pytest.raises(InputError, match=r"kafka\.pasword") as raised:
         load_settings([], ["kafka.pasword=hunter2"])
     assert "hunter2" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("key", "meant"), [("timezon", "timezone"), ("feed.grace", "feed.grace_s"), ("grace_s", "feed.grace_s")]
+)
+def test_a_mistyped_key_is_refused_with_the_likely_one(key, meant):
+    with pytest.raises(InputError, match=f"did you mean {meant}"):
+        load_settings([], [f"{key}=3"])
+
+
+def test_an_error_names_the_file_whose_value_counts(tmp_path):
+    weak, strong = tmp_path / "weak.toml", tmp_path / "strong.toml"
+    weak.write_text("[feed]\ngrace_s = -1\nidle_s = -1\n")
+    strong.write_text("[feed]\ngrace_s = 1\n")
+    with pytest.raises(InputError, match=r"weak\.toml: setting feed\.idle_s"):
+        load_settings([weak, strong])
+    with pytest.raises(InputError, match=r"^setting feed\.idle_s"):
+        load_settings([weak, strong], ["feed.idle_s=soon"])
+
+
+@pytest.mark.parametrize("name", ["RANWATCH_TIMEZON", "RANWATCH_FEDE__GRACE_S", "RANWATCH_FEED_GRACE"])
+def test_a_mistyped_variable_is_refused(name, monkeypatch):
+    monkeypatch.setenv(name, "3")
+    with pytest.raises(InputError, match=name):
+        load_settings()
+
+
+def test_the_variables_that_kubernetes_makes_for_services_are_no_settings(monkeypatch):
+    for service in ("", "CONSOLE_", "KAFKA_", "WORKER_", "FEED_"):
+        for name in ("PORT", "SERVICE_HOST", "SERVICE_PORT", "PORT_8080_TCP_ADDR"):
+            monkeypatch.setenv(f"RANWATCH_{service}{name}", "10")
+    assert load_settings().model_dump() == Settings().model_dump()
