@@ -53,6 +53,10 @@ def test_a_dead_cell_is_found_when_few_users_give_their_location():
     fired_once(watch(town(DEAD).with_columns(pl.when(~shy).then(pl.col(LOCATION)))), 150, within_s=10)
 
 
+def test_a_dead_cell_is_found_when_every_user_has_the_same_id():
+    fired_once(watch(town(DEAD).with_columns(ue_id=pl.lit("0"))), 150, within_s=10)
+
+
 @pytest.mark.parametrize("missing", [(), LOCATION])
 def test_a_weakened_cell_is_a_major_alert(missing):
     alert = fired_once(watch(town(WEAKENED).drop(missing)), 150, within_s=30)

@@ -8,7 +8,7 @@ from ranwatch.models.sleeping_cells.classifier import FAILURE, FEATURES, PERIODI
 from ranwatch.models.sleeping_cells.diffusion_map import DiffusionMap
 from ranwatch.models.sleeping_cells.dominance import DominanceMap, place_keys
 from ranwatch.models.sleeping_cells.witnesses import best_of_each, crowd_weights, distinct, mixed, sketch
-from ranwatch.monitors.sleeping_cells.roster import Roster, hashed
+from ranwatch.monitors.sleeping_cells.roster import Roster
 
 
 def users(count):
@@ -94,6 +94,6 @@ def test_the_roster_numbers_exactly_its_cells_and_reuses_numbers(first, removed,
     roster.remove(roster.flags(removed))
     roster.admit(second - (first - removed))
     kept, asked = first - removed | second, [*sorted(first | removed | second), None]
-    numbers = roster.numbers(hashed(pl.Series(asked, dtype=pl.String)))
+    numbers = roster.numbers(pl.Series(asked, dtype=pl.String).hash().to_numpy())
     assert [roster.ids[number] for number in numbers] == [cell if cell in kept else None for cell in asked]
     assert len(roster.ids) == 1 + max(len(first), len(kept))

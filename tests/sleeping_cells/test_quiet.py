@@ -1,13 +1,14 @@
 """What looks like an outage, and is none."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 import pytest
 
 from ranwatch.producers.simulator.faults import Fault
-from ranwatch.producers.simulator.movement import Standing, Wandering
+from ranwatch.producers.simulator.movement import Crowd, Standing, Wandering
+from ranwatch.producers.simulator.radio import Timing, simulate
 from ranwatch.records import NEIGHBOURS
 from tests.sleeping_cells.feeds import (
     CELL,
@@ -59,6 +60,69 @@ def test_one_cells_own_reports_stop_arriving(missing):
     assert timeline(watch(town().filter(~lost).drop(missing))) == []
 
 
+def test_a_whole_sites_reports_stop_arriving():
+    lost = pl.col("cell_id").str.starts_with("001") & (pl.col("time_ms") >= at(200))
+    assert timeline(watch(town(duration_s=600).filter(~lost))) == []
+
+
+def test_fading_does_not_make_a_long_gap_in_a_cells_reports_a_refusal():
+    reports, random = town(duration_s=600), np.random.default_rng(0)
+    faded = reports.with_columns(pl.col(n) + random.normal(0, 3, reports.height) for n in ("rsrp", "n1_rsrp"))
+    lost = (pl.col("cell_id") == CELL) & (pl.col("time_ms") >= at(200))
+    assert timeline(watch(faded.filter(~lost))) == []
+
+
+def test_most_cells_stop_asking_for_neighbours_while_a_quiet_cell_is_idle():
+    quiet = town(duration_s=600).filter((pl.col("cell_id") != CELL) | (pl.col("time_ms") % 200_000 == 0))
+    measuring = (pl.col("time_ms") < at(410)) | (pl.col("cell_id") == "004B")
+    assert timeline(watch(quiet.with_columns(pl.when(measuring).then(pl.col(NEIGHBOUR_COLUMNS))))) == []
+
+
+def test_a_hall_with_its_own_cell_empties_and_passers_by_remain():
+    macro, place_m = network(), (300, 150)
+    hall = {"site": 7, "carrier": 0, "azimuth_deg": np.nan, "tilt_deg": 0, "height_m": 4, "power_dbm": 24}
+    both = replace(
+        macro,
+        cell_ids=pl.Series([*macro.cell_ids, "hall"]),
+        sites_m=np.vstack([macro.sites_m, place_m]),
+        **{name: np.append(getattr(macro, name), value) for name, value in hall.items()},
+    )
+    visitors = Standing(np.random.default_rng(1).normal(place_m, 25, (60, 2)))
+    crowds = [Crowd(visitors), Crowd(Wandering(macro, 350, 10, seed=3))]
+    simulation = simulate(both, crowds, Timing(1200, step_s=5, batch_s=30), seed=3, streams=["mdt"])
+    reports = pl.concat(batch["mdt"] for batch in simulation.batches)
+    outdoors = pl.col("ue_id").str.slice(3).cast(int) > visitors.count
+    # Its signal does not leave the building.
+    reports = reports.filter(~outdoors | (pl.col("cell_id") != "hall")).with_columns(
+        pl.when(~outdoors | (pl.col(name) != "hall")).then(name) for name in NEIGHBOUR_COLUMNS[::3]
+    )
+    assert timeline(watch(reports.filter(outdoors | (pl.col("time_ms") < at(600))))) == []
+
+
+def with_less_power_from(start_s):
+    cells = network().inventory()
+    changed = cells.filter(cell_id=CELL).with_columns(power_dbm=32.0, valid_from_ms=pl.lit(at(start_s)))
+    return pl.concat([cells, changed], how="vertical_relaxed")
+
+
+def test_a_planned_cut_in_power_is_learnt_and_the_cell_is_watched_again():
+    reports = town(Fault(CELL, 150, loss_db=14), Fault(CELL, 500), duration_s=600)
+    fired_once(watch(reports, with_less_power_from(140)), 500, within_s=60)
+
+
+def test_a_cut_in_power_resolves_once_the_inventory_has_it():
+    result = watch(town(Fault(CELL, 150, loss_db=14)), with_less_power_from(200))
+    assert [(state, at_s > 200) for state, _, at_s in timeline(result)] == [
+        ("firing", False),
+        ("resolved", True),
+    ]
+
+
+def test_a_new_power_in_the_inventory_does_not_excuse_a_dead_cell():
+    result = watch(town(Fault(CELL, 150)), with_less_power_from(150))
+    assert timeline(result) == [("firing", [CELL], 155)]
+
+
 def test_everyone_goes_indoors():
     levels = pl.col("rsrp", *(f"{n}_rsrp" for n in NEIGHBOURS))
     assert timeline(watch(town().with_columns(levels - 15 * (pl.col("time_ms") >= at(150))))) == []
@@ -102,6 +166,9 @@ def test_a_nightly_rest_is_reported_twice_and_again_when_the_cell_oversleeps():
     # The run starts at 08:00, so these begin at 01:00.
     nights = [(24 * day + 17) * HOUR_S for day in range(4)]
     rests = [Fault(CELL, start_s, start_s + 3 * HOUR_S) for start_s in nights[:3]]
-    result = watch(town(*rests, Fault(CELL, nights[3]), duration_s=96 * HOUR_S, users=1000, step_s=900))
+    reports = town(*rests, Fault(CELL, nights[3]), duration_s=96 * HOUR_S, users=1000, step_s=900)
+    result = watch(reports)
     fired_h = [(seconds(alert["time"]) // HOUR_S + 8) for alert in result.firing()]
     assert fired_h == [25, 49, 101]
+    resting = watch(reports.filter(pl.col("time_ms") < at(nights[2] + 2 * HOUR_S))).monitor("sleeping_cells")
+    assert {gauge.name: gauge.value for gauge in resting.status().gauges}["mdt_cells_out"] == 0

@@ -1,4 +1,4 @@
-"""Array types, and the two things that every table with a row per cell needs."""
+"""Array types, and what every table with a row per cell needs."""
 
 from typing import Any, TypeVar
 
@@ -13,6 +13,11 @@ Item = TypeVar("Item", bound=np.generic)
 
 NO_CELL = 0
 """Cells are numbered from 1. Row 0 of every table takes what belongs to no cell, which saves masking."""
+
+
+def zero_per_cell() -> Floats:
+    """For a table that has no cells yet."""
+    return np.zeros(1, np.float32)
 
 
 def widened(table: NDArray[Item], cells: int, axis: int = -1) -> NDArray[Item]:

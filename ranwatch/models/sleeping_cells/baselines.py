@@ -3,7 +3,7 @@
 import msgspec
 import numpy as np
 
-from ranwatch.models.sleeping_cells.arrays import Flags, Floats, widened
+from ranwatch.models.sleeping_cells.arrays import Flags, Floats, widened, zero_per_cell
 from ranwatch.models.sleeping_cells.evidence import DEAD, Sum
 from ranwatch.models.sleeping_cells.reports import Reports
 
@@ -19,7 +19,7 @@ def _ratios() -> Floats:
 
 
 class Baselines(msgspec.Struct):
-    """The arrays have shape (2, cells): a count, and what it is a share of."""
+    """The first three have shape (2, cells): a count, and what it is a share of."""
 
     traffic: Floats = msgspec.field(default_factory=_ratios)
     """Users served, of the region's."""
@@ -27,10 +27,16 @@ class Baselines(msgspec.Struct):
     """Users served in its area, of those that the map promised."""
     failures: Floats = msgspec.field(default_factory=_ratios)
     """Failure-like reports in its area, of those labelled."""
+    passers_by: Floats = msgspec.field(default_factory=zero_per_cell)
+    """Users of other cells in its area, over the same time as `traffic`."""
 
     located_share: float = 0
     with_neighbours_share: float = 0
     windows: int = 0
+
+    def __post_init__(self) -> None:
+        # Older checkpoints lack it.
+        self.passers_by = widened(self.passers_by, self.traffic.shape[1])
 
     @property
     def is_bare(self) -> bool:
@@ -48,9 +54,12 @@ class Baselines(msgspec.Struct):
         self.traffic = widened(self.traffic, cells)
         self.dominance = widened(self.dominance, cells)
         self.failures = widened(self.failures, cells)
+        self.passers_by = widened(self.passers_by, cells)
 
     def forget(self, cells: Flags) -> None:
-        self.traffic[:, cells] = self.dominance[:, cells] = self.failures[:, cells] = 0
+        self.traffic[:, cells] = self.dominance[:, cells] = self.failures[:, cells] = self.passers_by[
+            cells
+        ] = 0
 
     def expected_users(self, users: Floats) -> Floats:
         """Each cell's usual share of the present load. A crowd at a few cells does not count as load."""
@@ -58,6 +67,10 @@ class Baselines(msgspec.Struct):
         load = users.sum()
         load = np.minimum(users, 2 * share * load + 3).sum()
         expected: Floats = share * (load / max(share.sum(), 1))
+        return expected
+
+    def expected_passers_by(self, expected_users: Floats) -> Floats:
+        expected: Floats = expected_users * self.passers_by / np.maximum(self.traffic[0], 1)
         return expected
 
     def map_trust(self) -> Floats:
@@ -73,12 +86,15 @@ class Baselines(msgspec.Struct):
         share: Floats = (failing + regional * _PRIOR_REPORTS) / (labelled + _PRIOR_REPORTS)
         return share
 
-    def learn(self, window_sums: Floats, trust: Floats, learning: Flags, window_s: float) -> None:
+    def learn(
+        self, window_sums: Floats, passers_by: Floats, trust: Floats, learning: Flags, window_s: float
+    ) -> None:
         sums = window_sums[:, DEAD] * learning
         users = window_sums[Sum.SERVED, DEAD]
-        self.traffic *= 1 - np.float32(window_s / _TRAFFIC_MEMORY_S) * (
-            learning & (self.traffic[0] > _FEWEST_USERS)
-        )
+        fading = learning & (self.traffic[0] > _FEWEST_USERS)
+        kept = 1 - np.float32(window_s / _TRAFFIC_MEMORY_S) * fading
+        self.passers_by = kept * self.passers_by + passers_by * learning
+        self.traffic *= kept
         self.traffic[0] += sums[Sum.SERVED]
         self.traffic[1] += users.sum() * learning
         for ratio, count, whole in (

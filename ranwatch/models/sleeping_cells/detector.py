@@ -14,6 +14,7 @@ from ranwatch.models.sleeping_cells.evidence import (
     DEAD,
     IN_AREA,
     IN_AUDIENCE,
+    PASSERS_BY_RISE,
     RSRP_SPREAD_DB,
     SKETCHES,
     WEAK,
@@ -21,7 +22,7 @@ from ranwatch.models.sleeping_cells.evidence import (
 )
 from ranwatch.models.sleeping_cells.level_steps import Sightings, steps
 from ranwatch.models.sleeping_cells.reports import Reports
-from ranwatch.models.sleeping_cells.verdicts import Verdicts
+from ranwatch.models.sleeping_cells.verdicts import Refused, Verdicts
 from ranwatch.models.sleeping_cells.witnesses import sketch
 
 _EAGER_USERS_PER_CELL = 400
@@ -75,9 +76,11 @@ class Detector(msgspec.Struct):
             *falls, reports.weight**2, self.cells
         )
         owner = self._compare_areas(reports, label, trust, sums, sketches)
+        passers_by = per_cell(owner, self.cells, reports.serving.take(reports.located) != owner)
+        usual = self.baselines.expected_passers_by(sums[Sum.SERVED_EXPECTED, DEAD])
+        sums[Sum.DISPLACED] = passers_by - PASSERS_BY_RISE * usual
         sums[:, :, NO_CELL] = 0
-        passing = np.flatnonzero(reports.passed_over)
-        refused = sketch(reports.passed_over[passing], self.cells, reports.witness[passing])
+        refused = Refused.among(reports, self.cells)
 
         spared = excused & (self.verdicts.fault == 0)
         self.verdicts.update(sums, sketches, refused, self.baselines, span_ms, alert_z**2 / 2)
@@ -85,7 +88,7 @@ class Detector(msgspec.Struct):
             self.verdicts.clear(spared, span_ms[1])
 
         frozen = self.verdicts.suspect | excused
-        self.baselines.learn(sums, trust, ~frozen, (span_ms[1] - span_ms[0]) / 1000)
+        self.baselines.learn(sums, passers_by, trust, ~frozen, (span_ms[1] - span_ms[0]) / 1000)
         self.pause -= 1
         if self.pause < 0:
             self._learn_maps(reports, owner, frozen, seed=span_ms[0])
@@ -96,13 +99,12 @@ class Detector(msgspec.Struct):
         sums[Sum.SERVED] = users = per_cell(serving, cells, reports.weight)
         sums[Sum.SERVED_EXPECTED] = expected = self.baselines.expected_users(users)
         if reports.neighbours.any():
-            # From one spot a crowd need not hear the usual neighbours, so it promises next to nothing.
-            listeners = np.minimum(per_cell(serving, cells, reports.weight**2), 1.5 * expected + 2)
+            listeners = np.minimum(per_cell(serving, cells, reports.listening), 1.5 * expected + 2)
             by_server = np.stack([sketch(serving, cells, who) for who in (reports.witness, reports.spot)])
             audience = self.audibility.audience(listeners, by_server)
             sums[Sum.AUDIENCE], sums[Sum.HEARD_EXPECTED] = audience.users, audience.expected
             sketches[IN_AUDIENCE] = audience.sketches[:, None]
-            sums[Sum.HEARD] = per_cell(reports.neighbours.ravel(), cells, np.tile(reports.weight**2, 3))
+            sums[Sum.HEARD] = per_cell(reports.neighbours.ravel(), cells, np.tile(reports.listening, 3))
 
     def _compare_areas(
         self, reports: Reports, label: Labeller, trust: Floats, sums: Floats, sketches: Hashes
@@ -141,7 +143,7 @@ class Detector(msgspec.Struct):
             self.pause = min(2 * len(reports.serving) // self.cells, _LONGEST_PAUSE)
         random = np.random.default_rng(abs(seed))
         if reports.neighbours.any():
-            rows = np.flatnonzero(random.random(len(reports.weight), np.float32) < reports.weight**2)
+            rows = np.flatnonzero(random.random(len(reports.weight), np.float32) < reports.listening)
             self.audibility.learn(reports.serving.take(rows), reports.neighbours.take(rows, axis=1), frozen)
         healthy = np.flatnonzero(~frozen.take(owner) & ~frozen.take(reports.serving.take(reports.located)))
         if len(healthy):

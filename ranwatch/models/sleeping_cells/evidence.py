@@ -21,10 +21,14 @@ from ranwatch.models.sleeping_cells.witnesses import distinct
 DEAD, WEAK = range(2)
 AREA_ODDS = np.array([[0.01], [0.2]], np.float32)
 """What each fault does to the odds that the cell serves a report from its own area."""
+PASSERS_BY_RISE = np.array([[2], [1.5]], np.float32)
+"""The least that each does to the number of other cells' users in that area."""
 _HEARD_LEFT = np.array([[0.1], [0.6]], np.float32)
 _TRAFFIC_LEFT = np.array([[0.05], [0.5]], np.float32)
 _MOST_TRAFFIC = np.array([[0.12], [0.75]], np.float32)
 _MOST_HEARD = np.array([[0.25], [0.85]], np.float32)
+_MOST_HEARD_UNSERVING = 0.5
+"""A cell that loses power is heard less as it serves less. This is the limit for one that serves nobody."""
 _RSRP_DROP_DB = 5.0
 RSRP_SPREAD_DB = 8.0
 _FAILURE_RISE = 2.0
@@ -57,6 +61,8 @@ class Sum(IntEnum):
     """Users who had heard it before, in windows where they saw its RSRP step down."""
     STEP_DB = 14
     STEP_NATS = 15
+    DISPLACED = 16
+    """Users of other cells in its area, less `PASSERS_BY_RISE` times their usual number."""
 
 
 SKETCHES = 4
@@ -116,11 +122,14 @@ def fits_fault(sums: Floats, nats: Nats) -> Flags:
 
     A crowd that arrives leaves the cell's own traffic as it was, and a gap in the cell's own feed leaves it
     heard as before. A cell that its users leave, or that a new neighbour relieves, is served and heard less,
-    like a weakened one; but then RSRP has not fallen, neither in a step nor across its area.
+    like a weakened one; but then RSRP has not fallen, neither in a step nor across its area. When a building
+    empties, its cell's area is left to passers-by; but there are no more of them than before.
     """
     fits: Flags = sums[Sum.SERVED] <= _MOST_TRAFFIC * sums[Sum.SERVED_EXPECTED]
-    less_heard = sums[Sum.HEARD] <= _MOST_HEARD * sums[Sum.HEARD_EXPECTED]
-    fits &= np.where(sums[Sum.HEARD_EXPECTED] >= 1, less_heard, nats.rsrp > 0)
+    traffic_left = sums[Sum.SERVED] / np.maximum(sums[Sum.SERVED_EXPECTED], 1)
+    most_heard = np.minimum(_MOST_HEARD, _MOST_HEARD_UNSERVING + traffic_left)
+    less_heard = sums[Sum.HEARD] <= most_heard * sums[Sum.HEARD_EXPECTED]
+    fits &= np.where(sums[Sum.HEARD_EXPECTED] >= 1, less_heard, (nats.rsrp > 0) & (sums[Sum.DISPLACED] > 0))
     share, rsrp, step = nats.share[WEAK], nats.rsrp[WEAK], nats.step[WEAK]
     area_lost = (np.minimum(share, rsrp) > 0) & (share + rsrp >= nats.total[WEAK] / 6)
     half_heard = sums[Sum.HEARD, WEAK] < sums[Sum.HEARD_EXPECTED, WEAK] / 2
@@ -133,6 +142,10 @@ class Ledgers(msgspec.Struct):
     sketches: Hashes = msgspec.field(default_factory=lambda: np.zeros((SKETCHES, 2, 1), np.uint64))
     since_ms: Ints = msgspec.field(default_factory=lambda: np.zeros((2, 1), np.int64))
     """The start of a ledger's first window, or 0 while it is empty."""
+
+    def __post_init__(self) -> None:
+        # Older checkpoints have fewer rows.
+        self.sums = widened(self.sums, len(Sum), axis=0)
 
     def make_room(self, cells: int) -> None:
         self.sums = widened(self.sums, cells)

@@ -58,3 +58,12 @@ class Reports:
     @cached_property
     def weight(self) -> Floats:
         return crowd_weights(self.spot)
+
+    @cached_property
+    def listening(self) -> Floats:
+        """How far each user speaks for what can be heard around its cell.
+
+        From one spot a crowd need not hear the usual neighbours. A user who lists none may not be measuring.
+        """
+        listening: Floats = self.weight**2 * self.neighbours.any(axis=0)
+        return listening

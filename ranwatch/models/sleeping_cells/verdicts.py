@@ -6,18 +6,32 @@ out -> well       It serves users again, and evidence of health has built up in 
 """
 
 from enum import IntEnum
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 
-from ranwatch.models.sleeping_cells.arrays import NO_CELL, Flags, Floats, Hashes, Ints, widened
+from ranwatch.models.sleeping_cells.arrays import (
+    NO_CELL,
+    Flags,
+    Floats,
+    Hashes,
+    Ints,
+    per_cell,
+    widened,
+    zero_per_cell,
+)
 from ranwatch.models.sleeping_cells.baselines import Baselines
 from ranwatch.models.sleeping_cells.evidence import DEAD, WEAK, Ledgers, Sum, fits_fault, weigh
-from ranwatch.models.sleeping_cells.witnesses import distinct
+from ranwatch.models.sleeping_cells.reports import Reports
+from ranwatch.models.sleeping_cells.witnesses import distinct, sketch
 
 _SUSPECT_NATS = 6
 _RECOVERED_NATS = 12
 _REFUSED_USERS = 12
+_REFUSED_SHARE = 0.15
+"""Of the users that a cell would have served, at least so many must hear it well above their own."""
+_REFUSAL_MEMORY_WINDOWS = 200
 _BUSY_USERS = 6
 """Users per window that a cell must have had for its silence alone to mean anything."""
 
@@ -34,8 +48,17 @@ class Fault(IntEnum):
     """It has all but stopped serving and being heard."""
 
 
-def _zeros() -> Floats:
-    return np.zeros(1, np.float32)
+class Refused(NamedTuple):
+    """For each cell, the users in one window who heard it well above their own."""
+
+    users: Floats
+    sketches: Hashes
+
+    @classmethod
+    def among(cls, reports: Reports, cells: int) -> "Refused":
+        rows = np.flatnonzero(reports.passed_over)
+        cell = reports.passed_over[rows]
+        return cls(per_cell(cell, cells), sketch(cell, cells, reports.witness[rows]))
 
 
 class Verdicts(msgspec.Struct):
@@ -45,17 +68,25 @@ class Verdicts(msgspec.Struct):
     fault: Ints = msgspec.field(default_factory=lambda: np.zeros(1, np.int8))
     since_ms: Ints = msgspec.field(default_factory=lambda: np.zeros(1, np.int64))
     """When the fault began; without one, the end of the last window in which the cell served."""
-    score: Floats = msgspec.field(default_factory=_zeros)
+    score: Floats = msgspec.field(default_factory=zero_per_cell)
     """In nats. While a cell is out, the highest so far."""
-    recovery: Floats = msgspec.field(default_factory=_zeros)
+    recovery: Floats = msgspec.field(default_factory=zero_per_cell)
     """Evidence of health from its area and its audience."""
-    traffic_recovery: Floats = msgspec.field(default_factory=_zeros)
-    recent_users: Floats = msgspec.field(default_factory=_zeros)
+    traffic_recovery: Floats = msgspec.field(default_factory=zero_per_cell)
+    recent_users: Floats = msgspec.field(default_factory=zero_per_cell)
     """Per window, up to its last service."""
-    missed_users: Floats = msgspec.field(default_factory=_zeros)
+    missed_users: Floats = msgspec.field(default_factory=zero_per_cell)
     """Those that it would have served since its last service."""
     refused: Hashes = msgspec.field(default_factory=lambda: np.zeros(1, np.uint64))
     """A sketch of the users who heard it well above their own cell since its last service."""
+    usual_refusals: Floats = msgspec.field(default_factory=zero_per_cell)
+    """Such users per window while it serves, as fading, handover offsets and other carriers cause."""
+    excess_refusals: Floats = msgspec.field(default_factory=zero_per_cell)
+    """Those far beyond the usual. `refused` is emptied when this falls to zero."""
+
+    def __post_init__(self) -> None:
+        # Older checkpoints lack the last fields.
+        self.make_room(len(self.fault))
 
     @property
     def suspect(self) -> Flags:
@@ -70,7 +101,7 @@ class Verdicts(msgspec.Struct):
         """Drop the faults of these cells and the evidence against them."""
         self.ledgers.keep(~cells)
         for name in self.__struct_fields__[1:]:
-            if name != "recent_users":
+            if name not in ("recent_users", "usual_refusals"):
                 getattr(self, name)[cells] = 0
         self.since_ms[cells] = now_ms
 
@@ -78,7 +109,7 @@ class Verdicts(msgspec.Struct):
         self,
         sums: Floats,
         sketches: Hashes,
-        refused: Hashes,
+        refused: Refused,
         feed: Baselines,
         span_ms: tuple[int, int],
         threshold_nats: float,
@@ -94,7 +125,7 @@ class Verdicts(msgspec.Struct):
         kept[WEAK] |= was_out
         self.ledgers.keep(kept)
         scores *= fits & kept
-        refusal, silence = self._since_last_service(sums[:, DEAD], refused, threshold_nats)
+        refusal, silence = self._since_last_service(sums[:, DEAD], refused, feed.windows, threshold_nats)
         by_fault = np.stack([scores[WEAK], refusal, np.maximum(scores[DEAD], silence * feed.is_bare)])
         by_fault[:, NO_CELL] = 0
         self.score = np.maximum(by_fault.max(axis=0), self.score * was_out)
@@ -107,7 +138,7 @@ class Verdicts(msgspec.Struct):
             self._release(np.flatnonzero(was_out), sums, sketches, feed, end_ms)
 
     def _since_last_service(
-        self, sums: Floats, refused: Hashes, threshold_nats: float
+        self, sums: Floats, refused: Refused, windows: int, threshold_nats: float
     ) -> tuple[Floats, Floats]:
         """Scores for the two faults that leave nothing in the ledgers.
 
@@ -117,7 +148,11 @@ class Verdicts(msgspec.Struct):
         idle = sums[Sum.SERVED] == 0
         self.recent_users += ~idle * (sums[Sum.SERVED] - self.recent_users) / 2
         self.missed_users = idle * (self.missed_users + sums[Sum.SERVED_EXPECTED])
-        self.refused = idle * (self.refused | refused)
+        rate = 1 / min(windows, _REFUSAL_MEMORY_WINDOWS)
+        self.usual_refusals += ~idle * (refused.users - self.usual_refusals) * rate
+        allowed = 2 * self.usual_refusals + _REFUSED_SHARE * sums[Sum.SERVED_EXPECTED]
+        self.excess_refusals = idle * np.maximum(self.excess_refusals + refused.users - allowed, 0)
+        self.refused = (self.excess_refusals > 0) * (self.refused | refused.sketches)
         refusal = np.minimum(distinct(self.refused) * (threshold_nats / _REFUSED_USERS), self.missed_users)
         return refusal, (self.recent_users >= _BUSY_USERS) * self.missed_users / 2
 

@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 
 from ranwatch.inventory import Cells
+from ranwatch.monitors.antennas import antennas_in, moved_cells
 from ranwatch.monitors.base import Adviser, Assessment, Gauge, Json, Monitor, Status, Window
-from ranwatch.monitors.planner.sample import ANTENNA_COLUMNS, Sample, moved_cells
+from ranwatch.monitors.planner.sample import Sample
 from ranwatch.settings import Settings
 from ranwatch.settings.planner import PlannerSettings
 
@@ -102,15 +103,12 @@ class PlannerMonitor(Monitor[PlannerState]):
 
     def _file(self) -> None:
         state = self.state
-        state.sample, state.pending = (
-            _filed(state.sample, state.pending, self.settings.planner.reports_kept),
-            (),
-        )
+        state.sample = _filed(state.sample, state.pending, self.settings.planner.reports_kept)
+        state.pending = ()
 
     def _follow_inventory(self, window: Window) -> None:
         self._cells = window.cells
-        own = window.cells.table.filter(pl.col("region").eq(window.region).fill_null(True))
-        before, self.state.antennas = self.state.antennas, own.select(ANTENNA_COLUMNS)
-        if before is not None and (moved := moved_cells(before, own)):
+        before, self.state.antennas = self.state.antennas, antennas_in(window)
+        if before is not None and (moved := moved_cells(before, self.state.antennas)):
             self._file()
             self.state.sample = self.state.sample.without(moved)

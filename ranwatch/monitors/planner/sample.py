@@ -13,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from ranwatch.local_time import HOUR_MS
+from ranwatch.monitors.antennas import moved_cells as moved_cells
 from ranwatch.records import NEIGHBOURS
 
 MEMORY_MS = 12 * HOUR_MS
@@ -21,7 +22,6 @@ _PREFIXES = ("", *(f"{name}_" for name in NEIGHBOURS))
 CELL_COLUMNS, RSRP_COLUMNS, RSRQ_COLUMNS = (
     [prefix + name for prefix in _PREFIXES] for name in ("cell_id", "rsrp", "rsrq")
 )
-ANTENNA_COLUMNS = ["cell_id", "azimuth", "tilt", "height", "power_dbm"]
 _SLACK = 1.125
 _WEAK_SINR_DB = -3
 _NO_SECOND_CELL_DB = -5
@@ -29,12 +29,6 @@ _SECOND_CELL_DB = pl.col("n1_rsrp").fill_null(-160) - (pl.col("rsrp") - pl.col("
 """The best neighbour's power over all the interference and noise that the user feels."""
 _FRAGILE = (pl.col("sinr") < _WEAK_SINR_DB) | (_SECOND_CELL_DB < _NO_SECOND_CELL_DB)
 _FRAGILE_WORTH = 8.0
-
-
-def moved_cells(before: pl.DataFrame, after: pl.DataFrame) -> set[str]:
-    """Cells whose antenna differs between two inventories. Older reports of them would mislead."""
-    differs = pl.any_horizontal(pl.col(name) != pl.col(f"{name}_right") for name in ANTENNA_COLUMNS[1:])
-    return set(before.join(after, on="cell_id").filter(differs)["cell_id"])
 
 
 class Sample(msgspec.Struct, frozen=True):

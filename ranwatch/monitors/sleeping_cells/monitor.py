@@ -11,14 +11,15 @@ from ranwatch.models.sleeping_cells.detector import Detector
 from ranwatch.models.sleeping_cells.evidence import Sum
 from ranwatch.models.sleeping_cells.reports import Reports
 from ranwatch.models.sleeping_cells.verdicts import Fault
-from ranwatch.monitors.base import Assessment, Finding, Gauge, Json, Monitor, Status, Window
+from ranwatch.monitors.base import Assessment, Gauge, Json, Monitor, Status, Window
 from ranwatch.monitors.sleeping_cells.findings import finding
 from ranwatch.monitors.sleeping_cells.heat_map import heat_map
 from ranwatch.monitors.sleeping_cells.history import History
 from ranwatch.monitors.sleeping_cells.labelling import Labelling
 from ranwatch.monitors.sleeping_cells.night_rest import NightRest
 from ranwatch.monitors.sleeping_cells.reading import Reading
-from ranwatch.monitors.sleeping_cells.roster import MOST_CELLS, Roster, hashed
+from ranwatch.monitors.sleeping_cells.replanning import Replanning
+from ranwatch.monitors.sleeping_cells.roster import MOST_CELLS, Roster
 from ranwatch.settings import Settings
 
 _LEARNT_USERS = 60
@@ -39,6 +40,9 @@ class SleepingCellState(msgspec.Struct):
     """Fixes the width of the map's columns."""
     foreign: Ints = msgspec.field(default_factory=lambda: np.zeros(0, np.int64))
     """Cells of other regions."""
+    resting: list[int] = []
+    """Cells that are silent to save energy."""
+    replanning: Replanning = msgspec.field(default_factory=Replanning)
 
 
 class SleepingCellMonitor(Monitor[SleepingCellState]):
@@ -53,30 +57,44 @@ class SleepingCellMonitor(Monitor[SleepingCellState]):
     def assess(self, window: Window) -> Assessment:
         if window.records.is_empty():
             return Assessment()
-        state, settings, verdicts = self.state, self.settings.sleeping_cells, self.state.detector.verdicts
-        self._follow_inventory(window)
+        state = self.state
+        if window.cells is not self._inventory:
+            self._inventory = window.cells
+            self._follow_inventory(window)
+            state.replanning.note(window)
         reading = Reading(window)
         rows, reports = self._read(reading)
+        if len(rows):
+            self._judge(reading, rows, reports)
+        state.labelling.learn(reading, self.settings.sleeping_cells.features)
+        if state.labelling.windows % _FORGETTING_TURN == 0:
+            self._forget_the_long_gone(window)
+        out = np.flatnonzero(state.detector.verdicts.fault).tolist()
+        state.resting = [cell for cell in out if self._is_resting(cell, window)]
+        awake = sorted(set(out).difference(state.resting))
+        findings = [finding(cell, state.detector, state.roster, state.history) for cell in awake]
+        return Assessment(findings, assessed=state.roster.number_of)
+
+    def _judge(self, reading: Reading, rows: Ints, reports: Reports) -> None:
+        state, settings, window = self.state, self.settings.sleeping_cells, reading.window
+        verdicts = state.detector.verdicts
 
         def label(chosen: Ints, urgent: Flags) -> tuple[Ints, Flags]:
             return state.labelling.label(reading, rows.take(chosen), urgent, settings.features)
 
-        if len(rows):
-            silent = np.flatnonzero(verdicts.fault == Fault.SILENT.value)
-            silent_since_ms = verdicts.since_ms[silent]
-            excused = state.roster.flags(window.in_maintenance)
-            span_ms = window.start_ms, window.end_ms
-            sums = state.detector.step(reports, label, excused, span_ms, settings.alert_z)
-            state.history.add(sums[Sum.SERVED], sums[Sum.SERVED_EXPECTED], window.end_ms)
-            woken = verdicts.fault[silent] == Fault.NONE.value
-            for cell, since_ms in zip(silent[woken].tolist(), silent_since_ms[woken].tolist(), strict=True):
-                state.night_rest.note_waking(
-                    state.roster.name(cell), since_ms, window.end_ms, window.calendar
-                )
-        state.labelling.learn(reading, settings.features)
-        if state.labelling.windows % _FORGETTING_TURN == 0:
-            self._forget_the_long_gone(window.end_ms)
-        return Assessment(self._findings(window), assessed=state.roster.number_of)
+        silent = np.flatnonzero(verdicts.fault == Fault.SILENT.value)
+        silent_since_ms = verdicts.since_ms[silent]
+        excused = state.roster.flags(window.in_maintenance)
+        span_ms = window.start_ms, window.end_ms
+        sums = state.detector.step(reports, label, excused, span_ms, settings.alert_z)
+        state.history.add(sums[Sum.SERVED], sums[Sum.SERVED_EXPECTED], window.end_ms)
+        woken = verdicts.fault[silent] == Fault.NONE.value
+        for cell, since_ms in zip(silent[woken].tolist(), silent_since_ms[woken].tolist(), strict=True):
+            state.night_rest.note_waking(state.roster.name(cell), since_ms, window.end_ms, window.calendar)
+        # One that serves nobody may be on its way from weakened to silent.
+        weakened = np.flatnonzero((verdicts.fault == Fault.WEAKENED.value) & (sums[Sum.SERVED] > 0))
+        if planned := state.replanning.explain(map(state.roster.name, weakened), window.end_ms):
+            state.detector.forget(state.roster.flags(planned), window.end_ms)
 
     def _read(self, reading: Reading) -> tuple[Ints, Reports]:
         """One report from each user, and the rows that they come from."""
@@ -91,15 +109,10 @@ class SleepingCellMonitor(Monitor[SleepingCellState]):
             state.middle_latitude = float(np.median(reading.column("latitude")[reading.is_located]))
         return rows, reading.reports(rows, witness, cells, state.roster.earfcn, state.middle_latitude or 0)
 
-    def _findings(self, window: Window) -> list[Finding]:
-        state, verdicts = self.state, self.state.detector.verdicts
-        return [
-            finding(cell, state.detector, state.roster, state.history)
-            for cell in np.flatnonzero(verdicts.fault).tolist()
-            if not state.night_rest.is_resting(
-                state.roster.name(cell), int(verdicts.since_ms[cell]), window.end_ms, window.calendar
-            )
-        ]
+    def _is_resting(self, cell: int, window: Window) -> bool:
+        state = self.state
+        since_ms = int(state.detector.verdicts.since_ms[cell])
+        return state.night_rest.is_resting(state.roster.name(cell), since_ms, window.end_ms, window.calendar)
 
     def _number_cells(self, reading: Reading, rows: Ints) -> Ints:
         """Shape (4, reports). A cell joins the roster when it first serves."""
@@ -113,29 +126,26 @@ class SleepingCellMonitor(Monitor[SleepingCellState]):
         roster.admit(newcomers)
         self.state.detector.make_room(len(roster.ids))
         self.state.history.make_room(len(roster.ids))
-        self._inventory = None
         self._follow_inventory(window)
         return roster.numbers(hashes)
 
     def _follow_inventory(self, window: Window) -> None:
         """Forget retired cells, and note the carrier and region of the others."""
-        if window.cells is self._inventory:
-            return
-        self._inventory, roster, table = window.cells, self.state.roster, window.cells.table
+        roster, table = self.state.roster, window.cells.table
         self._forget(roster.flags(window.cells.retired), window.start_ms)
-        number = roster.numbers(hashed(table["cell_id"]))
+        number = roster.numbers(table["cell_id"].hash().to_numpy())
         earfcn = table["earfcn"].to_numpy()
         untold = (number != NO_CELL) & (roster.earfcn[number] == 0) & (earfcn < 2**30)
         roster.earfcn[number[untold]] = earfcn[untold] + 1
         self.state.foreign = number[(table["region"] != window.region).fill_null(False).to_numpy()]
 
-    def _forget_the_long_gone(self, now_ms: int) -> None:
+    def _forget_the_long_gone(self, window: Window) -> None:
         """Ids that served a few reports long ago, such as misspelt ones. A cell that is out stays."""
         verdicts = self.state.detector.verdicts
-        gone = (verdicts.since_ms < now_ms - _FORGET_AFTER_MS) & (verdicts.fault == 0)
+        gone = (verdicts.since_ms < window.end_ms - _FORGET_AFTER_MS) & (verdicts.fault == 0)
         gone[NO_CELL] = False
-        self._forget(gone, now_ms)
-        self._inventory = None
+        self._forget(gone, window.end_ms)
+        self._follow_inventory(window)
 
     def _forget(self, cells: Flags, now_ms: int) -> None:
         if cells.any():
@@ -150,13 +160,16 @@ class SleepingCellMonitor(Monitor[SleepingCellState]):
         own = np.setdiff1d(list(state.roster.number_of.values()), state.foreign).astype(np.intp)
         if not len(own):
             return Status(0)
+        awake = ~np.isin(own, state.resting)
+        suspect, out = verdicts.suspect[own] & awake, (verdicts.fault[own] > 0) & awake
+        z = np.sqrt(2 * verdicts.score[own], dtype=float) * awake
         users = state.detector.users_learnt / len(state.roster.number_of)
         baselines = state.detector.baselines
         failing, labelled = baselines.failures.sum(axis=1)
         gauges = [
             ("cells", "Cells that the sleeping-cell monitor watches.", len(own)),
-            ("cells_suspect", "Cells with some evidence of a fault, or out.", verdicts.suspect[own].sum()),
-            ("cells_out", "Cells that MDT reports show out of service.", (verdicts.fault[own] > 0).sum()),
+            ("cells_suspect", "Cells with some evidence of a fault, or out.", suspect.sum()),
+            ("cells_out", "Cells that MDT reports show out of service.", out.sum()),
             ("located_ratio", "Share of recent users who reported a location.", baselines.located_share),
             ("failure_like_ratio", "Usual share of reports like a link failure.", failing / max(labelled, 1)),
         ]
@@ -165,9 +178,7 @@ class SleepingCellMonitor(Monitor[SleepingCellState]):
             learnt=min(users / _LEARNT_USERS, state.labelling.windows / _LEARNT_WINDOWS, 1),
             note=self._note(),
             gauges=[Gauge(f"mdt_{name}", text, float(value)) for name, text, value in gauges],
-            cell_scores=pl.DataFrame(
-                {"cell_id": ids, "score": np.sqrt(2 * verdicts.score[own], dtype=float)}
-            ),
+            cell_scores=pl.DataFrame({"cell_id": ids, "score": z}),
         )
 
     def _note(self) -> str:

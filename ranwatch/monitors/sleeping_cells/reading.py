@@ -9,7 +9,7 @@ from ranwatch.models.sleeping_cells.dominance import place_keys
 from ranwatch.models.sleeping_cells.reports import Reports
 from ranwatch.models.sleeping_cells.witnesses import best_of_each, mixed
 from ranwatch.monitors.base import Window
-from ranwatch.monitors.sleeping_cells.roster import Roster, hashed
+from ranwatch.monitors.sleeping_cells.roster import Roster
 from ranwatch.records import NEIGHBOURS, TRIGGERS
 
 _CELL_COLUMNS = ("cell_id", *(f"{neighbour}_cell_id" for neighbour in NEIGHBOURS))
@@ -19,8 +19,10 @@ _USERS_PER_CELL = 20
 _FEWEST_SAMPLED = 1024
 _SAME_SAMPLE_MS = 300_000
 """A step in RSRP shows only if the same users are in one window's sample and the next."""
-_, _HANDOVER_HASH, _FAILURE_HASH = hashed(pl.Series(TRIGGERS))
+_, _HANDOVER_HASH, _FAILURE_HASH = pl.Series(TRIGGERS).hash().to_numpy()
 _ANONYMOUS_DEGREES = 0.002
+_MOST_CELLS_OF_A_USER = 4
+"""In one window. A single id at more cells is a placeholder, as anonymised feeds have."""
 
 
 class Reading:
@@ -31,7 +33,7 @@ class Reading:
         self._columns: dict[str, Floats] = {}
         # One call for all the text, since in a small window each call to Polars costs more than its work.
         texts = pl.concat([window.records.get_column(name) for name in ("ue_id", "trigger", *_CELL_COLUMNS)])
-        hashes = hashed(texts).reshape(-1, window.records.height)
+        hashes = texts.hash().to_numpy().reshape(-1, window.records.height)
         self._users: Hashes = hashes[0]
         self.cells: Hashes = hashes[2:]
         """The hashed ids of each record's serving cell and neighbours, shape (4, records)."""
@@ -70,12 +72,14 @@ class Reading:
     def _witnesses(self) -> Hashes:
         """Without a user's id, reports from one spot that name the same cells are taken for one user's."""
         user = self.window.records.get_column("ue_id")
-        if not user.has_nulls():
+        lone_id = not user.has_nulls() and (self._users == self._users[0]).all()
+        placeholder = lone_id and len(np.unique(self.cells[0])) > _MOST_CELLS_OF_A_USER
+        if not (placeholder or user.has_nulls()):
             return self._users
         north, east = (self.column(name) / _ANONYMOUS_DEGREES for name in ("latitude", "longitude"))
         spot = np.where(self.is_located, np.floor(north) * 1e6 + np.floor(east), self.column("rsrp") // 6)
         stand_in = mixed(mixed(spot.view(np.uint64)) + self.cells[0]) + self.cells[1] * ~self.is_located
-        return np.where(user.is_null().to_numpy(), stand_in, self._users)
+        return stand_in if placeholder else np.where(user.is_null().to_numpy(), stand_in, self._users)
 
     def reports(
         self, rows: Ints, witness: Hashes, cells: Ints, earfcn: Ints, middle_latitude: float

@@ -1,46 +1,16 @@
 """The cells that have served reports, numbered for the detector's tables."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 import msgspec
 import numpy as np
-import polars as pl
 
-from ranwatch.models.sleeping_cells.arrays import Flags, Hashes, Ints, widened
-from ranwatch.models.sleeping_cells.witnesses import slot_of
+from ranwatch.models.sleeping_cells.arrays import NO_CELL, Flags, Hashes, Ints, widened
+from ranwatch.monitors.numbering import Numbering
 
 MOST_CELLS = 100_000
 """In one region. Cells beyond it are not watched."""
-
-
-def hashed(ids: pl.Series) -> Hashes:
-    """Polars may change its hash in any release, so no cell's is saved."""
-    hashes: Hashes = ids.hash().to_numpy()
-    return hashes
-
-
-class _Index:
-    """Finds numbers by hash: a short walk along sorted hashes, faster than a cast to an Enum."""
-
-    def __init__(self, ids: list[str | None]) -> None:
-        names = pl.Series(ids, dtype=pl.String)
-        hashes = hashed(names)
-        order = np.argsort(hashes)
-        self._hashes = np.append(hashes[order], np.uint64(2**64 - 1))
-        self._numbers = np.append(order * names.is_not_null().to_numpy()[order], 0)
-        slots = 4 * len(ids)
-        occupants = np.bincount(slot_of(hashes, slots), minlength=slots)
-        self._first = occupants.cumsum() - occupants
-
-    def find(self, hashes: Hashes) -> Ints:
-        position = self._first.take(slot_of(hashes, len(self._first)))
-        behind = np.flatnonzero(self._hashes.take(position) < hashes)
-        while len(behind):
-            position[behind] += 1
-            behind = behind.compress(self._hashes.take(position.take(behind)) < hashes.take(behind))
-        numbers: Ints = self._numbers.take(position) * (self._hashes.take(position) == hashes)
-        return numbers
 
 
 class Roster(msgspec.Struct, dict=True):
@@ -49,17 +19,17 @@ class Roster(msgspec.Struct, dict=True):
     earfcn: Ints = msgspec.field(default_factory=lambda: np.zeros(1, np.int32))
     """The carrier that each cell's reports last gave, plus one. 0 is unknown."""
 
-    @cached_property
-    def number_of(self) -> dict[str, int]:
-        return {cell: number for number, cell in enumerate(self.ids) if cell is not None}
+    @property
+    def number_of(self) -> Mapping[str, int]:
+        return self._numbering.number_of
 
     @cached_property
-    def _index(self) -> _Index:
-        return _Index(self.ids)
+    def _numbering(self) -> Numbering:
+        return Numbering(self.ids)
 
     def numbers(self, hashes: Hashes) -> Ints:
-        """Of `hashed` ids, in any shape. `NO_CELL` for a null or unknown one."""
-        return self._index.find(hashes.ravel()).reshape(hashes.shape)
+        """Of ids by `Series.hash`, in any shape. `NO_CELL` for a null or unknown one."""
+        return np.maximum(self._numbering.find_hashed(hashes.ravel()), NO_CELL).reshape(hashes.shape)
 
     def name(self, number: int) -> str:
         return self.ids[number] or ""
@@ -70,14 +40,14 @@ class Roster(msgspec.Struct, dict=True):
         return flags
 
     def admit(self, ids: Iterable[str]) -> None:
-        newcomers = sorted(ids)[: MOST_CELLS - len(self.number_of)]
-        number = 0
-        self.ids += [None] * (len(self.number_of) + len(newcomers) + 1 - len(self.ids))
+        known, number = len(self.number_of), 0
+        newcomers = sorted(ids)[: MOST_CELLS - known]
+        self.ids += [None] * (known + len(newcomers) + 1 - len(self.ids))
         for cell in newcomers:
             number = self.ids.index(None, number + 1)
-            self.ids[number], self.number_of[cell] = cell, number
+            self.ids[number] = cell
         self.earfcn = widened(self.earfcn, len(self.ids))
-        self.__dict__.pop("_index", None)
+        self.__dict__.clear()
 
     def remove(self, cells: Flags) -> None:
         for number in np.flatnonzero(cells):
