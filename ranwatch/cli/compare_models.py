@@ -9,7 +9,9 @@ from ranwatch.cli.options import ConfigOption, SetOption, TraceArgument, setting
 
 def command(
     trace: TraceArgument,
-    reports: Annotated[int, typer.Option(min=100, max=20_000, help="How many reports to sample.")] = 4000,
+    reports: Annotated[
+        int, typer.Option(metavar="N", min=100, max=20_000, help="How many reports to sample.")
+    ] = 4000,
     config: ConfigOption = None,
     assignments: SetOption = None,
 ) -> None:

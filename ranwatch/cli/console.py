@@ -23,13 +23,12 @@ def command(
     assignments: SetOption = None,
 ) -> None:
     """Serve the web page over all regions, and forward alerts to Alertmanager."""
-    import logging
-
+    from ranwatch.cli.logs import start_logging
     from ranwatch.console.service import ConsoleService
     from ranwatch.streams.kafka.connection import Broker
 
     settings = settings_from(config, assignments)
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    start_logging()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt):
         ConsoleService(Broker(broker, settings.kafka), settings).run(host, port)

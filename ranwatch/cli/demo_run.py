@@ -5,13 +5,14 @@ from time import monotonic, sleep
 
 import msgspec
 
+from ranwatch.console.alert_printer import AlertPrinter
 from ranwatch.console.board import Board
-from ranwatch.console.live import page_address, page_routes
+from ranwatch.console.live import page_routes
 from ranwatch.console.messages import AlertEvent
 from ranwatch.console.metrics import SnapshotCollector
 from ranwatch.console.network_metrics import NetworkCollector
-from ranwatch.console.server import CannotListen, serve, service_routes
-from ranwatch.console.terminal import AlertPrinter, note, progress
+from ranwatch.console.server import CannotListen, serve, service_routes, url_of
+from ranwatch.console.terminal import note, progress
 from ranwatch.inventory import Inventory
 from ranwatch.local_time import epoch_ms
 from ranwatch.producers.simulator.simulation import Simulation
@@ -47,16 +48,17 @@ class DemoRun:
         self._board.set_cells(self._replay.inventory.latest)
         collectors = [SnapshotCollector(lambda: self._snapshot), NetworkCollector(self._board)]
         routes = {
-            **page_routes(self._board, self._settings.console),
+            **page_routes(self._board),
             **service_routes(collectors, lambda: True, lambda: True),
         }
+        name = self._settings.console.public_name
         with ExitStack() as stack:
             try:
-                bound = stack.enter_context(serve(host, port, routes))
+                bound = stack.enter_context(serve(host, port, routes, name))
             except CannotListen:
-                bound = stack.enter_context(serve(host, 0, routes))
+                bound = stack.enter_context(serve(host, 0, routes, name))
                 note(f"Port {port} is not free, so the demo takes {bound}.")
-            address = page_address(host, bound)
+            address = url_of(host, bound)
             note(f"The live map is at {address} and the metrics are at {address}metrics")
             self.play(paced=True)
             note(f"The simulation is over. The page stays at {address} until you press Ctrl-C.")

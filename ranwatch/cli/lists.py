@@ -25,7 +25,7 @@ LISTS = {
 def command(
     trace: TraceArgument,
     name: Annotated[
-        str | None, typer.Argument(metavar="[LIST]", help=f"The list to print: {', '.join(LISTS)}.")
+        str | None, typer.Argument(metavar="LIST", help=f"The list to print: {', '.join(LISTS)}.")
     ] = None,
     cell: Annotated[str | None, typer.Option(metavar="ID", help="Only the rows that name this cell.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write every list here, as CSV.")] = None,
@@ -41,7 +41,7 @@ def command(
 
     import polars as pl
 
-    from ranwatch.cli.lists_run import about_cell, lists_of, print_table, write_lists
+    from ranwatch.cli.lists_run import about_cell, lists_of, print_list, write_lists
 
     if out:
         out.mkdir(parents=True, exist_ok=True)
@@ -51,6 +51,6 @@ def command(
     if out:
         write_lists(tables, out)
     rows = [tables[one].height for one in LISTS]
-    print_table(
+    print_list(
         tables[name] if name else pl.DataFrame({"list": [*LISTS], "rows": rows, "what": [*LISTS.values()]})
     )

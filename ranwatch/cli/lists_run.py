@@ -5,12 +5,9 @@ from pathlib import Path
 
 import polars as pl
 import polars.selectors as cs
-from rich.console import Console
-from rich.table import Column, Table
-from rich.text import Text
 
 from ranwatch.console.replay_folder import spreadsheet_safe
-from ranwatch.console.terminal import note, printable, progress
+from ranwatch.console.terminal import note, print_table, progress
 from ranwatch.errors import InputError
 from ranwatch.producers.trace.reader import Trace
 from ranwatch.settings import Settings
@@ -64,14 +61,11 @@ def write_lists(tables: Tables, folder: Path) -> None:
     note(f"The lists are in {folder}.")
 
 
-def print_table(table: pl.DataFrame) -> None:
+def print_list(table: pl.DataFrame) -> None:
     """Aligned on a terminal, CSV in a pipe."""
     if not sys.stdout.isatty():
         spreadsheet_safe(table).write_csv(sys.stdout.buffer)
         return
-    shown = Table(*(Column(name, overflow="fold") for name in table.columns), box=None, pad_edge=False)
-    for row in table.head(_MOST_ROWS_ON_A_TERMINAL).cast(pl.String).fill_null("").iter_rows():
-        shown.add_row(*(Text(printable(value)) for value in row))
-    Console().print(shown)
+    print_table(table.columns, table.head(_MOST_ROWS_ON_A_TERMINAL).cast(pl.String).fill_null("").iter_rows())
     if (hidden := table.height - _MOST_ROWS_ON_A_TERMINAL) > 0:
         note(f"And {hidden:,} more rows; --out DIR or a pipe gives them all.")

@@ -3,6 +3,7 @@
 import os
 import sys
 from importlib import import_module
+from typing import Annotated
 
 import typer
 
@@ -32,9 +33,29 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
 )
 for name, module in COMMANDS.items():
-    app.command(name)(import_module(f"ranwatch.cli.{module}").command)
+    command = import_module(f"ranwatch.cli.{module}").command
+    # Left to itself, Typer cuts a long summary short.
+    app.command(name, short_help=(command.__doc__ or "").partition("\n\n")[0])(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"ranwatch {version('ranwatch')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _general_options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def use_single_threads() -> None:

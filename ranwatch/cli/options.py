@@ -5,13 +5,19 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ranwatch.errors import InputError
+
 if TYPE_CHECKING:
+    from ranwatch.producers.simulator.simulation import Simulation
     from ranwatch.settings import Settings
 
 TraceArgument = Annotated[Path, typer.Argument(metavar="TRACE", help="A trace folder.", show_default=False)]
 ConfigOption = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="Settings, in TOML.")]
 SetOption = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="One setting. May be repeated.")
+    list[str] | None,
+    typer.Option(
+        "--set", metavar="KEY=VALUE", help="One setting, such as timezone=Europe/Helsinki. May be repeated."
+    ),
 ]
 BrokerOption = Annotated[
     str,
@@ -19,8 +25,9 @@ BrokerOption = Annotated[
         "--broker", metavar="HOST:PORT", envvar="RANWATCH_BROKER", help="Kafka brokers, separated by commas."
     ),
 ]
-HostOption = Annotated[str, typer.Option(help="The address to serve on.")]
-PortOption = Annotated[int, typer.Option(min=0, max=65535, help="The port to serve on.")]
+HostOption = Annotated[str, typer.Option("--host", metavar="ADDRESS", help="The address to serve on.")]
+PortOption = Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="The port to serve on.")]
+SeedOption = Annotated[int, typer.Option(metavar="N", min=0, help="The same seed gives the same records.")]
 DEFAULT_BROKER = "127.0.0.1:9092"
 LOOPBACK = "127.0.0.1"
 
@@ -32,3 +39,12 @@ def settings_from(
 
     files = [trace / "ranwatch.toml"] if trace and (trace / "ranwatch.toml").is_file() else []
     return load_settings([*files, config] if config else files, assignments or ())
+
+
+def simulation_from(scenario: str, seed: int) -> "Simulation":
+    from ranwatch.producers.simulator.simulation import all_scenarios
+
+    scenarios = all_scenarios()
+    if scenario not in scenarios:
+        raise InputError(f"no scenario {scenario!r}; choose from {', '.join(sorted(scenarios))}")
+    return scenarios[scenario](seed)

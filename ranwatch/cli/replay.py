@@ -15,7 +15,7 @@ def command(
     config: ConfigOption = None,
     assignments: SetOption = None,
 ) -> None:
-    """Run every monitor over a recorded trace, with no broker."""
+    """Run every monitor over a trace, with no broker."""
     from ranwatch.cli.replay_run import ReplayRun
 
     ReplayRun(trace, settings_from(config, assignments, trace), out).run(report)

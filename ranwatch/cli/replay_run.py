@@ -5,12 +5,14 @@ from pathlib import Path
 
 import polars as pl
 
+from ranwatch.console.alert_printer import AlertPrinter
 from ranwatch.console.replay_folder import ReplayFolder, summary_of
-from ranwatch.console.terminal import AlertPrinter, note, progress
+from ranwatch.console.terminal import note, progress
 from ranwatch.errors import InputError
 from ranwatch.monitors.base import Json
 from ranwatch.producers.trace.reader import Trace
 from ranwatch.settings import Settings
+from ranwatch.streams.engine.core import plans
 from ranwatch.streams.replay import Replay, Step, abreast
 from ranwatch.streams.reports import Snapshot
 
@@ -20,38 +22,36 @@ class ReplayRun:
         self._trace = Trace(path, settings, self._refused)
         self._trace.require_records()
         self._settings = settings
+        # Refuses a mistyped monitor before the last run's results are removed.
+        plans(settings)
         self._folder = ReplayFolder(out) if out else None
         self._printer = AlertPrinter()
         self._alerts: list[Json] = []
         self._first_refusals: dict[str, str] = {}
 
     def run(self, report: bool) -> None:
-        trace, folder = self._trace, self._folder
-        with folder or nullcontext():
+        trace = self._trace
+        with self._folder or nullcontext(), progress("Replaying") as advance:
             replay = Replay(self._settings, trace.inventory, trace.recorded)
-            with progress("Replaying") as advance:
-                for frames in abreast({stream: trace.records(stream) for stream in trace.streams}):
-                    self._show(replay.feed_together(frames))
-                    advance(
-                        sum(map(len, frames.values())), total=None if trace.recorded else trace.valid.total()
-                    )
-                self._show(replay.finish())
-                for stream in trace.streams:
-                    replay.count_unread(stream, trace.rejected[stream], trace.blanked[stream])
-                snapshot = replay.snapshot()
-                if folder:
-                    folder.write_results(summary_of(snapshot, trace.streams), replay.tables())
-                if folder and report:
-                    from ranwatch.console.report import write_report
-
-                    write_report(
-                        folder.path / "report.html",
-                        replay.inventory.latest,
-                        self._alerts,
-                        replay.views(),
-                        snapshot,
-                    )
+            for frames in abreast({stream: trace.records(stream) for stream in trace.streams}):
+                self._show(replay.feed_together(frames))
+                advance(sum(map(len, frames.values())), total=None if trace.recorded else trace.valid.total())
+            self._show(replay.finish())
+            for stream in trace.streams:
+                replay.count_unread(stream, trace.rejected[stream], trace.blanked[stream])
+            snapshot = replay.snapshot()
+            if self._folder:
+                self._write(self._folder, replay, snapshot, report)
         self._sum_up(snapshot)
+
+    def _write(self, folder: ReplayFolder, replay: Replay, snapshot: Snapshot, report: bool) -> None:
+        tables = replay.tables()
+        if report:
+            from ranwatch.console.report import write_report
+
+            path = folder.new_file("report.html")
+            write_report(path, replay.inventory.latest, self._alerts, replay.views(), snapshot)
+        folder.write_results(summary_of(snapshot, self._trace.streams), tables)
 
     def _show(self, step: Step) -> None:
         self._alerts += step.alerts

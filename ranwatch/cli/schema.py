@@ -9,7 +9,7 @@ import typer
 def command(
     name: Annotated[
         str | None,
-        typer.Argument(metavar="[NAME]", help="A stream, such as mdt, or alerts. Without it, all of them."),
+        typer.Argument(metavar="NAME", help="A stream, such as mdt, or alerts. Without it, all of them."),
     ] = None,
 ) -> None:
     """Print the JSON Schema of records and alerts."""

@@ -5,30 +5,31 @@ from typing import Annotated
 
 import typer
 
+from ranwatch.cli.options import SeedOption, simulation_from
+from ranwatch.errors import InputError
+
 
 def command(
     scenario: Annotated[
         str | None, typer.Argument(metavar="SCENARIO", help="Leave it out to list the scenarios.")
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="TRACE", help="The folder to write.")] = None,
-    seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same trace.")] = 0,
+    seed: SeedOption = 0,
 ) -> None:
     """Write a simulated trace with its truth.json."""
     from ranwatch.console.terminal import note, progress
-    from ranwatch.errors import InputError
     from ranwatch.producers.simulator.saving import save
     from ranwatch.producers.simulator.simulation import all_scenarios
 
-    scenarios = dict(sorted(all_scenarios().items()))
     if scenario is None:
+        scenarios = dict(sorted(all_scenarios().items()))
         width = max(map(len, scenarios))
         for name, make in scenarios.items():
             print(f"{name:{width}}  {(make.__doc__ or name).splitlines()[0]}")
         return
-    if scenario not in scenarios:
-        raise InputError(f"no scenario {scenario!r}; choose from {', '.join(scenarios)}")
+    simulation = simulation_from(scenario, seed)
     if out is None:
         raise InputError("say where to write the trace with --out TRACE")
     with progress(f"Simulating {scenario}") as advance:
-        records = save(scenarios[scenario](seed), out, {"scenario": scenario, "seed": seed}, advance)
+        records = save(simulation, out, {"scenario": scenario, "seed": seed}, advance)
     note(f"Wrote {records:,} records to {out}")

@@ -19,21 +19,20 @@ def command(
     config: ConfigOption = None,
     assignments: SetOption = None,
 ) -> None:
-    """Analyse the Kafka topics and publish alerts. Serves /metrics, /healthz and /readyz."""
-    import logging
+    """Analyse the Kafka topics and publish alerts.
 
-    from ranwatch.console.server import serve_service
+    Creates the topics that are missing, and serves /metrics, /healthz and /readyz.
+    """
+    from ranwatch.cli.logs import start_logging
+    from ranwatch.console.metrics import SnapshotCollector
+    from ranwatch.console.server import serve, service_routes, url_of
     from ranwatch.streams.kafka.connection import Broker
     from ranwatch.streams.kafka.worker import Worker
 
     settings = settings_from(config, assignments)
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    log = logging.getLogger("ranwatch")
-    log.setLevel(logging.INFO)
-    # These report routine rebalances as errors. The last is our subclasses of theirs. A crash is still shown.
-    for library in ("aiokafka", "faust", "mode", "ranwatch.streams.kafka"):
-        logging.getLogger(library).setLevel(logging.CRITICAL)
+    log = start_logging()
     worker = Worker(Broker(broker, settings.kafka), settings)
-    with serve_service(host, port, worker.snapshot, worker.is_healthy, worker.is_ready) as bound_port:
-        log.info("Serving metrics on http://%s:%d/metrics", host, bound_port)
+    routes = service_routes([SnapshotCollector(worker.snapshot)], worker.is_healthy, worker.is_ready)
+    with serve(host, port, routes, settings.console.public_name) as bound:
+        log.info("Serving metrics on %smetrics", url_of(host, bound))
         worker.run()

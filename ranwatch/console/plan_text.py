@@ -4,11 +4,7 @@ import json
 import sys
 from collections.abc import Iterable, Sequence
 
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
-
-from ranwatch.console.terminal import printable
+from ranwatch.console.terminal import print_table, printable
 from ranwatch.monitors.base import Json
 
 _FIGURES = {
@@ -26,7 +22,10 @@ def print_advice(advice: Json) -> None:
         _say(f"Keep {len(advice['on'])} small cells on: {', '.join(advice['on'])}.")
         _say(f"Switch {len(advice['changes'])} off.")
     elif advice["changes"]:
-        rows = ([c["cell_id"], f"{c['tilt_from']:g}°", f"{c['tilt_to']:g}°"] for c in advice["changes"])
+        rows = (
+            [change["cell_id"], f"{change['tilt_from']:g}°", f"{change['tilt_to']:g}°"]
+            for change in advice["changes"]
+        )
         _table(["Cell", "Tilt now", "Advised"], rows)
     if "reason" in advice:
         _say(f"No changes. {advice['reason']}")
@@ -46,33 +45,23 @@ def print_comparison(comparison: Json) -> None:
         print(json.dumps(comparison))
         return
     rows = (
-        [
-            ", ".join([model["reduction"], f"{model['ensemble']} {model['regressor']}"]).removeprefix(
-                "none, "
-            )
-            + " (default)" * model["default"],
-            f"{model['nrmse']:.4f}",
-            f"{1 - model['nrmse']:.1%}",
-            f"{model['cpu_s']:.2f}",
-        ]
+        [_model_name(model), f"{model['nrmse']:.4f}", f"{1 - model['nrmse']:.1%}", f"{model['cpu_s']:.2f}"]
         for model in comparison["models"]
     )
     _table(["Model", "NRMSE", "Accuracy", "CPU s"], rows)
-    _say(
-        "Target: {target}. Trained on {training_reports:,} reports, tested on {test_reports:,}.".format(
-            **comparison
-        )
-    )
+    _say(f"Target: {comparison['target']}.")
+    _say(f"Trained on {comparison['training_reports']:,} reports, tested on {comparison['test_reports']:,}.")
     _say(f"Split by {comparison['split_by']}.")
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    table = Table(*headings, box=None, pad_edge=False)
-    for column in table.columns[1:]:
-        column.justify = "right"
-    for row in rows:
-        table.add_row(*(Text(printable(value)) for value in row))
-    Console().print(table, "")
+    print_table(headings, rows, figures=True)
+    print()
+
+
+def _model_name(model: Json) -> str:
+    reduction = "" if model["reduction"] == "none" else f"{model['reduction']}, "
+    return f"{reduction}{model['ensemble']} {model['regressor']}{' (default)' if model['default'] else ''}"
 
 
 def _say(sentence: str) -> None:

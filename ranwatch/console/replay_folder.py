@@ -1,7 +1,7 @@
 """The files that `replay --out` writes."""
 
 from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,14 @@ import polars as pl
 
 from ranwatch.streams.reports import OUTCOMES, Snapshot
 
+_SUMMARY = "summary.json"
 _FORMULA = r"^[=+\-@\t\r]"
 _NUMBER = r"^[+-]?[\d.]+$"
+
+
+class _LastRun(msgspec.Struct):
+    streams: dict[str, Any]
+    files: list[str]
 
 
 def spreadsheet_safe(table: pl.DataFrame) -> pl.DataFrame:
@@ -55,9 +61,15 @@ class ReplayFolder(ExitStack):
     def __init__(self, path: Path) -> None:
         super().__init__()
         self.path = path
+        self._files: list[str] = []
         path.mkdir(parents=True, exist_ok=True)
-        self._alerts = self.enter_context((path / "alerts.jsonl").open("wb"))
-        self._rejected = self.enter_context((path / "rejected.jsonl").open("wb"))
+        self._remove_last_run()
+        self._alerts = self.enter_context(self.new_file("alerts.jsonl").open("wb"))
+        self._rejected = self.enter_context(self.new_file("rejected.jsonl").open("wb"))
+
+    def new_file(self, name: str) -> Path:
+        self._files.append(name)
+        return self.path / name
 
     def add_alerts(self, events: list[dict[str, Any]]) -> None:
         self._alerts.write(msgspec.json.Encoder().encode_lines(events))
@@ -66,6 +78,16 @@ class ReplayFolder(ExitStack):
         self._rejected.write(rows.write_ndjson().encode())
 
     def write_results(self, summary: dict[str, Any], tables: Mapping[str, pl.DataFrame]) -> None:
-        (self.path / "summary.json").write_bytes(msgspec.json.format(msgspec.json.encode(summary)) + b"\n")
+        """Last, since the summary lists the other files."""
         for name, table in tables.items():
-            spreadsheet_safe(table).write_csv(self.path / f"{name}.csv")
+            spreadsheet_safe(table).write_csv(self.new_file(f"{name}.csv"))
+        encoded = msgspec.json.encode(summary | {"files": self._files})
+        (self.path / _SUMMARY).write_bytes(msgspec.json.format(encoded) + b"\n")
+
+    def _remove_last_run(self) -> None:
+        """A table or report that this run does not write again would pass for one of its results."""
+        with suppress(FileNotFoundError, msgspec.DecodeError):
+            written = msgspec.json.decode((self.path / _SUMMARY).read_bytes(), type=_LastRun).files
+            for file in list(self.path.iterdir()):
+                if file.name in (*written, _SUMMARY):
+                    file.unlink()

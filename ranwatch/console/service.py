@@ -1,5 +1,6 @@
 """The running console: its threads and its server."""
 
+import logging
 from collections.abc import Callable, Iterator
 from functools import partial
 from queue import Empty, SimpleQueue
@@ -13,12 +14,13 @@ from prometheus_client.registry import Collector
 from ranwatch.console.alertmanager import Forwarder
 from ranwatch.console.board import Board
 from ranwatch.console.following import Follower
-from ranwatch.console.live import page_address, page_routes
+from ranwatch.console.live import page_routes
 from ranwatch.console.network_metrics import NetworkCollector
-from ranwatch.console.server import serve, service_routes
-from ranwatch.console.terminal import note
+from ranwatch.console.server import serve, service_routes, url_of
 from ranwatch.settings import Settings
 from ranwatch.streams.kafka.connection import Broker
+
+log = logging.getLogger(__name__)
 
 
 class ConsoleService(Collector):
@@ -36,13 +38,13 @@ class ConsoleService(Collector):
         follower = self._follower
         collectors = [self, NetworkCollector(self._board, self._forwarders)]
         routes = {
-            **page_routes(self._board, self._settings),
+            **page_routes(self._board),
             **service_routes(collectors, self._failures.empty, follower.is_ready),
         }
         self._board.set_trouble(follower.trouble())
-        with serve(host, port, routes) as bound:
+        with serve(host, port, routes, self._settings.public_name) as bound:
             follower.wait_for_topics()
-            note(f"The live map is at {page_address(host, bound)}")
+            log.info("The live map is at %s", url_of(host, bound))
             forwarding = [partial(self._forward, forwarder) for forwarder in self._forwarders]
             for work in (follower.read_alerts, follower.read_inventory, *forwarding):
                 Thread(target=self._guarded, args=(work,), daemon=True).start()

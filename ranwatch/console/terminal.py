@@ -1,20 +1,16 @@
-"""Alerts, notes and progress on a terminal."""
+"""Notes, tables and progress on a terminal."""
 
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
-import msgspec
+from rich import get_console
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column, Table
 from rich.text import Text
 
-_COLOURS = {"critical": "bold red", "major": "red", "minor": "yellow", "info": "cyan", "resolved": "green"}
-_WIDTHS = {"time": 20, "state": 8, "severity": 8, "kind": 16}
-_WIDE_COLUMNS = 120
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -27,35 +23,14 @@ def note(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
 
 
-class AlertPrinter:
-    """A table on a terminal, JSON Lines in a pipe."""
-
-    def __init__(self) -> None:
-        self._headed = False
-
-    def print(self, events: Iterable[dict[str, Any]]) -> None:
-        events = list(events)
-        if events and sys.stdout.isatty():
-            Console().print(self._table(events))
-        elif events:
-            sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(events))
-            sys.stdout.flush()
-
-    def _table(self, events: list[dict[str, Any]]) -> Table:
-        # On a narrow terminal the summary needs the room more, and it tells the kind.
-        names = list(_WIDTHS)[: None if Console().width >= _WIDE_COLUMNS else -1]
-        fixed = (Column(name, width=_WIDTHS[name], no_wrap=True) for name in names)
-        table = Table(
-            *fixed, Column("summary", overflow="fold"), box=None, show_header=not self._headed, pad_edge=False
-        )
-        self._headed = True
-        for event in events:
-            colour = _COLOURS.get(event["state"]) or _COLOURS.get(event["severity"], "")
-            table.add_row(
-                *(Text(printable(event[name]), "dim" if name == "time" else colour) for name in names),
-                Text(printable(event["summary"])),
-            )
-        return table
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], figures: bool = False) -> None:
+    """With `figures`, every column but the first is aligned to the right."""
+    table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)
+    for column in table.columns[1:] if figures else ():
+        column.justify = "right"
+    for row in rows:
+        table.add_row(*(Text(printable(value)) for value in row))
+    get_console().print(table)
 
 
 @contextmanager
@@ -69,7 +44,8 @@ def progress(description: str, total: float | None = None) -> Iterator[Callable[
     )
     bar = Progress(
         *columns,
-        console=Console(stderr=True),
+        # Only what is printed through the bar's own console appears above it, and not on its line.
+        console=get_console() if sys.stdout.isatty() else Console(stderr=True),
         transient=True,
         disable=not sys.stderr.isatty(),
         redirect_stdout=sys.stdout.isatty(),

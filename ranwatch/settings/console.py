@@ -23,6 +23,10 @@ class ConsoleSettings(Section):
     def alertmanager_urls(self) -> list[str]:
         return [url.rstrip("/") for url in self.alertmanager.split(",") if url]
 
+    @property
+    def public_name(self) -> str:
+        return (self.external_url.host or "") if self.external_url else ""
+
     @field_validator("alertmanager", mode="before")
     @classmethod
     def _urls(cls, value: Any) -> str:

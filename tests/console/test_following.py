@@ -25,5 +25,7 @@ def test_they_wait_for_the_topics_and_read_past_stray_messages(deployment):
         wait_for(lambda: '"good"' in printed.read_text(), "the printed alert")
         assert json.loads(printed.read_text().splitlines()[-1])["id"] == "good"
         assert printed.read_text().count("is skipped") == 3
+        mistyped = deployment.run("alerts", "--kind", "outages")
+        assert mistyped.stdout == "" and "kinds: outage; regions: north" in mistyped.stderr
         console.terminate()
         assert console.wait(60) == 0

@@ -12,10 +12,9 @@ from ranwatch.console.board import Board
 from ranwatch.console.live import page_routes
 from ranwatch.console.metrics import SnapshotCollector
 from ranwatch.console.network_metrics import NetworkCollector
-from ranwatch.console.server import serve, serve_service
+from ranwatch.console.server import is_meant_for_us, serve, service_routes
 from ranwatch.errors import InputError
 from ranwatch.monitors.base import Status
-from ranwatch.settings.console import ConsoleSettings
 from ranwatch.streams.reports import LaneReport, Snapshot
 from tests.console.samples import event, fetch, grid
 from tests.programs import require
@@ -73,7 +72,8 @@ def test_any_cell_name_survives_and_promtool_is_content():
 
 def test_health_and_readiness_are_told_apart_and_nothing_can_be_written():
     snapshot = Snapshot({("mdt", "late"): 3})
-    with serve_service("127.0.0.1", 0, lambda: snapshot, lambda: True, lambda: False) as port:
+    routes = service_routes([SnapshotCollector(lambda: snapshot)], lambda: True, lambda: False)
+    with serve("127.0.0.1", 0, routes) as port:
         url = f"http://127.0.0.1:{port}"
         assert [fetch(url + path)[0] for path in ("/healthz", "/readyz", "/tables")] == [200, 503, 404]
         assert fetch(f"{url}/metrics", method="POST")[0] == 405
@@ -89,9 +89,20 @@ def test_a_busy_port_is_one_clear_line():
         pass
 
 
-def test_the_page_answers_only_to_addresses_and_its_own_names():
-    settings = ConsoleSettings(external_url="https://noc.example/")
-    with serve("127.0.0.1", 0, page_routes(Board(), settings)) as port:
-        hosts = [f"127.0.0.1:{port}", f"localhost:{port}", "[::1]:80", "noc.example", "other.example", "["]
-        answers = [fetch(f"http://127.0.0.1:{port}/changes", headers={"Host": host})[0] for host in hosts]
+@pytest.mark.parametrize("path", ["/changes", "/metrics"])
+def test_cells_are_shown_only_to_addresses_and_the_servers_own_names(path):
+    routes = page_routes(Board()) | service_routes([], lambda: True, lambda: True)
+    names = ["127.0.0.1:80", "localhost:80", "[::1]:80", "noc.example", "other.example", "["]
+    with serve("127.0.0.1", 0, routes, "noc.example") as port:
+        answers = [fetch(f"http://127.0.0.1:{port}{path}", headers={"Host": name})[0] for name in names]
     assert answers == [200, 200, 200, 200, 421, 421]
+
+
+def test_off_loopback_scrapers_may_use_any_name_but_the_page_may_not():
+    paths = ("/metrics", "/readyz", "/changes", "/")
+    assert [is_meant_for_us("console:8080", path, "0.0.0.0", ()) for path in paths] == [
+        True,
+        True,
+        False,
+        False,
+    ]

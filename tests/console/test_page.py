@@ -11,7 +11,6 @@ from ranwatch.console.messages import LaneView
 from ranwatch.console.report import write_report
 from ranwatch.console.server import serve
 from ranwatch.inventory import Cells
-from ranwatch.settings.console import ConsoleSettings
 from ranwatch.streams.reports import Snapshot
 from tests.console.samples import NOON_S, as_json, event, grid
 from tests.programs import free_port, require
@@ -47,7 +46,7 @@ def page(browser):
 
 @contextmanager
 def live(board, port=0):
-    with serve("127.0.0.1", port, page_routes(board, ConsoleSettings())) as bound:
+    with serve("127.0.0.1", port, page_routes(board)) as bound:
         yield f"http://127.0.0.1:{bound}/"
 
 

@@ -1,0 +1,68 @@
+"""The commands on a terminal."""
+
+import os
+import pty
+import re
+import subprocess
+import sys
+from contextlib import suppress
+from importlib.metadata import version
+
+from ranwatch.console.alert_printer import AlertPrinter
+from tests.console.samples import as_json, event
+from tests.programs import ROOT, ranwatch
+
+ALERT_DURING_PROGRESS = """
+from ranwatch.console.alert_printer import AlertPrinter
+from ranwatch.console.terminal import progress
+from tests.console.samples import as_json, event
+
+with progress("Replaying", 2):
+    AlertPrinter().print([as_json(event())])
+"""
+
+
+def plain(text):
+    return " ".join(re.sub(r"\x1b\[[\d;?]*\w", "", text).split())
+
+
+def lines_on_a_terminal(script):
+    screen, device = pty.openpty()
+    environment = os.environ | {"TERM": "xterm", "COLUMNS": "100"}
+    output = b""
+    with subprocess.Popen(
+        [sys.executable, "-c", script], cwd=ROOT, env=environment, stdin=device, stdout=device, stderr=device
+    ):
+        os.close(device)
+        with os.fdopen(screen, "rb", buffering=0) as reader, suppress(OSError):
+            while chunk := reader.read(4096):
+                output += chunk
+    left_after_erasing = (line.rpartition("\x1b[2K")[2] for line in output.decode().split("\n"))
+    return [plain(line) for line in left_after_erasing]
+
+
+def test_alerts_do_not_run_into_the_progress_bar():
+    heading, alert, *_ = lines_on_a_terminal(ALERT_DURING_PROGRESS)
+    assert heading.split() == ["time", "state", "severity", "summary"]
+    assert alert.endswith("Cell c1 has stopped serving.")
+
+
+def test_advice_is_told_once_and_the_tilts_to_restore_at_the_end(capsys, monkeypatch):
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    advice = {"advice": {"changes": [{"cell_id": "[b]c2", "tilt_from": 6.0, "tilt_to": 3.5}]}}
+    life = [
+        event(),
+        event(state="updated", evidence=advice),
+        event(state="updated", evidence=advice, summary="Worse."),
+        event(state="resolved", evidence={"restore_tilts": [{"cell_id": "[b]c2", "tilt": 6.0}]}),
+        event("a2", "updated", evidence={"advice": {"changes": [], "reason": "Tilting would not help."}}),
+    ]
+    AlertPrinter().print(map(as_json, life))
+    shown = plain(capsys.readouterr().out)
+    for told in ("Tilt [b]c2 6° → 3.5°.", "Restore [b]c2 to 6°.", "Tilting would not help.", "Worse."):
+        assert shown.count(told) == 1
+
+
+def test_help_cuts_no_summary_short_and_the_version_is_there():
+    assert not re.search(r"[a-z,]\.\.\.$", ranwatch("-h").stdout, re.MULTILINE)
+    assert ranwatch("--version").stdout == f"ranwatch {version('ranwatch')}\n"
