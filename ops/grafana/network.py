@@ -29,7 +29,7 @@ def overview() -> Dashboard:
             lines(
                 "Cells with an alert",
                 "Each cell counts once, whichever streams saw it.",
-                {"{{state}}": total("cells", 'state!="ok"', by="state")},
+                {"Outage": total("cells", 'state="outage"'), "Other alert": total("cells", 'state="alert"')},
             ),
             lines(
                 "Open alerts by severity",

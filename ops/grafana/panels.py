@@ -20,6 +20,13 @@ from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
 DATASOURCE = options.DataSourceRef(type_val="prometheus", uid="${datasource}")
 CELL_STATES = (("No alert", "green"), ("Other alert", "yellow"), ("Outage", "red"))
+# Grafana's own first colour is green, whatever the series means.
+COLOURS_BY_LEGEND = dict(CELL_STATES) | {
+    "critical": "red",
+    "major": "orange",
+    "minor": "yellow",
+    "info": "blue",
+}
 Panel = TypeVar("Panel", stat.Panel, timeseries.Panel, bargauge.Panel, table.Panel, geomap.Panel)
 
 
@@ -78,6 +85,10 @@ def lines(title: str, description: str, queries: Mapping[str, str], unit: str = 
     legend = common.VizLegendOptions().show_legend(True).display_mode(options.LegendDisplayMode.LIST)
     panel = _described(timeseries.Panel(), title, description, unit, 12, 8)
     targets = [_query(query, name, place).range() for place, (name, query) in enumerate(queries.items())]
+    for name in queries:
+        if colour := COLOURS_BY_LEGEND.get(name):
+            fixed = {"mode": "fixed", "fixedColor": colour}
+            panel = panel.override_by_name(name, [models.DynamicConfigValue(id_val="color", value=fixed)])
     return panel.targets([*targets]).axis_soft_min(0).legend(legend.placement(options.LegendPlacement.BOTTOM))
 
 
@@ -152,6 +163,8 @@ def board(uid: str, title: str, description: str, panels: Sequence[Any]) -> dash
         .current(models.VariableOption(selected=True, text="All", value="$__all"))
     )
     others = dashboard.DashboardLink("ranwatch").type(models.DashboardLinkType.DASHBOARDS).tags(["ranwatch"])
+    # The SDK would put the links into a menu, out of sight.
+    others = others.placement(None)
     made = (
         dashboard.Dashboard(f"ranwatch: {title}")
         .uid(f"ranwatch-{uid}")

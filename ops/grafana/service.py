@@ -72,7 +72,7 @@ def health() -> Dashboard:
             ).max(1),
             lines(
                 "Incidents",
-                "Since the workers started. A refused commit is normal when regions move between workers.",
+                "Since the workers started. The runbook explains each cause.",
                 {"{{cause}}": "sum by (cause) (ranwatch_incidents_total)"},
             ),
             lines(

@@ -29,7 +29,8 @@ def free_port() -> int:
 
 def class_path() -> str:
     listing, pom = HERE / "target" / "classpath", HERE / "pom.xml"
-    if not listing.exists() or listing.stat().st_mtime < pom.stat().st_mtime:
+    current = listing.exists() and listing.stat().st_mtime >= pom.stat().st_mtime
+    if not (current and all(Path(jar).exists() for jar in listing.read_text().strip().split(os.pathsep))):
         fetch = ["mvn", "-q", "-B", "-f", str(pom), _LIST_CLASS_PATH, f"-Dmdep.outputFile={listing}"]
         subprocess.run(fetch, check=True)
     return listing.read_text().strip()
@@ -103,25 +104,35 @@ def _is_open(port: int) -> bool:
         return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
-def main() -> None:
-    if missing := [program for program in ("java", "mvn") if not shutil.which(program)]:
-        sys.exit(
-            f"No {' or '.join(missing)}: install Java 17 and Maven (Debian: default-jre-headless maven)."
-        )
-    port = int(os.environ.get("KAFKA_PORT") or 9092)
-    if _is_open(port):
-        sys.exit(f"Port {port} is in use; choose another with KAFKA_PORT.")
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+def _run_until_stopped(port: int) -> int:
     with TemporaryDirectory(prefix="ranwatch-kafka-") as folder:
         kafka = LocalKafka(Path(folder), port)
         try:
             kafka.start()
-            print(f"Kafka is ready on {kafka.address}. Its data is deleted when it stops.", flush=True)
-            sys.exit(kafka.process and kafka.process.wait())
-        except KeyboardInterrupt:
-            pass
+            print(f"Kafka is ready on {kafka.address}. Ctrl-C stops it and deletes its data.", flush=True)
+            return kafka.process.wait() if kafka.process else 1
         finally:
             kafka.stop()
+
+
+def main() -> None:
+    port = os.environ.get("KAFKA_PORT") or "9092"
+    if not (port.isdecimal() and 0 < int(port) < 65536):
+        sys.exit(f"KAFKA_PORT={port} is no port number.")
+    if missing := [program for program in ("java", "mvn") if not shutil.which(program)]:
+        sys.exit(
+            f"No {' or '.join(missing)}: install Java 17 and Maven (Debian: default-jre-headless maven)."
+        )
+    if _is_open(int(port)):
+        sys.exit(f"Port {port} is in use; choose another with KAFKA_PORT.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    print("Starting Kafka. The first time, Maven fetches it.", flush=True)
+    try:
+        sys.exit(_run_until_stopped(int(port)))
+    except (subprocess.CalledProcessError, RuntimeError):
+        sys.exit("Kafka did not start; the lines above say why. It needs Java 17 or later.")
+    except KeyboardInterrupt:
+        pass
 
 
 if __name__ == "__main__":

@@ -1,8 +1,10 @@
 """The shipped configuration, by its own programs' checks."""
 
 import json
+import os
 import re
 import subprocess
+import sys
 
 import pytest
 
@@ -53,5 +55,13 @@ def test_the_dashboards_are_current_and_explain_themselves():
     )
     for dashboard in map(json.loads, dashboards().values()):
         assert "region" in [variable["name"] for variable in dashboard["templating"]["list"]]
+        assert all("placement" not in link for link in dashboard["links"])
         for panel in dashboard["panels"]:
             assert panel["description"] and panel["fieldConfig"]["defaults"]["unit"] and panel["targets"]
+
+
+@pytest.mark.parametrize("port", ["abc", "70000"])
+def test_make_kafka_refuses_a_bad_port_in_one_line(port):
+    launcher = [sys.executable, ROOT / "ops/kafka/launch.py"]
+    done = subprocess.run(launcher, env=os.environ | {"KAFKA_PORT": port}, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (1, f"KAFKA_PORT={port} is no port number.\n")
