@@ -2,6 +2,8 @@
 
 const MOST_DRAWN = 8000;
 const STATES = ["Outage", "Other alert", "Tilt advised", "No alert"];
+const [OUTAGE, OTHER_ALERT, TILT_ADVISED, NO_ALERT] = STATES.keys();
+const GOLDEN_RATIO = 1.6180339887;
 let drawnCells = [];
 let focus = null;
 
@@ -29,8 +31,8 @@ function stateOfCells() {
   const raise = (id, level) => states.set(id, Math.min(level, states.get(id) ?? level));
   for (const alert of parts.alerts.values()) {
     if (alert.state === "resolved" || alert.severity === "info") continue;
-    alert.cells.forEach((id) => raise(id, alert.kind === "outage" ? 0 : 1));
-    (alert.evidence.advice?.changes ?? []).forEach((change) => raise(change.cell_id, 2));
+    alert.cells.forEach((id) => raise(id, alert.kind === "outage" ? OUTAGE : OTHER_ALERT));
+    (alert.evidence.advice?.changes ?? []).forEach((change) => raise(change.cell_id, TILT_ADVISED));
   }
   return states;
 }
@@ -40,7 +42,7 @@ function classifier(states) {
   if (chosen.colouring === "state" || chosen.colouring === "heat") {
     const colours = [tone("critical"), "#f0b429", "#6ea8e6", chosen.colouring === "heat" ? "#0000" : "#b9d8c8"];
     return (cell) => {
-      const rank = states.get(cell.cell_id) ?? 3;
+      const rank = states.get(cell.cell_id) ?? NO_ALERT;
       return { name: STATES[rank], colour: colours[rank], rank };
     };
   }
@@ -111,30 +113,16 @@ function thinned(cells, matters) {
   const within = (value, { range }) => value == null || (value >= range[0] && value <= range[1]);
   const zoomed = uirevision === mapRevision(true);
   const inView = zoomed ? cells.filter((cell) => within(cell.longitude, xaxis) && within(cell.latitude, yaxis)) : cells;
-  const kept = new Set(inView.filter((_, i) => (i * 0.6180339887) % 1 < MOST_DRAWN / inView.length));
+  const kept = new Set(inView.filter((_, i) => (i * GOLDEN_RATIO) % 1 < MOST_DRAWN / inView.length));
   return cells.filter((cell) => kept.has(cell) || matters(cell.cell_id));
 }
 
 /** The reader's zoom is kept for as long as this stays the same. */
 const mapRevision = (located) => JSON.stringify([chosen.region, located, focus?.cell_id]);
 
-async function drawMap() {
-  const cells = knownCells();
-  const placed = cells.filter((cell) => cell.latitude != null && cell.longitude != null);
-  const heat = chosen.colouring === "heat" ? heatTraces() : [];
-  const located = placed.length > 0 || heat.length > 0;
-  const states = stateOfCells();
-  const marked = new Set([...(parts.alerts.get(chosen.alert)?.cells ?? []), focus?.cell_id]);
-  const all = located ? placed : cells.sort((a, b) => naturally(a.cell_id, b.cell_id));
-  const shown = thinned(all, (id) => states.has(id) || marked.has(id));
-  const classOf = classifier(states);
-  const few = shown.length <= 150;
-  drawnCells = shown.map((cell, i) => ({
-    ...cell,
-    ...classOf(cell),
-    ...(located ? sectorOutline(cell, shown.length <= 1000 ? 6 : 2) : tileOutline(i, shown.length)),
-  }));
-
+/** `marked` cells are outlined. Over the heat map, cells are not filled. */
+function cellTraces({ states, marked, located, overHeat }) {
+  const few = drawnCells.length <= 150;
   const classes = [...Map.groupBy(drawnCells, (cell) => cell.name).values()];
   classes.sort(([a], [b]) => a.rank - b.rank || naturally(a.name, b.name));
   // White edges would wash out sectors that are only a few pixels wide.
@@ -142,15 +130,14 @@ async function drawMap() {
   // Beyond the palette's length a legend tells nothing, and a trace for each colour is enough.
   const legend = classes.length <= PALETTE.length;
   const groups = legend ? classes : [...Map.groupBy(drawnCells, (cell) => cell.colour).values()];
-  const out = drawnCells.filter((cell) => states.get(cell.cell_id) === 0);
+  const out = drawnCells.filter((cell) => states.get(cell.cell_id) === OUTAGE);
   const outlined = drawnCells.filter((cell) => marked.has(cell.cell_id));
-  const labelled = located ? [...new Set([...outlined, ...out])].slice(0, 12) : shown.length <= 100 ? drawnCells : [];
+  const labelled = located ? [...new Set([...outlined, ...out])].slice(0, 12) : drawnCells.length <= 100 ? drawnCells : [];
   const describe = (cell) => [cell.cell_id, cell.site_id && `Site ${cell.site_id}`, cell.name].filter(Boolean);
-  const traces = [
-    ...heat,
+  return [
     ...groups.map((members) => {
       const [{ name, colour }] = members;
-      const fillcolor = heat.length && members[0].rank < 3 ? "#0000" : colour;
+      const fillcolor = overHeat && members[0].rank < NO_ALERT ? "#0000" : colour;
       const edge = fillcolor === colour ? line : { width: 2, color: colour };
       const title = `${plotText(name)} (${members.length.toLocaleString("en")})`;
       return shapes(members, { name: title, showlegend: legend, fill: "toself", fillcolor, line: edge });
@@ -176,7 +163,9 @@ async function drawMap() {
       hovertext: drawnCells.map((cell) => describe(cell).map(plotText).join("<br>")),
     }),
   ];
+}
 
+function mapAxes(placed, heat, located) {
   const axis = { visible: located, zeroline: false, gridcolor: "#f0f2f5", ticksuffix: "°", automargin: true };
   const xaxis = { ...axis, tickfont: { size: 10, color: tone("faint") } };
   const yaxis = { ...xaxis, scaleanchor: "x" };
@@ -190,15 +179,33 @@ async function drawMap() {
     xaxis.range = span(placed.map((cell) => cell.longitude));
     yaxis.range = span(placed.map((cell) => cell.latitude));
   }
+  return { xaxis, yaxis };
+}
+
+async function drawMap() {
+  const cells = knownCells();
+  const placed = cells.filter((cell) => cell.latitude != null && cell.longitude != null);
+  const heat = chosen.colouring === "heat" ? heatTraces() : [];
+  const located = placed.length > 0 || heat.length > 0;
+  const states = stateOfCells();
+  const marked = new Set([...(parts.alerts.get(chosen.alert)?.cells ?? []), focus?.cell_id]);
+  const all = located ? placed : cells.sort((a, b) => naturally(a.cell_id, b.cell_id));
+  const shown = thinned(all, (id) => states.has(id) || marked.has(id));
+  const classOf = classifier(states);
+  drawnCells = shown.map((cell, i) => ({
+    ...cell,
+    ...classOf(cell),
+    ...(located ? sectorOutline(cell, shown.length <= 1000 ? 6 : 2) : tileOutline(i, shown.length)),
+  }));
+
   const empty = chosen.colouring === "heat" ? !heat.length : !drawnCells.some((cell) => cell.rank === 0);
   byId("map-note").textContent = mapNote(cells.length, placed.length, shown.length, empty);
   const first = !byId("map").layout;
   await plot(
     byId("map"),
-    traces,
+    [...heat, ...cellTraces({ states, marked, located, overHeat: heat.length > 0 })],
     {
-      xaxis,
-      yaxis,
+      ...mapAxes(placed, heat, located),
       dragmode: "pan",
       hoverdistance: 30,
       showlegend: true,
