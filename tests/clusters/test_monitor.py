@@ -4,9 +4,11 @@ import numpy as np
 import polars as pl
 import pytest
 
+from ranwatch.inventory import Cells
 from ranwatch.local_time import DAY_MS, HOUR_MS
 from ranwatch.monitors.base import Window
 from ranwatch.monitors.clusters.monitor import ClusterMonitor, ClusterState
+from ranwatch.monitors.clusters.network import Network
 from ranwatch.producers.simulator.scenarios.clusters import town
 from ranwatch.settings import Settings
 from ranwatch.streams.state_codec import decode_state, encode_state
@@ -76,6 +78,24 @@ def test_a_cell_follows_its_handovers_unless_it_is_under_maintenance(in_maintena
     findings = [finding for window in later for finding in monitor.assess(window).findings]
     assert [finding.cells for finding in findings] == ([] if in_maintenance else [("d",)])
     assert monitor.view()["cells"] == before | ({} if in_maintenance else {"d": before["x"]})
+
+
+def test_rows_reach_their_relations_while_cells_and_relations_come_and_go():
+    first = [("m", "n", 1), ("n", "m", 2), ("m", "m", 9), ("x", "m", 4)]
+    later = [("n", "m", 8), ("a", "n", 16), ("m", "m", 9), ("a", "n", 32), ("m", "n", 64), ("n", "a", 128)]
+    network = Network()
+    network.learn(day(0, handovers(*first)))
+    network.learn(day(1, handovers(*later)))
+    network.graph.listed[-1] = 0
+    network.forget(Cells())
+    network.learn(day(2, handovers(*later)))
+    ids, graph = network.cells["cell_id"], network.graph
+    assert list(zip(ids[graph.source], ids[graph.target], graph.attempts, strict=True)) == [
+        ("a", "n", 96),
+        ("m", "n", 129),
+        ("n", "a", 256),
+        ("n", "m", 18),
+    ]
 
 
 def test_a_wrapped_counter_is_ignored():

@@ -16,6 +16,8 @@ from ranwatch.models.clusters.sectors import Floats, Labels, crossing, merged
 _STEPS_PER_SWEEP = 6
 # A node chooses among the clusters that its own is most tied to, so more clusters cost no more time.
 MOST_CHOICES = 12
+# In a larger graph clusters are wide, and a border seldom travels beyond the nodes next to it.
+_MOST_NODES_VISITED_WHOLE = 5000
 _PRICE_STEP = 1.05
 _SETTLING_PRICE_STEP = 1.15
 _PRICE_RANGE = (1e-9, 10.0)
@@ -54,7 +56,8 @@ class Annealer:
         self._level, self._limits, self._random = level, limits, random
         self._sizes = np.bincount(labels, level.cells, limits.count)
         choices = _Choices(level.ties, labels, limits.count)
-        batches = np.array_split(random.permutation(len(labels)), min(_STEPS_PER_SWEEP, len(labels)))
+        nodes = random.permutation(_near_a_border(level.ties, labels))
+        batches = np.array_split(nodes, min(_STEPS_PER_SWEEP, len(nodes)))
         self._batches = [_Batch(level, nodes, labels[nodes], choices) for nodes in batches]
         self._columns = choices.columns.ravel()
         self._noise = random.gumbel(size=2 * self._batches[0].choices.size)
@@ -108,6 +111,16 @@ class Annealer:
             labels[batch.nodes] = chosen
             arrived = np.bincount(chosen, batch.cells, count) - np.bincount(now, batch.cells, count)
             self._sizes = self._sizes + arrived
+
+
+def _near_a_border(ties: sparse.csr_array, labels: Labels) -> Labels:
+    """The nodes to visit. Those deep inside a cluster cannot move until a border has come to them."""
+    if len(labels) <= _MOST_NODES_VISITED_WHOLE:
+        return np.arange(len(labels))
+    apart = np.repeat(labels, np.diff(ties.indptr)) != labels[ties.indices]
+    on_border = np.bincount(ties.indices[apart], minlength=len(labels))
+    near = np.flatnonzero(on_border + ties @ on_border)
+    return near if len(near) else np.arange(len(labels))
 
 
 class _Choices:

@@ -36,8 +36,10 @@ def elbow_of_handovers(sectors: Sectors) -> int:
     gain = gain[np.ix_(share > 0, share > 0)]
     np.fill_diagonal(gain, -np.inf)
     count = len(gain)
-    while count > 2 and gain.max() > 0:
+    while count > 2:
         kept, gone = np.unravel_index(gain.argmax(), gain.shape)
+        if gain[kept, gone] <= 0:
+            break
         gain[kept] = gain[:, kept] = gain[kept] + gain[gone]
         gain[gone] = gain[:, gone] = -np.inf
         count -= 1

@@ -10,12 +10,19 @@ from numpy.typing import NDArray
 from ranwatch.models.clusters.sectors import Floats, Labels
 
 _SHIFT = 32
+_TARGET_BITS = (1 << _SHIFT) - 1
 _MOST_SNAPSHOTS = 5
 _SNAPSHOT_REACH_MS = 2 * 86_400_000
 
 
 def _empty(dtype: type) -> Any:
     return msgspec.field(default_factory=lambda: np.empty(0, dtype))
+
+
+def _spread_over(values: np.ndarray, places: NDArray[np.bool_]) -> np.ndarray:
+    spread = np.zeros(len(places), values.dtype)
+    spread[places] = values
+    return spread
 
 
 class Snapshot(msgspec.Struct, frozen=True):
@@ -44,20 +51,29 @@ class HandoverGraph(msgspec.Struct):
 
     @property
     def target(self) -> Labels:
-        return np.asarray(self.keys & ((1 << _SHIFT) - 1))
+        return np.asarray(self.keys & _TARGET_BITS)
 
-    def add(self, source: Labels, target: Labels, attempts: Floats, failures: Floats) -> bool:
-        """Whether any of the relations is new."""
-        keys = source << _SHIFT | target
+    def ends(self, relations: Labels) -> tuple[Labels, Labels]:
+        keys = self.keys[relations]
+        return keys >> _SHIFT, keys & _TARGET_BITS
+
+    def enter(self, source: Labels, target: Labels) -> Labels:
+        """The relation of each pair. New ones start with no attempts, and move those after them."""
+        keys, row = np.unique(source << _SHIFT | target, return_inverse=True)
         at = self.keys.searchsorted(keys)
-        unknown = keys[self.keys.take(at, mode="clip") != keys] if len(self.keys) else keys
-        if len(unknown):
-            self._insert(np.unique(unknown))
-            at = self.keys.searchsorted(keys)
-        np.add.at(self.attempts, at, attempts.astype(np.float32))
-        np.add.at(self.failures, at, failures.astype(np.float32))
-        self.listed[at] = 1
-        return bool(len(unknown))
+        new = np.append(self.keys, -1)[at] != keys
+        if new.any():
+            places = at[new] + np.arange(np.count_nonzero(new))
+            old = np.ones(len(self.keys) + len(places), np.bool_)
+            old[places] = False
+            self._each(lambda values: _spread_over(values, old))
+            self.keys[places] = keys[new]
+        return np.asarray((at + new.cumsum() - new)[row])
+
+    def add(self, relations: Labels, attempts: Floats, failures: Floats) -> None:
+        np.add.at(self.attempts, relations, attempts.astype(np.float32))
+        np.add.at(self.failures, relations, failures.astype(np.float32))
+        self.listed[relations] = 1
 
     def decay(self, factor: float | Floats) -> None:
         for counts in (self.attempts, self.failures, self.listed):
@@ -66,10 +82,13 @@ class HandoverGraph(msgspec.Struct):
     def remember(self, time_ms: int) -> None:
         kept = [*self.snapshots, Snapshot(time_ms, self.attempts.copy(), self.failures.copy())]
         if len(kept) > _MOST_SNAPSHOTS:
-            ages_ms = time_ms - np.array([snapshot.time_ms for snapshot in kept], float)
+            ages_ms = [time_ms - snapshot.time_ms for snapshot in kept]
             # Dropping a snapshot leaves a gap between its neighbours; the smallest for its age is chosen.
-            gaps = (ages_ms[:-2] - ages_ms[2:]) / (ages_ms[2:] + ages_ms[-2])
-            del kept[0 if ages_ms[1] > _SNAPSHOT_REACH_MS else 1 + int(gaps.argmin())]
+            gaps = [
+                (older_ms - newer_ms) / (newer_ms + ages_ms[-2])
+                for older_ms, newer_ms in zip(ages_ms[:-2], ages_ms[2:], strict=True)
+            ]
+            del kept[0 if ages_ms[1] > _SNAPSHOT_REACH_MS else 1 + gaps.index(min(gaps))]
         self.snapshots = kept
 
     def before(self, time_ms: int) -> Snapshot:
@@ -82,11 +101,6 @@ class HandoverGraph(msgspec.Struct):
     def renumber(self, number: Labels) -> None:
         """Cell `i` becomes cell `number[i]`. The cells' order must stay the same."""
         self.keys = number[self.source] << _SHIFT | number[self.target]
-
-    def _insert(self, keys: Labels) -> None:
-        at = self.keys.searchsorted(keys)
-        self._each(lambda values: np.insert(values, at, 0))
-        self.keys[at + np.arange(len(keys))] = keys
 
     def _each(self, change: Callable[[np.ndarray], np.ndarray]) -> None:
         for name in ("keys", "attempts", "failures", "listed", "reference"):

@@ -9,7 +9,8 @@ from ranwatch.models.clusters.sectors import Floats, Labels, Sectors, row_shares
 # A sector without coordinates is placed by its neighbours alone; exactly 1 could leave no solution.
 _UNLOCATED_ALPHA = 0.999
 _MOST_RUNS = 20
-_POINTS_TIMES_CLUSTERS = 3_000_000
+# Summed over the runs, at the least effort and at the most.
+_POINTS_TIMES_CLUSTERS = (1_000_000, 3_000_000)
 
 
 def moved_places_km(sectors: Sectors, alpha: float) -> Floats:
@@ -28,9 +29,10 @@ def moved_places_km(sectors: Sectors, alpha: float) -> Floats:
     return np.asarray(np.column_stack(solved) + centre_km)
 
 
-def k_means_runs(sectors: Sectors, places_km: Floats, count: int) -> list[Labels]:
+def k_means_runs(sectors: Sectors, places_km: Floats, count: int, effort: float) -> list[Labels]:
     """Clusterings from different random starts, the tightest first."""
-    runs = int(np.clip(_POINTS_TIMES_CLUSTERS // (len(sectors) * count), 1, min(_MOST_RUNS, len(sectors))))
+    work = np.interp(effort, (0, 1), _POINTS_TIMES_CLUSTERS)
+    runs = int(np.clip(work // (len(sectors) * count), 1, min(_MOST_RUNS, len(sectors))))
     # Sectors of one site share a place, and k-means cannot make more clusters than there are places.
     possible = min(count, len(np.unique(places_km.round(3), axis=0)))
     fits = sorted((_k_means(places_km, possible, seed) for seed in range(runs)), key=lambda fit: fit[0])

@@ -26,13 +26,13 @@ def cluster_count(sectors: Sectors, settings: ClusterSettings) -> int:
 def clustered(
     sectors: Sectors, count: int, settings: ClusterSettings, effort: float = 1.0, start: Labels | None = None
 ) -> Labels:
-    """`effort`, from 0 to 1, and `start`, a clustering to improve on, are for `partition`."""
+    """`effort` runs from 0 to 1. `start` is a clustering for `partition` to improve on."""
     starts = [] if start is None else [start]
     if count == 1:
         return np.zeros(len(sectors), np.int64)
     if not sectors.mapped:
         return Search(sectors, count, _UNMAPPED_SPREAD * sectors.cells.sum() / count).best(starts, effort)
-    runs = k_means_runs(sectors, _places_km(sectors, settings), count)
+    runs = k_means_runs(sectors, _places_km(sectors, settings), count, effort)
     by_location = runs[0]
     if _by_place(sectors, settings):
         return by_location
@@ -57,6 +57,14 @@ def revised(sectors: Sectors, labels: Labels, settings: ClusterSettings, spread:
     search = Search(sectors, count, max(spread, sectors.spread(labels)))
     rival = renumbered(search.best([], effort=0), like=labels)
     return renumbered(search.near(labels, rival, MOVE_COST / sectors.cells.mean()), like=labels)
+
+
+def is_settled(sectors: Sectors, labels: Labels, settings: ClusterSettings, spread: float) -> bool:
+    """Whether a short search from these clusters moves nothing. It takes a fraction of `revised`."""
+    if _by_place(sectors, settings):
+        return False
+    search = Search(sectors, int(labels.max()) + 1, max(spread, sectors.spread(labels)))
+    return search.is_settled(labels, MOVE_COST / sectors.cells.mean())
 
 
 def renumbered(labels: Labels, like: Labels) -> Labels:

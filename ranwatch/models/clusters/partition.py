@@ -5,7 +5,7 @@ then the whole one. So groups move that no single sector would leave.
 """
 
 from dataclasses import dataclass, replace
-from math import sqrt
+from math import ceil, sqrt
 
 import numpy as np
 
@@ -18,9 +18,13 @@ from ranwatch.models.clusters.sectors import MIN_CELLS, Labels, Sectors, between
 _LEAST_SIZE = 0.15
 _METIS_SLACK = (0.1, 0.3)
 # Temperatures are in handovers of an average sector.
-_GLUED_SCHEDULE = (0.5, 0.025, 40)
-_WHOLE_SCHEDULE = (0.06, 0.002, 30)
+_GLUED_TEMPERATURES = (0.5, 0.025)
+_WHOLE_TEMPERATURES = (0.06, 0.002)
+_GLUED_SWEEPS = 40
+_WHOLE_SWEEPS = 30
 _SETTLING_SWEEPS = 8
+# A smaller graph has fewer ways to be cut, and cools as well in fewer sweeps.
+_SECTORS_FOR_ALL_SWEEPS = 150
 _FIRST_PRICE = 0.04
 # A full search visits about this many ties and scores in a sweep, summed over its rounds.
 _FULL_WORK = 2_000_000
@@ -50,7 +54,7 @@ class Search:
     def best(self, starts: list[Labels], effort: float) -> Labels:
         """From `starts` and from METIS's cuts. `effort` runs from 0 to 1."""
         rounds = self._rounds(effort)
-        cuts = [self._cut() for _ in range(max(1, round(sqrt(rounds)) - len(starts)))]
+        cuts = [self._cut() for _ in range(max(2, round(sqrt(rounds))) - len(starts))]
         trials = [self._improved(self._trial(labels)) for labels in [*cuts, *starts]]
         for _ in range(rounds - len(trials)):
             trials.sort(key=lambda trial: trial.rank)
@@ -68,9 +72,17 @@ class Search:
             best = self._improved(best, other.labels)
         return best.labels
 
+    def is_settled(self, labels: Labels, move_cost: float) -> bool:
+        """Whether one round of `near` finds no move that is worth its cost."""
+        self._level = replace(self._level, home=labels, move_cost=move_cost)
+        return np.array_equal(self._improved(self._trial(labels)).labels, labels)
+
     def _rounds(self, effort: float) -> int:
         size = self._level.ties.nnz + len(self._sectors) * min(MOST_CHOICES, self._limits.count)
         return max(1, round(effort * min(_MOST_ROUNDS, len(self._sectors) / 4, _FULL_WORK / size)))
+
+    def _sweeps(self, most: int) -> int:
+        return ceil(most * min(1, len(self._sectors) / _SECTORS_FOR_ALL_SWEEPS))
 
     def _cut(self) -> Labels:
         seed, slack = int(self._random.integers(1 << 30)), self._random.uniform(*_METIS_SLACK)
@@ -90,10 +102,10 @@ class Search:
         labels = np.empty(len(glued.cells), np.int64)
         labels[group] = trial.labels
         coarse = Annealer(glued, labels, self._limits, trial.price, self._random)
-        coarse.cool(*_GLUED_SCHEDULE)
+        coarse.cool(*_GLUED_TEMPERATURES, self._sweeps(_GLUED_SWEEPS))
         fine = Annealer(self._level, coarse.labels[group], self._limits, coarse.price, self._random)
-        fine.cool(*_WHOLE_SCHEDULE)
-        fine.settle(_SETTLING_SWEEPS)
+        fine.cool(*_WHOLE_TEMPERATURES, self._sweeps(_WHOLE_SWEEPS))
+        fine.settle(self._sweeps(_SETTLING_SWEEPS))
         child = self._trial(fine.labels, fine.price)
         return child if child.rank < trial.rank else replace(trial, price=fine.price)
 

@@ -89,6 +89,9 @@ class Sectors:
         """The standard deviation of the clusters' sizes, in cells."""
         return float(np.bincount(labels, self.cells).std())
 
+    def crossing_share(self, labels: Labels) -> float:
+        return 2 * crossing(self.handovers, labels) / (self.handovers.sum() or 1)
+
     def _nearest(self, lonely: NDArray[np.bool_]) -> sparse.csr_array:
         source, located = np.flatnonzero(lonely), np.flatnonzero(self.located)
         if not len(source):

@@ -27,6 +27,8 @@ from ranwatch.settings import Settings
 _PROVISIONAL_GROWTH = 8
 # Fewer handovers per cell do not repay a full search.
 _ENOUGH_ATTEMPTS = 500
+# With this many per cell, more would not choose a better count.
+_ENOUGH_FOR_A_COUNT = 50
 _FINISHING_EFFORT = 0.25
 # A region that gains or loses this share of its cells is clustered from nothing.
 _RESHAPED = 0.25
@@ -136,7 +138,7 @@ class ClusterMonitor(Monitor[ClusterState]):
         else:
             old = new = completed(sectors, old, made.count)
             if (scheduled or drifted) and not provisional:
-                why, new = "schedule" if scheduled else "drift", self._revised(sectors, old)
+                why, new = "schedule" if scheduled else "drift", self._revised(sectors, old, drifted)
 
         network.cluster = np.full(len(own), -1, np.int64)
         network.cluster[own] = new[sector]
@@ -153,14 +155,18 @@ class ClusterMonitor(Monitor[ClusterState]):
         return change_finding(network, old[sector], str(state.changes), why, window.end_ms)
 
     def _remade(self, sectors: Sectors, old: Labels, attempts: float, provisional: bool) -> Labels:
-        """Only one full search is made for a recipe. After it the count is fixed and its result improved."""
+        """Only one full search is made for a recipe. Once the count is fixed, the clusters are improved."""
         made, cells = self.state.made, int(sectors.cells.sum())
         searched = not provisional or attempts >= _ENOUGH_ATTEMPTS * cells
-        if made.searched and made.provisional and not self._unfit(sectors):
-            count, effort = made.count, 0 if provisional else _FINISHING_EFFORT
-            start = completed(sectors, old, count)
+        counted = made.searched or made.attempts >= _ENOUGH_FOR_A_COUNT * cells
+        if made.provisional and counted and not self._unfit(sectors):
+            count, start, searched_before = made.count, completed(sectors, old, made.count), made.searched
         else:
-            count, effort, start = methods.cluster_count(sectors, self._options), float(searched), None
+            count, start, searched_before = methods.cluster_count(sectors, self._options), None, False
+        if searched_before:
+            searched, effort = True, 0.0 if provisional else _FINISHING_EFFORT
+        else:
+            effort = float(searched)
         new = methods.clustered(sectors, count, self._options, effort, start)
         spread = sectors.spread(new)
         self.state.made = Made(
@@ -177,10 +183,15 @@ class ClusterMonitor(Monitor[ClusterState]):
         reshaped |= sectors.mapped != made.mapped and self._options.method != "partition"
         return "cells" if reshaped or made.count > sectors.most_clusters else None
 
-    def _revised(self, sectors: Sectors, old: Labels) -> Labels:
-        new = methods.revised(sectors, old, self._options, self.state.made.spread)
+    def _revised(self, sectors: Sectors, old: Labels, drifted: bool) -> Labels:
+        """Clusters that do as well as when they were made get only a short search, unless it finds a move."""
+        options, spread = self._options, self.state.made.spread
         _, earlier = self._network.sectors(self._network.graph.reference)
-        return new if clearly_better(sectors, earlier, old, new, self._options.min_gain) else old
+        worse = drifted or sectors.crossing_share(old) > (1 + options.min_gain) * earlier.crossing_share(old)
+        if not worse and methods.is_settled(sectors, old, options, spread):
+            return old
+        new = methods.revised(sectors, old, options, spread)
+        return new if clearly_better(sectors, earlier, old, new, options.min_gain) else old
 
     def _drifted(self, now_ms: int) -> bool:
         """By default a check takes in a whole day, so the daily cycle does not look like drift."""

@@ -11,8 +11,11 @@ from ranwatch.inventory import Cells, east_north_m
 from ranwatch.models.clusters.graph import HandoverGraph
 from ranwatch.models.clusters.sectors import Floats, Labels, Sectors
 from ranwatch.monitors.base import Window
+from ranwatch.monitors.clusters.relation_index import RelationIndex
+from ranwatch.monitors.numbering import UNKNOWN, Numbering
 from ranwatch.records import DEFAULT_REGION
 
+_ENDS = ["source_cell_id", "target_cell_id"]
 _FACTS = ("cell_id", "site_id", "sector_id", "latitude", "longitude", "azimuth", "earfcn", "pci", "tac")
 # No relation has this many in a period. It is a counter that wrapped, or a vendor's mark for "unknown".
 _IMPOSSIBLE_ATTEMPTS = 1e8
@@ -51,6 +54,15 @@ def _described(ids: pl.Series, inventory: Cells, region: str) -> pl.DataFrame:
     return table.select(*_FACTS, retired=retired, owned=owned)
 
 
+def _countable(window: Window) -> pl.DataFrame:
+    records = window.records
+    if not (possible := records.get_column("attempts").to_numpy() < _IMPOSSIBLE_ATTEMPTS).all():
+        records = records.filter(possible)
+    if window.in_maintenance:
+        records = records.remove(pl.any_horizontal(pl.col(_ENDS).is_in(sorted(window.in_maintenance))))
+    return records
+
+
 class Network(msgspec.Struct, dict=True):
     cells: pl.DataFrame = msgspec.field(
         default_factory=lambda: _described(pl.Series(dtype=pl.String), Cells(), DEFAULT_REGION)
@@ -63,7 +75,8 @@ class Network(msgspec.Struct, dict=True):
 
     def __post_init__(self) -> None:
         self._inventory: Cells | None = None
-        self._numbering = pl.Enum(self.cells["cell_id"])
+        self._numbering = Numbering(self.cells["cell_id"])
+        self._index = RelationIndex()
 
     @property
     def own(self) -> NDArray[np.bool_]:
@@ -77,26 +90,19 @@ class Network(msgspec.Struct, dict=True):
 
     def learn(self, window: Window) -> tuple[bool, Labels, Labels, Floats]:
         """Whether the region's cells changed, and the source, target and attempts of the rows that count."""
-        self.region, before = window.region, self.cells
-        ends = [window.records.get_column(name) for name in ("source_cell_id", "target_cell_id")]
-        numbers = self._numbers(ends)
-        if window.cells is not self._inventory or any(end.null_count() for end in numbers):
-            self._describe(pl.concat([self.cells["cell_id"], *(end.unique() for end in ends)]), window.cells)
-            numbers = self._numbers(ends)
-        source, target = (end.to_numpy().astype(np.int64) for end in numbers)
-        attempts = window.records.get_column("attempts").to_numpy()
-        failures = np.fmax(attempts - window.records.get_column("successes").to_numpy(), 0)
-        counted = (source != target) & (attempts < _IMPOSSIBLE_ATTEMPTS)
-        if window.in_maintenance:
-            paused = self.among(window.in_maintenance)
-            counted &= ~(paused[source] | paused[target])
-        if not counted.all():
-            source, target, attempts, failures = (
-                one[counted] for one in (source, target, attempts, failures)
-            )
-        grown = self.graph.add(source, target, attempts, failures)
-        changed = self.cells is not before or (grown and bool((self.own & (self.cluster < 0)).any()))
-        return changed, source, target, attempts
+        self.region, cells, keys = window.region, self.cells, self.graph.keys
+        if window.cells is not self._inventory:
+            self._describe(cells["cell_id"], window.cells)
+        records = _countable(window)
+        relations = self._relations(records[:, _ENDS], window.cells)
+        attempts = records.get_column("attempts").to_numpy()
+        failures = np.fmax(attempts - records.get_column("successes").to_numpy(), 0)
+        if not (known := relations != UNKNOWN).all():
+            relations, attempts, failures = relations[known], attempts[known], failures[known]
+        self.graph.add(relations, attempts, failures)
+        grown = self.graph.keys is not keys
+        changed = self.cells is not cells or (grown and bool((self.own & (self.cluster < 0)).any()))
+        return changed, *self.graph.ends(relations), attempts
 
     def decay(self, factor: float, in_maintenance: Collection[str]) -> None:
         if in_maintenance:
@@ -107,10 +113,12 @@ class Network(msgspec.Struct, dict=True):
 
     def forget(self, inventory: Cells) -> None:
         """Relations that the feed stopped listing, and cells that only they told of."""
-        self.graph.keep(self.graph.listed > _FORGOTTEN)
-        self._describe(
-            self.cells["cell_id"].gather(np.union1d(self.graph.source, self.graph.target)), inventory
-        )
+        if not (kept := self.graph.listed > _FORGOTTEN).all():
+            self.graph.keep(kept)
+            self._index = RelationIndex()
+        ends = np.bincount(np.append(self.graph.source, self.graph.target), minlength=self.cells.height)
+        if not ends.all():
+            self._describe(self.cells["cell_id"].filter(ends > 0), inventory)
 
     def sectors(self, attempts: np.ndarray) -> tuple[Labels, Sectors]:
         """The region's own cells as sectors, and the sector of each."""
@@ -119,8 +127,27 @@ class Network(msgspec.Struct, dict=True):
         sector, ends = sector_numbers(cells), (number[source[inner]], number[target[inner]])
         return sector, Sectors.of_cells(sector, places_km(cells), *ends, attempts[inner].astype(float))
 
-    def _numbers(self, ends: list[pl.Series]) -> list[pl.Series]:
-        return [end.cast(self._numbering, strict=False).to_physical() for end in ends]
+    def _relations(self, pairs: pl.DataFrame, inventory: Cells) -> Labels:
+        """Each row's place in the graph, which takes in what is new. `UNKNOWN` from a cell to itself."""
+        hashes = pairs.hash_rows().to_numpy()
+        relations = self._index.find(hashes)
+        if not len(unmet := (relations == UNKNOWN).nonzero()[0]):
+            return relations
+        source, target = self._cell_numbers(pairs[unmet], inventory)
+        if not (apart := source != target).any():
+            return relations
+        keys = self.graph.keys
+        entered = self.graph.enter(source[apart], target[apart])
+        self._index.renumber(self.graph.keys.searchsorted(keys))
+        self._index.add(hashes[unmet[apart]], entered)
+        return self._index.find(hashes)
+
+    def _cell_numbers(self, pairs: pl.DataFrame, inventory: Cells) -> list[Labels]:
+        numbers = [self._numbering.find(end) for end in pairs]
+        if all((end != UNKNOWN).all() for end in numbers):
+            return numbers
+        self._describe(pl.concat([self.cells["cell_id"], *(end.unique() for end in pairs)]), inventory)
+        return [self._numbering.find(end) for end in pairs]
 
     def _describe(self, seen: pl.Series, inventory: Cells) -> None:
         """The cells become those `seen` and the inventory's for this region."""
@@ -129,8 +156,8 @@ class Network(msgspec.Struct, dict=True):
         self._inventory = inventory
         if cells.equals(self.cells):
             return
-        self._numbering = pl.Enum(cells["cell_id"])
-        number = self._numbers([self.cells["cell_id"]])[0].cast(pl.Int64).fill_null(-1).to_numpy()
+        self._numbering = Numbering(cells["cell_id"])
+        number = self._numbering.find(self.cells["cell_id"])
         cluster = np.full(cells.height, -1, np.int64)
         cluster[number[number >= 0]] = self.cluster[number >= 0]
         self.cells, self.cluster = cells, cluster

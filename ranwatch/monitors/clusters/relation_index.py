@@ -1,0 +1,33 @@
+"""From a row's pair of cell ids straight to its relation in the graph, without numbering each cell."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ranwatch.models.clusters.sectors import Labels
+from ranwatch.monitors.numbering import UNKNOWN
+
+Hashes = NDArray[np.uint64]
+
+
+class RelationIndex:
+    """A cache of the pairs met so far, never saved. It is quickest when rows come in the order of their
+    hashes, as the engine gives them."""
+
+    def __init__(self) -> None:
+        # The last entry ends every search.
+        self._hashes = np.array([np.iinfo(np.uint64).max], np.uint64)
+        self._relations = np.array([UNKNOWN])
+
+    def find(self, hashes: Hashes) -> Labels:
+        at = self._hashes.searchsorted(hashes)
+        return np.where(self._hashes[at] == hashes, self._relations[at], UNKNOWN)
+
+    def renumber(self, number: Labels) -> None:
+        """Relation `i` becomes relation `number[i]`."""
+        self._relations[:-1] = number[self._relations[:-1]]
+
+    def add(self, hashes: Hashes, relations: Labels) -> None:
+        hashes, first = np.unique(hashes, return_index=True)
+        at = self._hashes.searchsorted(hashes)
+        self._hashes = np.insert(self._hashes, at, hashes)
+        self._relations = np.insert(self._relations, at, relations[first])
