@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from ranwatch.cli.options import ConfigOption, SetOption, settings_from
+from ranwatch.streams.kafka.tuning import tune_process
 
 StreamOption = Annotated[
     Literal["cells", "mdt", "handovers", "sinr", "kpis", "maintenance"] | None,
@@ -36,7 +37,7 @@ OnlyOption = Annotated[
 def command(
     files: Annotated[
         list[Path],
-        typer.Argument(metavar="FILE...", help="Files, or folders of them.", show_default=False),
+        typer.Argument(metavar="FILE", help="Files, or folders of them.", show_default=False),
     ],
     out: Annotated[Path, typer.Option(metavar="TRACE", help="The trace to make, or to add to.")],
     stream: StreamOption = None,
@@ -56,6 +57,7 @@ def command(
     assignments: SetOption = None,
 ) -> None:
     """Turn operators' files into a trace: 3GPP XML, VES, CSV, TSV, xlsx, Parquet and JSON Lines."""
+    tune_process()
     from ranwatch.console.terminal import printable, progress
     from ranwatch.errors import InputError
     from ranwatch.producers.importers.into_trace import REJECTED_NAME, import_files

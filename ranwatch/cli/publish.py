@@ -20,10 +20,11 @@ from ranwatch.cli.options import (
     SetOption,
     settings_from,
 )
+from ranwatch.streams.kafka.tuning import tune_process
 
 
 def command(
-    trace: Annotated[Path | None, typer.Argument(metavar="[TRACE]", help="A trace folder.")] = None,
+    trace: Annotated[Path | None, typer.Argument(metavar="TRACE", help="A trace folder.")] = None,
     broker: BrokerOption = DEFAULT_BROKER,
     speed: Annotated[
         float | None, typer.Option(min=0.001, metavar="X", help="Times real time. Unset: full speed.")
@@ -32,7 +33,7 @@ def command(
         str | None,
         typer.Option(metavar="TIME", help="Move the trace so that it starts then: `now` or ISO 8601."),
     ] = None,
-    per_message: Annotated[int, typer.Option(min=1, help="Records in one Kafka message.")] = 500,
+    per_message: Annotated[int, typer.Option(min=1, metavar="N", help="Records in one Kafka message.")] = 500,
     watch: Annotated[
         Path | None,
         typer.Option(
@@ -52,17 +53,20 @@ def command(
     assignments: SetOption = None,
 ) -> None:
     """Send a trace to Kafka, inventory first, or the files that arrive in a folder."""
-    from ranwatch.cli.publish_run import publish_trace
-    from ranwatch.cli.watch_run import publish_folder
+    tune_process()
     from ranwatch.errors import InputError
-    from ranwatch.producers.importers.options import ImportOptions, parse_maps
     from ranwatch.streams.kafka.connection import Broker
 
     settings = settings_from(config, with_settings(assignments, date_order=date_order), trace)
     brokers = Broker(broker, settings.kafka)
     if trace and not (watch or state or stream or maps or indices or only):
+        from ranwatch.cli.publish_run import publish_trace
+
         publish_trace(trace, brokers, settings, speed, shift_to, per_message)
     elif watch and not (trace or speed or shift_to):
+        from ranwatch.cli.watch_run import publish_folder
+        from ranwatch.producers.importers.options import ImportOptions, parse_maps
+
         options = ImportOptions(stream, parse_maps(maps or ()), indices, only=tuple(only or ()))
         publish_folder(watch, state, options, brokers, settings, per_message)
     else:

@@ -56,7 +56,7 @@ class Publisher:
                 return
             self._inventory = self._inventory or self._inventory_topics.current()
             routed = (with_regions if recorded else with_guests)(stream, records, self._inventory.latest)
-            for region, last_ms in routed.group_by("_region").agg(pl.max("time_ms")).iter_rows():
+            for region, last_ms in routed["_region", "time_ms"].group_by("_region").max().iter_rows():
                 if (stream, region) not in self._last_ms:
                     self._send_calendar(region)
                 self._last_ms[stream, region] = max(last_ms, self._last_ms.get((stream, region), 0))

@@ -23,6 +23,7 @@ from ranwatch.producers.importers.options import ImportOptions
 from ranwatch.producers.importers.pseudonyms import KeyFileError
 from ranwatch.producers.tables.files import InputFile
 from ranwatch.producers.trace.sorting import in_time_order
+from ranwatch.producers.trace.spool import Spooled
 from ranwatch.records import DATA_STREAMS, canonical
 from ranwatch.settings import Settings
 from ranwatch.streams.replay import abreast
@@ -30,8 +31,8 @@ from ranwatch.streams.replay import abreast
 STATE_FOLDER = "ranwatch"
 _REJECTED = "rejected"
 
-Parts = list[tuple[str, Path]]
-"""Frames on disk, each with its stream."""
+Parts = list[tuple[str, Spooled]]
+"""Each with its stream."""
 
 
 class Destination(Protocol):
@@ -77,8 +78,8 @@ class Watcher:
             return
         with TemporaryDirectory(prefix="ranwatch-") as spool:
             cells, parts, read, totals = canonical("cells", inventory()), [], {}, {}
-            for number, (name, version) in enumerate(ready.items()):
-                if found := self._read(name, version, cells, Path(spool, str(number))):
+            for name, version in ready.items():
+                if found := self._read(name, version, cells, spool):
                     own_parts, totals[name] = found
                     parts += own_parts
                     read[name] = version
@@ -91,15 +92,12 @@ class Watcher:
                 path.unlink(missing_ok=True)
             self._tell(f"{name}: sent {totals[name]}")
 
-    def _read(
-        self, name: str, version: Version, cells: pl.DataFrame, spool: Path
-    ) -> tuple[Parts, str] | None:
+    def _read(self, name: str, version: Version, cells: pl.DataFrame, spool: str) -> tuple[Parts, str] | None:
         """The whole file is read before any of it is sent, so a fault at its end sends nothing."""
         parts: Parts = []
 
         def keep(stream: str, frame: pl.DataFrame) -> None:
-            parts.append((stream, spool.with_suffix(f".{len(parts)}")))
-            frame.write_ipc_stream(parts[-1][1], compression="lz4")
+            parts.append((stream, Spooled(frame, spool)))
 
         importer = Importer(self._options, self._settings, cells, lambda rows: keep(_REJECTED, rows))
         reason = None
@@ -143,7 +141,7 @@ class Watcher:
 
 
 def _frames(parts: Parts, stream: str) -> Iterator[pl.DataFrame]:
-    return (pl.read_ipc_stream(path.read_bytes()) for own_stream, path in parts if own_stream == stream)
+    return (part.read() for own_stream, part in parts if own_stream == stream)
 
 
 def _send(parts: Parts, destination: Destination) -> None:

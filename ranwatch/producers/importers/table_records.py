@@ -11,7 +11,7 @@ from ranwatch.errors import InputError
 from ranwatch.inventory import EARTH_RADIUS_M
 from ranwatch.producers.importers.mapping import map_columns
 from ranwatch.producers.importers.options import ImportOptions
-from ranwatch.producers.tables.rows import holds_numbers, id_text, plain_rows, trimmed
+from ranwatch.producers.tables.rows import holds_numbers, id_text, plain_rows
 from ranwatch.producers.tables.table import LINE, PROBLEM, Table, listed
 from ranwatch.producers.tables.times import TimeReader
 from ranwatch.settings.imports import ImportSettings
@@ -23,21 +23,8 @@ from ranwatch.streams.vendors.units import PERIOD_S
 
 _SAMPLE_ROWS = 2000
 _NO_VALUE = [
-    "-",
-    "--",
-    "/0",
-    "#DIV/0!",
-    "#N/A",
-    "N/A",
-    "n/a",
-    "NIL",
-    "nil",
-    "NULL",
-    "null",
-    "NaN",
-    "nan",
-    "None",
-]
+    "-", "--", "/0", "#DIV/0!", "#N/A", "N/A", "n/a", "NIL", "nil", "NULL", "null", "NaN", "nan", "None",
+]  # fmt: skip
 
 
 class TableRecords:
@@ -135,7 +122,7 @@ class TableRecords:
     def _number(self, column: pl.Series) -> pl.Series:
         """Text that is no number stays, for validation to count and quote."""
         if column.dtype == pl.String:
-            column = column.replace(_NO_VALUE, None)
+            column = _without_blanks(column)
             numbers = column.cast(pl.Float64, strict=False)
             return self._number(numbers) if numbers.count() == column.count() else column
         column = column.cast(pl.Float64, strict=False).fill_nan(None)
@@ -198,4 +185,9 @@ class TableRecords:
 
 
 def _text(column: pl.Series) -> pl.Series:
-    return trimmed(id_text(column)).replace(_NO_VALUE, None)
+    return _without_blanks(id_text(column))
+
+
+def _without_blanks(texts: pl.Series) -> pl.Series:
+    is_blank = texts.is_in(_NO_VALUE)
+    return texts.set(is_blank, None) if is_blank.any() else texts

@@ -22,7 +22,9 @@ from ranwatch.producers.tables.table import (
     IsKnown,
     Table,
     rows_per_frame,
+    trimmed,
 )
+from ranwatch.streams.json_lines import count_newlines
 
 _SEPARATORS = ",;\t|"
 _BLOCK_CHARACTERS = 4_000_000
@@ -51,13 +53,15 @@ def delimited_table(file: InputFile, is_known: IsKnown) -> Table:
 def blocks_of_lines(text: TextIO, file: InputFile) -> Iterator[str]:
     """Pieces that end where a line ends, outside quotes."""
     while block := text.read(_BLOCK_CHARACTERS):
-        pieces, quotes = [block], block.count('"')
+        # Looking for a character is many times as quick as counting or replacing it.
+        pieces, quotes = [block], block.count('"') if '"' in block else 0
         while len(pieces) == 1 or (quotes % 2 and len(pieces) < _MAX_LINES_IN_A_FIELD):
             pieces.append(text.readline(MAX_LINE_BYTES))
             quotes += pieces[-1].count('"')
             if sum(map(len, pieces[1:])) >= MAX_LINE_BYTES:
                 raise InputError(f"{file}: a line is longer than the limit of {MAX_LINE_BYTES // 10**6} MB")
-        yield unicodedata.normalize("NFC", "".join(pieces)).replace("\0", "").replace("\ufeff", "")
+        block = unicodedata.normalize("NFC", "".join(pieces)).replace("\ufeff", "")
+        yield block.replace("\0", "") if "\0" in block else block
 
 
 def _rows(lines: Sequence[str], separator: str) -> Iterator[Row]:
@@ -89,18 +93,22 @@ class _Reader:
             for _ in range(self.skipped_lines):
                 text.readline()
             for block in blocks_of_lines(text, self.file):
-                lines = block.count("\n") + (not block.endswith("\n"))
-                if (frame := self._regular(block, lines, numeric)) is not None:
-                    yield frame.with_columns(pl.int_range(line, line + lines).alias(LINE))
+                encoded = block.encode()
+                lines = count_newlines(encoded) + (not block.endswith("\n"))
+                if (frame := self._regular(block, encoded, lines, numeric)) is not None:
+                    frame = frame.with_columns(pl.int_range(line, line + lines).alias(LINE))
+                    yield trimmed(frame) if self._may_have_padding(block) else frame
                 elif not block.isspace():
-                    yield from self._row_by_row(block, line)
+                    yield from map(trimmed, self._row_by_row(block, line))
                 line += lines
 
-    def _regular(self, block: str, lines: int, numeric: Collection[str]) -> pl.DataFrame | None:
+    def _regular(
+        self, block: str, encoded: bytes, lines: int, numeric: Collection[str]
+    ) -> pl.DataFrame | None:
         """The block as one row per line, if that is what it holds."""
         too_sparse = lines * len(self.names) > 2 * CELLS_PER_FRAME
         # Polars makes a column for each field of the first line before it objects to their number.
-        too_wide = block.partition("\n")[0].count(self.separator) > 10 * MAX_COLUMNS
+        too_wide = block.count(self.separator, 0, block.find("\n") + 1 or None) > 10 * MAX_COLUMNS
         if (
             too_sparse
             or too_wide
@@ -108,7 +116,6 @@ class _Reader:
             or ('"' in block and f'{self.separator} "' in block)
         ):
             return None
-        encoded = block.encode()
         for typed in (numeric, ()) if numeric else ((),):
             schema = {name: pl.Float64 if name in typed else pl.String for name in [*self.names, _SPARE]}
             with suppress(pl.exceptions.PolarsError):
@@ -122,6 +129,9 @@ class _Reader:
                 regular = frame.height == lines and frame[_SPARE].null_count() == lines
                 return frame.drop(_SPARE) if regular else None
         return None
+
+    def _may_have_padding(self, block: str) -> bool:
+        return not block.isascii() or any(mark in block for mark in ' \t\v\f"' if mark != self.separator)
 
     def _is_cut_short(self, block: str) -> bool:
         last_line = block[block.rfind("\n") + 1 :]

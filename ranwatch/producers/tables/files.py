@@ -1,8 +1,6 @@
 """Opening a file, gzipped or not, within the limits on its size."""
 
-import gzip
 import io
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -12,6 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import chardet
+from isal import igzip, isal_zlib
 
 from ranwatch.errors import InputError
 from ranwatch.settings.imports import ImportSettings
@@ -58,7 +57,7 @@ class InputFile:
             with self.path.open("rb") as stored:
                 self.check_size(self.path.stat().st_size)
                 yield io.BufferedReader(_Unpacked(self, stored))
-        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+        except (EOFError, isal_zlib.error, igzip.BadGzipFile) as error:
             raise InputError(f"{self}: the gzip data is cut short or damaged ({error})") from None
         except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
             raise InputError(f"{error.filename}: {error.strerror}") from None
@@ -87,7 +86,7 @@ class _Unpacked(io.RawIOBase):
     def __init__(self, file: InputFile, stored: io.BufferedReader) -> None:
         self._file = file
         self._stored = stored
-        self._content = gzip.GzipFile(fileobj=stored) if stored.peek(2)[:2] == b"\x1f\x8b" else stored
+        self._content = igzip.IGzipFile(fileobj=stored) if stored.peek(2)[:2] == b"\x1f\x8b" else stored
         self._bytes_given = 0
 
     def readable(self) -> bool:

@@ -10,7 +10,7 @@ import polars as pl
 from ranwatch.errors import InputError
 from ranwatch.producers.tables.files import MAX_LINE_BYTES, InputFile
 from ranwatch.producers.tables.header import unique_names
-from ranwatch.producers.tables.table import LINE, MAX_COLUMNS, PROBLEM, Table, rows_per_frame
+from ranwatch.producers.tables.table import LINE, MAX_COLUMNS, PROBLEM, Table, rows_per_frame, trimmed
 
 _DECODER = msgspec.json.Decoder(dict[str, Any], float_hook=str)
 _ANY = msgspec.json.Decoder(msgspec.Raw)
@@ -64,7 +64,7 @@ def json_table(file: InputFile) -> Table:
                 )
                 for key in keys
             ]
-            yield pl.DataFrame(
+            frame = pl.DataFrame(
                 [
                     *(
                         column.str.normalize("NFC").alias(name)
@@ -74,6 +74,7 @@ def json_table(file: InputFile) -> Table:
                     pl.Series(PROBLEM, problems, pl.String),
                 ]
             )
+            yield trimmed(frame)
 
     return Table(str(file), names, frames)
 

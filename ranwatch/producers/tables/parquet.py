@@ -8,7 +8,7 @@ import polars as pl
 from ranwatch.errors import InputError
 from ranwatch.producers.tables.files import InputFile
 from ranwatch.producers.tables.header import unique_names
-from ranwatch.producers.tables.table import LINE, MAX_COLUMNS, Table, rows_per_frame
+from ranwatch.producers.tables.table import LINE, MAX_COLUMNS, Table, rows_per_frame, trimmed
 
 
 def parquet_table(file: InputFile) -> Table:
@@ -29,7 +29,7 @@ def parquet_table(file: InputFile) -> Table:
             height = rows.select(pl.len()).collect().item()
             file.check_size(height * len(names))
             for start in range(0, height, size):
-                frame = rows.slice(start, size).collect()
+                frame = trimmed(rows.slice(start, size).collect())
                 yield frame.with_columns(pl.int_range(start + 1, start + 1 + frame.height).alias(LINE))
 
     nested = [f"the nested column {name!r}" for name, dtype in schema.items() if dtype.is_nested()]

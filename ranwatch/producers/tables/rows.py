@@ -1,4 +1,4 @@
-"""A table's rows with empty ones dropped, text trimmed and numbers in plain spelling."""
+"""A table's rows with empty ones dropped and numbers in plain spelling."""
 
 from collections.abc import Collection, Iterator
 
@@ -18,22 +18,12 @@ def plain_rows(
     numeric = set(numeric)
     for frame in table.frames(numeric if decimal == "point" else ()):
         frame = pl.DataFrame(
-            [
-                plain_numbers(column, decimal) if column.name in numeric else trimmed(column)
-                for column in frame
-            ]
+            [plain_numbers(column, decimal) if column.name in numeric else column for column in frame]
         )
         if all(frame[name].has_nulls() for name in table.columns):
             frame = frame.filter(pl.any_horizontal(pl.exclude(LINE).is_not_null()))
         if frame.height:
             yield _with_total_marked(frame)
-
-
-def trimmed(column: pl.Series) -> pl.Series:
-    if column.dtype != pl.String:
-        return column
-    column = column.str.strip_chars()
-    return column.replace("", None) if (column == "").any() else column
 
 
 def id_text(column: pl.Series) -> pl.Series:

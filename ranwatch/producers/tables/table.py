@@ -21,7 +21,7 @@ class Table:
     frames: Callable[[Collection[str]], Iterator[pl.DataFrame]]
     """Reads all rows from the start, as `columns`, `_line` and perhaps `_problem`.
 
-    The columns passed to it may come as numbers. The others are text as written, unless the format has types.
+    The columns passed to it may come as numbers. The others are `trimmed` text, unless the format has types.
     """
     notes: Sequence[str] = ()
     """What was skipped on the way to the data."""
@@ -30,6 +30,16 @@ class Table:
 
 def rows_per_frame(columns: int) -> int:
     return min(200_000, CELLS_PER_FRAME // max(columns, 1))
+
+
+def trimmed(frame: pl.DataFrame) -> pl.DataFrame:
+    """Text without the space around it, and null where that leaves nothing."""
+    return pl.DataFrame([_trimmed(column) if column.dtype == pl.String else column for column in frame])
+
+
+def _trimmed(texts: pl.Series) -> pl.Series:
+    texts = texts.str.strip_chars()
+    return texts.replace("", None) if (texts == "").any() else texts
 
 
 def listed(names: Sequence[str], most: int = 40) -> str:

@@ -41,15 +41,15 @@ class TimeReader:
             return column.cast(pl.Datetime("ms"))
         if column.dtype == pl.Datetime:
             return column
-        numbers = column.cast(pl.Float64, strict=False)
+        distinct = column.drop_nulls().unique()
+        numbers = distinct.cast(pl.Float64, strict=False)
         is_seconds = (numbers < _SERIAL_DAYS[0]) | numbers.is_between(*_PLAIN_SECONDS)
-        if numbers.count() == column.count() and is_seconds.all():
-            return numbers
-        texts = column.cast(pl.String)
-        if texts.str.contains(_ISO).all():
-            return texts.str.replace(" ", "T", literal=True)
-        written = texts.drop_nulls().unique()
-        return texts.replace_strict(written, self._respelt(written), default=None, return_dtype=pl.String)
+        if not numbers.has_nulls() and is_seconds.all():
+            return column.cast(pl.Float64, strict=False)
+        texts, written = column.cast(pl.String), distinct.cast(pl.String)
+        if not written.str.contains(_ISO).all():
+            return texts.replace_strict(written, self._respelt(written), default=None, return_dtype=pl.String)
+        return texts.str.replace(" ", "T", literal=True) if written.str.contains(" ").any() else texts
 
     def _respelt(self, written: pl.Series) -> pl.Series:
         is_hours = written.str.contains(_COMPACT_HOUR).any() and self._holds_compact_hours

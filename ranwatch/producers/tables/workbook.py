@@ -15,7 +15,7 @@ import polars as pl
 from ranwatch.errors import InputError
 from ranwatch.producers.tables.files import InputFile
 from ranwatch.producers.tables.header import HEAD_ROWS, find_header
-from ranwatch.producers.tables.table import LINE, IsKnown, Table, listed, rows_per_frame
+from ranwatch.producers.tables.table import LINE, IsKnown, Table, listed, rows_per_frame, trimmed
 
 MAX_SHEET_CELLS = 20_000_000
 MAX_UNPACKED_BYTES = 1_000_000_000
@@ -55,7 +55,7 @@ def _sheet(workbook: fastexcel.ExcelReader, name: str, label: str, is_known: IsK
     if head.total_height > header.data_row:
         sheet = workbook.load_sheet(name, header_row=None, skip_rows=header.data_row, schema_sample_rows=None)
         rows = pl.DataFrame(dict(zip(header.names, map(_as_shown, sheet.to_polars()), strict=True)))
-    rows = rows.with_columns((pl.int_range(pl.len()) + header.data_row + 1).alias(LINE))
+    rows = trimmed(rows).with_columns((pl.int_range(pl.len()) + header.data_row + 1).alias(LINE))
 
     def frames(numeric: Collection[str]) -> Iterator[pl.DataFrame]:
         return rows.iter_slices(rows_per_frame(rows.width))

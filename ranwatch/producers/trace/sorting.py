@@ -2,14 +2,16 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
 
+from ranwatch.producers.trace.spool import Spooled
+
 _IN_MEMORY_BYTES = 96 << 20
 _PIECE_VALUES = 3_000_000
+_BLOCKS_PER_PIECE = 8
 _SAMPLE_EVERY_ROWS = 256
 
 
@@ -18,20 +20,20 @@ def in_time_order(
 ) -> Iterator[pl.DataFrame]:
     """Rows by `time_ms`, and otherwise in their given order. All input is read before the first is given.
 
-    Input beyond `in_memory_bytes` goes to sorted runs in a private temporary folder, which are then read
-    back one range of times after another.
+    Input beyond `in_memory_bytes` goes in sorted runs to a private temporary folder, from which one range of
+    times after another is then read back.
     """
     with TemporaryDirectory(prefix="ranwatch-") as folder:
         held: list[pl.DataFrame] = []
-        runs: list[tuple[Path, int, int]] = []
+        blocks: list[tuple[Spooled, int, int]] = []
         sampled_ms = []
         piece_rows, held_bytes = _PIECE_VALUES, 0.0
 
         def spill() -> None:
-            run, path = _sorted(held), Path(folder, f"{len(runs)}.parquet")
+            run = _sorted(held)
             held.clear()
-            run.write_parquet(path, compression="lz4", row_group_size=max(piece_rows // 8, 1))
-            runs.append((path, run["time_ms"][0], run["time_ms"][-1]))
+            for block in run.iter_slices(piece_rows // _BLOCKS_PER_PIECE):
+                blocks.append((Spooled(block, folder), block["time_ms"][0], block["time_ms"][-1]))
             sampled_ms.append(run["time_ms"].gather_every(_SAMPLE_EVERY_ROWS).to_numpy().copy())
 
         for frame in frames:
@@ -42,17 +44,23 @@ def in_time_order(
                 if held_bytes > in_memory_bytes:
                     spill()
                     held_bytes = 0
-        if not runs:
+        if not blocks:
             yield from _sorted(held).iter_slices(piece_rows) if held else ()
             return
         if held:
             spill()
         samples_ms = np.sort(np.concatenate(sampled_ms))
         bounds_ms = np.unique(samples_ms[:: max(piece_rows // _SAMPLE_EVERY_ROWS, 1)]).tolist()
-        for start_ms, end_ms in pairwise([*bounds_ms, max(last_ms for *_, last_ms in runs) + 1]):
-            in_range = pl.col("time_ms").is_between(start_ms, end_ms, closed="left")
-            paths = [path for path, first_ms, last_ms in runs if first_ms < end_ms and last_ms >= start_ms]
-            yield _sorted([pl.scan_parquet(path, glob=False).filter(in_range).collect() for path in paths])
+        for start_ms, end_ms in pairwise([*bounds_ms, max(last_ms for *_, last_ms in blocks) + 1]):
+            wanted = [one for one, first_ms, last_ms in blocks if first_ms < end_ms and last_ms >= start_ms]
+            yield _sorted([_between(block.read(), start_ms, end_ms) for block in wanted])
+
+
+def _between(block: pl.DataFrame, start_ms: int, end_ms: int) -> pl.DataFrame:
+    times_ms = block["time_ms"]
+    if start_ms <= times_ms[0] and times_ms[-1] < end_ms:
+        return block
+    return block.filter(times_ms.is_between(start_ms, end_ms, closed="left"))
 
 
 def _sorted(frames: list[pl.DataFrame]) -> pl.DataFrame:

@@ -1,17 +1,19 @@
 """Writing a trace folder."""
 
-import gzip
 from contextlib import ExitStack
+from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import TracebackType
 from typing import Self
 
 import polars as pl
+from isal import igzip
 
 from ranwatch.errors import InputError
 from ranwatch.producers.trace.manifest import Manifest, read_manifest, write_manifest
 from ranwatch.producers.trace.reader import trace_files
+from ranwatch.producers.trace.spool import Spooled
 from ranwatch.records import DATA_STREAMS, SCHEMAS
 from ranwatch.streams.json_lines import with_iso_times
 
@@ -24,7 +26,7 @@ class TraceWriter:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._parts: dict[str, list[Path]] = {}
+        self._parts: dict[str, list[Spooled]] = {}
         self._filled: dict[str, dict[str, bool]] = {}
         self._exits = ExitStack()
 
@@ -45,8 +47,7 @@ class TraceWriter:
         records = records[[name for name in records.columns if not name.startswith("_")]]
         for column in records:
             filled[column.name] = filled.get(column.name, False) or column.null_count() < records.height
-        parts.append(self._staging / f"{stream}-{len(parts)}.arrow")
-        records.write_ipc_stream(parts[-1], compression="lz4")
+        parts.append(Spooled(records, self._staging))
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, stack: TracebackType | None
@@ -64,12 +65,14 @@ class TraceWriter:
         names = [name for name, filled in self._filled[stream].items() if filled]
         is_data = stream in DATA_STREAMS
         path = self._staging / (f"{stream}.csv.gz" if is_data else f"{stream}.csv")
-        with gzip.GzipFile(path, "wb", compresslevel=1, mtime=0) if is_data else path.open("wb") as file:
+        with igzip.IGzipFile(path, "wb", mtime=0) if is_data else path.open("wb") as file:
             for number, part in enumerate(self._parts[stream]):
-                records = pl.read_ipc_stream(part)
+                records = part.read()
                 whole = records.with_columns(
                     pl.lit(None, pl.Float64).alias(name) for name in names if name not in records.columns
                 )
-                file.write(with_iso_times(whole[names]).write_csv(include_header=number == 0).encode())
-                part.unlink()
+                # Given the file itself, Polars would write to its descriptor, past the compression.
+                with_iso_times(whole[names]).write_csv(text := BytesIO(), include_header=number == 0)
+                file.write(text.getbuffer())
+                part.path.unlink()
         return path
