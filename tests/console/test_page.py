@@ -148,6 +148,14 @@ def test_a_report_needs_no_network_and_no_inventory(page, tmp_path):
     assert requests == [path.as_uri()]
 
 
+def test_a_report_shows_which_cells_had_an_alert_and_for_how_long(page, tmp_path):
+    life = [event(), event(state="resolved", at_s=NOON_S + 32_700, evidence={"duration_s": 32_700})]
+    write_report(tmp_path / "report.html", grid(["c1", "c2", "c3"]), map(as_json, life), {}, Snapshot())
+    page.goto(f"{(tmp_path / 'report.html').as_uri()}#alert=a1")
+    expect(page.locator("#map")).to_contain_text("Had an alert (1)")
+    expect(page.get_by_role("row", name="Lasted 9 h 5 min")).to_be_visible()
+
+
 def test_a_large_network_is_thinned_but_shows_every_outage(page):
     board, ids = Board(), [f"c{number}" for number in range(10_002)]
     board.set_cells(grid(ids, ["north", "south"]))

@@ -12,6 +12,7 @@ const TITLES = new Map([
   ["offload_neighbours", "Neighbours that its users usually move to"],
   ["restore_tilts", "Tilts to restore"],
   ["cell_id", "Cell"],
+  ["duration_s", "Lasted"],
   ["prb_per_mbit", "PRB per megabit"],
   ["z", "z-score"],
   ["tilt_from", "Tilt now (°)"],
@@ -152,6 +153,7 @@ function valueText(name, value) {
   if (isObject(value)) return JSON.stringify(value);
   if (typeof value === "boolean") return value ? "yes" : "no";
   if (typeof value !== "number") return value;
+  if (name === "duration_s") return duration(value);
   if (/(^|_)share(_|$)/.test(name) && value >= 0 && value <= 1) return percent(value);
   if (name.endsWith("_ms") && value > 1e11 && value < 1e14) return `${utc(value)} UTC`;
   return value.toLocaleString("en", Math.abs(value) < 100 ? { maximumSignificantDigits: 3 } : { maximumFractionDigits: 0 });

@@ -3,7 +3,6 @@
 const POLL_MS = 1000;
 const TABS = { map: drawMap, patterns: drawPatterns, mobility: drawMobility, monitors: drawMonitors };
 const DRAWERS = { header: drawHeader, alerts: drawAlerts, evidence: drawEvidence, stage: () => TABS[chosen.tab]() };
-const saved = JSON.parse(byId("saved").textContent);
 const stale = new Set();
 let lost = false;
 

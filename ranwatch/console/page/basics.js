@@ -18,6 +18,8 @@ const parts = Object.fromEntries(KINDS.map((kind) => [kind, new Map()]));
 const chosen = { tab: "map", region: "", colouring: "state", alert: null };
 
 const byId = (id) => document.getElementById(id);
+/** A report's data, or null on the live page. */
+const saved = JSON.parse(byId("saved").textContent);
 const inRegion = (item) => !chosen.region || item.region === chosen.region;
 const tone = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
 const colourOf = (index) => PALETTE[index % PALETTE.length];
@@ -48,6 +50,13 @@ function table(headings, rows) {
 function listed(names, most) {
   const rest = names.length - most;
   return names.slice(0, most).join(", ") + (rest > 0 ? ` and ${rest.toLocaleString("en")} more` : "");
+}
+
+/** 32700 becomes "9 h 5 min". */
+function duration(seconds) {
+  const counts = { d: seconds / 86400, h: (seconds / 3600) % 24, min: (seconds / 60) % 60, s: seconds % 60 };
+  const whole = Object.entries(counts).filter(([, count]) => count >= 1);
+  return whole.map(([unit, count]) => `${Math.floor(count)} ${unit}`).join(" ") || "0 s";
 }
 
 /** "rsrp_drop_db" becomes "RSRP drop (dB)". */

@@ -1,8 +1,8 @@
 // The map of cells.
 
 const MOST_DRAWN = 8000;
-const STATES = ["Outage", "Other alert", "Tilt advised", "No alert"];
-const [OUTAGE, OTHER_ALERT, TILT_ADVISED, NO_ALERT] = STATES.keys();
+const STATES = ["Outage", "Other alert", "Tilt advised", "Had an alert", "No alert"];
+const [OUTAGE, OTHER_ALERT, TILT_ADVISED, HAD_ALERT, NO_ALERT] = STATES.keys();
 const GOLDEN_RATIO = 1.6180339887;
 let drawnCells = [];
 let focus = null;
@@ -30,7 +30,12 @@ function stateOfCells() {
   const states = new Map();
   const raise = (id, level) => states.set(id, Math.min(level, states.get(id) ?? level));
   for (const alert of parts.alerts.values()) {
-    if (alert.state === "resolved" || alert.severity === "info") continue;
+    if (alert.severity === "info") continue;
+    if (alert.state === "resolved") {
+      // The live map is about the present, and a report about the whole run.
+      if (saved) alert.cells.forEach((id) => raise(id, HAD_ALERT));
+      continue;
+    }
     alert.cells.forEach((id) => raise(id, alert.kind === "outage" ? OUTAGE : OTHER_ALERT));
     (alert.evidence.advice?.changes ?? []).forEach((change) => raise(change.cell_id, TILT_ADVISED));
   }
@@ -40,7 +45,7 @@ function stateOfCells() {
 /** A function from a cell to the name, colour and legend rank of its class. */
 function classifier(states) {
   if (chosen.colouring === "state" || chosen.colouring === "heat") {
-    const colours = [tone("critical"), "#f0b429", "#6ea8e6", chosen.colouring === "heat" ? "#0000" : "#b9d8c8"];
+    const colours = [tone("critical"), "#f0b429", "#6ea8e6", "#cdb4db", chosen.colouring === "heat" ? "#0000" : "#b9d8c8"];
     return (cell) => {
       const rank = states.get(cell.cell_id) ?? NO_ALERT;
       return { name: STATES[rank], colour: colours[rank], rank };
@@ -100,7 +105,7 @@ function mapNote(total, placed, drawn, empty) {
     total ? `${counted(total, "cell")}.` : "No cells are known yet.",
     total > 0 && !placed && "The inventory has no coordinates, so each cell is a tile.",
     placed > 0 && placed < total && `${counted(total - placed, "cell")} without coordinates left out.`,
-    drawn < (placed || total) && `Showing ${drawn.toLocaleString("en")}, all with alerts among them; zoom in for the rest.`,
+    drawn < (placed || total) && `Showing ${drawn.toLocaleString("en")}, all with open alerts among them; zoom in for the rest.`,
     inventory().some((cell) => cell.ring > 0) && placed > 0 && "The bands of a sector are its carriers.",
     meaning[chosen.colouring],
   ].filter(Boolean).join(" ");
@@ -190,7 +195,7 @@ async function drawMap() {
   const states = stateOfCells();
   const marked = new Set([...(parts.alerts.get(chosen.alert)?.cells ?? []), focus?.cell_id]);
   const all = located ? placed : cells.sort((a, b) => naturally(a.cell_id, b.cell_id));
-  const shown = thinned(all, (id) => states.has(id) || marked.has(id));
+  const shown = thinned(all, (id) => states.get(id) < HAD_ALERT || marked.has(id));
   const classOf = classifier(states);
   drawnCells = shown.map((cell, i) => ({
     ...cell,

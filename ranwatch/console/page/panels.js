@@ -149,9 +149,10 @@ function drawMonitors() {
     lane.note,
   ];
   const outcomes = ["accepted", "duplicate", "late", "rejected"];
-  const streams = [...Map.groupBy(parts.records.get("") ?? [], ([stream]) => stream)];
+  const records = (parts.records.get("") ?? []).filter(([, , count]) => count > 0);
+  const streams = [...Map.groupBy(records, ([stream]) => stream)];
   const countsOf = ([stream, counts]) => [
-    SOURCES[stream] ?? spoken(stream),
+    spoken(SOURCES[stream] ?? stream),
     ...outcomes.map((wanted) => (counts.find(([, outcome]) => outcome === wanted)?.[2] ?? 0).toLocaleString("en")),
   ];
   fill(byId("tab-monitors"), [
