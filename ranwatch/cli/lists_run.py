@@ -7,7 +7,7 @@ import polars as pl
 import polars.selectors as cs
 
 from ranwatch.console.replay_folder import spreadsheet_safe
-from ranwatch.console.terminal import note, print_table, progress
+from ranwatch.console.terminal import note, print_csv, print_table, progress
 from ranwatch.errors import InputError
 from ranwatch.producers.trace.reader import Trace
 from ranwatch.settings import Settings
@@ -64,7 +64,7 @@ def write_lists(tables: Tables, folder: Path) -> None:
 def print_list(table: pl.DataFrame) -> None:
     """Aligned on a terminal, CSV in a pipe."""
     if not sys.stdout.isatty():
-        spreadsheet_safe(table).write_csv(sys.stdout.buffer)
+        print_csv(spreadsheet_safe(table).write_csv())
         return
     print_table(table.columns, table.head(_MOST_ROWS_ON_A_TERMINAL).cast(pl.String).fill_null("").iter_rows())
     if (hidden := table.height - _MOST_ROWS_ON_A_TERMINAL) > 0:

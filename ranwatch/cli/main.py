@@ -64,10 +64,16 @@ def use_single_threads() -> None:
         os.environ.setdefault(pool, "1")
 
 
+def _in_plain_words(error: Exception) -> str:
+    return (
+        f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
+    )
+
+
 def main() -> None:
     use_single_threads()
     try:
         app()
     except (InputError, OSError) as error:
-        print(f"ranwatch: {error}", file=sys.stderr)
+        print(f"ranwatch: {_in_plain_words(error)}", file=sys.stderr)
         sys.exit(2)

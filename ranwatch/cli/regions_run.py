@@ -1,11 +1,10 @@
 """From a trace's inventory and handovers to a cells file with regions."""
 
-import sys
 from pathlib import Path
 
 import polars as pl
 
-from ranwatch.console.terminal import note, progress
+from ranwatch.console.terminal import note, print_csv, progress
 from ranwatch.errors import InputError
 from ranwatch.inventory import Inventory
 from ranwatch.monitors.clusters.regions import Proposal, propose
@@ -39,7 +38,10 @@ def write_regions(path: Path, settings: Settings, cells_per_region: int, out: Pa
 
     table = versions.drop("region").join(proposal.regions, "cell_id", maintain_order="left")
     filled = table.select(_plain(column) for column in table if column.null_count() < table.height)
-    with_iso_times(filled).write_csv(out or sys.stdout.buffer)
+    if out:
+        with_iso_times(filled).write_csv(out)
+    else:
+        print_csv(with_iso_times(filled).write_csv())
     _sum_up(proposal, trace)
 
 

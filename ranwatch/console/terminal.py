@@ -23,6 +23,12 @@ def note(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
 
 
+def print_csv(text: str) -> None:
+    """From Python, since Polars would report a reader that stops early, such as `head`, as an error."""
+    sys.stdout.buffer.write(text.encode())
+    sys.stdout.flush()
+
+
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], figures: bool = False) -> None:
     """With `figures`, every column but the first is aligned to the right."""
     table = Table(*(Column(heading, overflow="fold") for heading in headings), box=None, pad_edge=False)

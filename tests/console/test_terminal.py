@@ -10,7 +10,7 @@ from importlib.metadata import version
 
 from ranwatch.console.alert_printer import AlertPrinter
 from tests.console.samples import as_json, event
-from tests.programs import ROOT, ranwatch
+from tests.programs import RANWATCH, ROOT, ranwatch
 
 ALERT_DURING_PROGRESS = """
 from ranwatch.console.alert_printer import AlertPrinter
@@ -66,3 +66,19 @@ def test_advice_is_told_once_and_the_tilts_to_restore_at_the_end(capsys, monkeyp
 def test_help_cuts_no_summary_short_and_the_version_is_there():
     assert not re.search(r"[a-z,]\.\.\.$", ranwatch("-h").stdout, re.MULTILINE)
     assert ranwatch("--version").stdout == f"ranwatch {version('ranwatch')}\n"
+
+
+def test_a_reader_that_stops_early_causes_no_message(tmp_path):
+    (tmp_path / "handovers.csv").write_text("time,source_cell_id,target_cell_id,attempts\n0,a,b,5\n0,b,a,7\n")
+    reading, writing = os.pipe()
+    os.close(reading)
+    with os.fdopen(writing) as gone:
+        for command in (["lists", tmp_path, "clusters"], ["regions", tmp_path]):
+            done = subprocess.run([RANWATCH, *command], stdout=gone, stderr=subprocess.PIPE, text=True)
+            assert "pipe" not in done.stderr
+
+
+def test_a_file_that_is_in_the_way_is_named_plainly(tmp_path):
+    path = tmp_path / "kpis.csv"
+    path.write_text("time,cell_id,users\n0,a,5\n")
+    assert ranwatch("replay", tmp_path, "--out", path, status=2).stderr == f"ranwatch: {path}: File exists\n"
