@@ -23,6 +23,7 @@ from ranwatch.streams.reports import Snapshot
 PLAYING_S = 120
 """How long it takes to show everything from the first fault on."""
 REFRESH_S = 0.5
+_FAULTS_NAMED = 4
 
 
 class DemoRun:
@@ -93,10 +94,10 @@ class DemoRun:
     def _announce(self) -> None:
         note(f"Simulating {self._simulation.cells.height} cells. The monitors learn them first.")
         if self._faults:
-            script = ", ".join(f"cell {fault['cell']} at {fault['start']}" for fault in self._faults[:4])
-            note(
-                f"Faults that the monitors are not told of: {script}{' and more' * (len(self._faults) > 4)}."
-            )
+            named = self._faults[:_FAULTS_NAMED]
+            script = ", ".join(f"cell {fault['cell']} at {fault['start']}" for fault in named)
+            more = " and more" if len(self._faults) > _FAULTS_NAMED else ""
+            note(f"Faults that the monitors are not told of: {script}{more}.")
 
     def _show(self, step: Step) -> None:
         self._printer.print(step.alerts)

@@ -90,8 +90,7 @@ class Forwarder:
         due = [
             (labels, notice, now_s + EXPIRY_S)
             for labels, notice in wanted.items()
-            for sent, sent_s in [self._sent.get(labels, (None, now_s))]
-            if sent != notice or now_s - sent_s >= RESEND_S
+            if self._is_due(labels, notice, now_s)
         ]
         due += [(labels, notice, now_s) for labels, (notice, _) in self._sent.items() if labels not in wanted]
         for start in range(0, len(due), BATCH):
@@ -103,6 +102,10 @@ class Forwarder:
                     self._sent[labels] = (notice, now_s)
                 else:
                     del self._sent[labels]
+
+    def _is_due(self, labels: Labels, notice: Notice, now_s: float) -> bool:
+        sent, sent_s = self._sent.get(labels, (None, now_s))
+        return sent != notice or now_s - sent_s >= RESEND_S
 
     def _current_alerts(self, now_s: float) -> list[OpenAlert]:
         """Open alerts that were news when they were raised, or whose feed has since reached the present."""

@@ -23,7 +23,8 @@ const titleOf = (name) => TITLES.get(name) ?? spoken(name);
 const isObject = (value) => value !== null && typeof value === "object" && !Array.isArray(value);
 const standing = (alert) => (alert.state === "resolved" ? "resolved" : alert.severity);
 const badge = (name) => element("span", { className: `badge ${name}` }, name);
-const place = ({ cells, region }) => `${["region", "cell"][cells.length] ?? "cells"} ${listed(cells, 3) || region}`;
+const place = ({ cells, region }) =>
+  cells.length ? `${cells.length > 1 ? "cells" : "cell"} ${listed(cells, 3)}` : `region ${region}`;
 const headline = (alert) => `${spoken(alert.kind)}: ${place(alert)}`;
 const sourceOf = (alert) => (Object.hasOwn(SOURCES, alert.source) ? SOURCES[alert.source] : alert.source);
 
