@@ -9,7 +9,8 @@ from time import process_time
 import numpy as np
 
 from benchmarks.planner_truth import CASES, Case, Users, best_of_random
-from ranwatch.models.planning.search import genetic, greedy
+from ranwatch.models.planning.genetic import genetic
+from ranwatch.models.planning.search import greedy
 from ranwatch.monitors.planner.compensation import compensate
 from ranwatch.monitors.planner.sample import Sample
 from ranwatch.settings.planner import PlannerSettings
@@ -30,10 +31,10 @@ def trial(case):
 
     contenders = {
         "long search on the truth": lambda: Users(case, USERS, draw=2).ideal_tilts(),
-        "ranwatch": lambda: advised(whole, genetic),
-        "greedy, cell by cell": lambda: advised(whole, greedy),
+        "ranwatch": lambda: advised(whole, greedy),
+        "genetic, as in the paper": lambda: advised(whole, genetic),
         "greedy, as in the paper": lambda: advised(whole, best_of_random),
-        "ranwatch, 40 reports a cell": lambda: advised(thin, genetic),
+        "ranwatch, 40 reports a cell": lambda: advised(thin, greedy),
     }
     for name, plan in contenders.items():
         started_s = process_time()

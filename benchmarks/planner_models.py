@@ -32,9 +32,8 @@ def main():
     }
     print(f"{'':46}{''.join(f'{name:>13}' for name in columns)}   CPU s")
     for recipe in RECIPES:
-        label = f"{recipe.reduction}, {recipe.ensemble} {recipe.regressor}" + " (default)" * (
-            recipe == DEFAULT
-        )
+        label = f"{recipe.reduction}, {recipe.ensemble} {recipe.regressor}"
+        label += " (default)" if recipe == DEFAULT else ""
         errors = "".join(f"{column[recipe]['nrmse']:13.4f}" for column in columns.values())
         print(f"{label:46}{errors}{max(column[recipe]['cpu_s'] for column in columns.values()):8.2f}")
 

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from ranwatch.models.planning.search import Space, genetic
+from ranwatch.models.planning.genetic import genetic
+from ranwatch.models.planning.search import Space
 from ranwatch.models.radio import link
 from ranwatch.producers.simulator.layout import hexagonal
 from ranwatch.producers.simulator.movement import Crowd, Wandering

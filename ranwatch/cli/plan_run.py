@@ -9,10 +9,11 @@ import polars as pl
 from ranwatch.console.plan_text import print_advice
 from ranwatch.console.terminal import note, progress
 from ranwatch.errors import InputError
+from ranwatch.monitors.antennas import moved_cells
 from ranwatch.monitors.planner.compensation import compensate
 from ranwatch.monitors.planner.neighbourhood import SURROUNDING_CELLS, located, nearest
 from ranwatch.monitors.planner.outcome import Plan, no_changes
-from ranwatch.monitors.planner.sample import Sample, moved_cells
+from ranwatch.monitors.planner.sample import Sample
 from ranwatch.monitors.planner.switching import plan_small_cells, small_cell_ids
 from ranwatch.producers.trace.reader import Trace
 from ranwatch.settings import Settings

@@ -4,7 +4,8 @@ import pytest
 
 from benchmarks.planner_small_cells import trial
 from benchmarks.planner_truth import Users
-from ranwatch.models.planning.search import Space, genetic, greedy
+from ranwatch.models.planning.genetic import genetic
+from ranwatch.models.planning.search import Space, greedy
 from ranwatch.models.planning.small_cells import fewest_then_best
 from ranwatch.monitors.planner.compensation import compensate
 from ranwatch.monitors.planner.neighbourhood import neighbourhoods

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy.special import expit
 
 from ranwatch.models.planning.radio_map import RadioMap
 from ranwatch.models.planning.survey import Indices
@@ -16,7 +15,8 @@ _VALUES_PER_CHUNK = 60_000
 
 def served_chance(sinr_db: Floats) -> Floats:
     """A soft threshold, since a report's SINR is only known to about a decibel."""
-    chance: Floats = expit((sinr_db - SERVED_SINR_DB) / _DOUBT_DB)
+    # The logistic function. NumPy's tanh is several times as fast as SciPy's expit.
+    chance: Floats = 0.5 + 0.5 * np.tanh((sinr_db - SERVED_SINR_DB) * (0.5 / _DOUBT_DB))
     return chance
 
 
@@ -36,9 +36,16 @@ class Choices:
         size = max(1, _VALUES_PER_CHUNK // len(self._best))
         for at in range(0, len(plans), size):
             chunk = plans[at : at + size]
-            best, total = np.tile(self._best, (len(chunk), 1)), np.tile(self._total, (len(chunk), 1))
-            for options, chosen in zip(self.power, chunk.T, strict=True):
-                power = options.take(chosen, axis=0)
-                np.maximum(best, power, out=best)
-                total += power
+            # Plans that follow each other mostly agree, so what they share is added up once.
+            shared = (chunk == chunk[0]).all(axis=0)
+            best, total = self._add(self._best, self._total, chunk[:1], np.flatnonzero(shared))
+            best, total = self._add(best, total, chunk, np.flatnonzero(~shared))
             yield chunk, best, self.radio.sinr_db(best, total)
+
+    def _add(self, best: Floats, total: Floats, plans: Indices, cells: Indices) -> tuple[Floats, Floats]:
+        best, total = np.tile(best, (len(plans), 1)), np.tile(total, (len(plans), 1))
+        for cell in cells:
+            power = self.power[cell].take(plans[:, cell], axis=0)
+            np.maximum(best, power, out=best)
+            total += power
+        return best, total

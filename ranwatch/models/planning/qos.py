@@ -108,9 +108,8 @@ class QosModel:
         rsrp_dbm, rsrq_db = _as_reported(recorded)
         gap_db = (reports.rsrq_db - reports.rsrp_dbm[:, 0]) - (rsrq_db - rsrp_dbm)[:, 0]
         measured = np.isfinite(gap_db)
-        self._gap_db = np.where(measured, gap_db, np.median(gap_db[measured]) if measured.any() else 0)[
-            :, None
-        ]
+        usual_gap_db = np.median(gap_db[measured]) if measured.any() else 0
+        self._gap_db = np.where(measured, gap_db, usual_gap_db)[:, None]
         self._model = DEFAULT.build().fit(features(rsrp_dbm, rsrq_db + self._gap_db)[rows], cost[rows])
         self._least = float(cost[rows].min())
 

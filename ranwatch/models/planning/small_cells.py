@@ -3,9 +3,10 @@
 import numpy as np
 
 from ranwatch.models.planning.choices import Choices, served_chance
+from ranwatch.models.planning.genetic import genetic
 from ranwatch.models.planning.qos import CostCurve
 from ranwatch.models.planning.radio_map import RadioMap
-from ranwatch.models.planning.search import Space, genetic, greedy
+from ranwatch.models.planning.search import Space, greedy
 from ranwatch.models.planning.survey import Indices, Mask
 from ranwatch.models.radio.antenna import Floats
 

@@ -27,13 +27,13 @@ class Masts:
     """Small cells have no antenna pattern, and a path loss of their own."""
 
     def gain_db(self, points_m: Floats, cells: Indices, tilt_deg: Floats) -> Floats:
-        """Shape (cells, points), with a tilt for each entry of `cells`."""
+        """Shape (cells, points), with a tilt for each of `cells`. Or (tilts, points), for one cell."""
         east_m, north_m = (points_m[:, axis] - self.place_m[cells, axis, None] for axis in (0, 1))
         horizontal_db = antenna.horizontal_loss_db(east_m, north_m, self.azimuth_deg[cells, None])
         horizontal_db[np.isnan(self.azimuth_deg[cells])] = 0
         depression_deg = antenna.depression_deg(np.sqrt(east_m**2 + north_m**2), self.height_m[cells, None])
         gain_db = antenna.gain_dbi(horizontal_db, depression_deg, tilt_deg[:, None].astype(np.float32))
-        gain_db[self.small[cells]] = 0
+        gain_db *= ~self.small[cells, None]
         return gain_db
 
 

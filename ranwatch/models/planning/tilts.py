@@ -60,10 +60,8 @@ def best_tilts(outage: Outage, curve: CostCurve, neighbours: int, search: Search
     change_deg = [abs(tilts - masts.tilt_deg[cell]) for cell, tilts in zip(cells, options, strict=True)]
 
     def choices_on(radio: RadioMap) -> Choices:
-        pairs = zip(cells, options, strict=True)
-        return Choices(
-            radio, cells, [_factors(masts, radio.place_m, np.full(len(t), c), t) for c, t in pairs]
-        )
+        pairs = zip(cells[:, None], options, strict=True)
+        return Choices(radio, cells, [_factors(masts, radio.place_m, cell, tilts) for cell, tilts in pairs])
 
     # A change that wins back no more than one report's worth of users may only be fitting the sample.
     per_cell = COST_PER_CELL + cut_off @ cut_off / cut_off.sum() ** 2
@@ -122,8 +120,7 @@ def _options(present_deg: float, least_deg: float, greatest_deg: float) -> Float
 
 
 def _factors(masts: Masts, points_m: Floats, cells: Indices, tilt_deg: Floats) -> Floats:
-    distinct, row = np.unique(cells, return_inverse=True)
-    present_db = masts.gain_db(points_m, distinct, masts.tilt_deg[distinct])[row]
+    present_db = masts.gain_db(points_m, cells, masts.tilt_deg[cells])
     return linear(masts.gain_db(points_m, cells, tilt_deg) - present_db)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from ranwatch.models.planning.choices import served_chance
-from ranwatch.models.planning.search import Search, genetic
+from ranwatch.models.planning.search import Search, greedy
 from ranwatch.models.planning.tilts import Outage, best_tilts, is_convincing
 from ranwatch.monitors.base import Json
 from ranwatch.monitors.planner.neighbourhood import Neighbourhood, located, neighbourhoods
@@ -22,7 +22,7 @@ def compensate(
     cells: pl.DataFrame,
     lost_ids: Sequence[str],
     settings: PlannerSettings,
-    search: Search = genetic,
+    search: Search = greedy,
 ) -> Plan:
     """`reports` is a sample's table from before the outage, and `cells` the inventory."""
     lost_ids = list(lost_ids)

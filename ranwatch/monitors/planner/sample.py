@@ -13,7 +13,6 @@ import numpy as np
 import polars as pl
 
 from ranwatch.local_time import HOUR_MS
-from ranwatch.monitors.antennas import moved_cells as moved_cells
 from ranwatch.records import NEIGHBOURS
 
 MEMORY_MS = 12 * HOUR_MS
