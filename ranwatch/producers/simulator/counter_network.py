@@ -14,12 +14,12 @@ from scipy.spatial import KDTree
 
 from ranwatch.inventory import EARTH_RADIUS_M
 from ranwatch.local_time import HOUR_MS, Calendar
+from ranwatch.producers.simulator.layout import SECTORS
 from ranwatch.producers.simulator.simulation import Batch
 from ranwatch.records import Stream, canonical
 
 Floats = NDArray[np.float64]
 
-SECTORS = 3
 SITE_SPACING_M = 700.0
 RELATIONS_PER_CELL = 8
 HANDOVERS_PER_USER_HOUR = 12.0

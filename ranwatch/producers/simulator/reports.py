@@ -71,11 +71,11 @@ def mdt_frame(network: Network, user_ids: pl.Series, span: Span, random: np.rand
         "latitude": latitude.round(6),
         "longitude": longitude.round(6),
         "earfcn": EARFCNS[network.carrier[served.cell]].astype(np.float64),
-        "rsrp": _rounded(served.rsrp_dbm, 1, -156, -31),
-        "rsrq": _rounded(link.rsrq_db(served.rsrp_dbm, served.wideband_mw), 0.5, -34, 2.5),
-        "sinr": _rounded(served.sinr_db, 0.5, -23, 40),
-        "phr": _rounded(headroom_db, 1, -23, 40),
-        "prb_per_mbit": _rounded(link.prb_per_mbit(served.sinr_db) * scheduling, 1, 0, np.inf),
+        "rsrp": rounded(served.rsrp_dbm, 1, -156, -31),
+        "rsrq": rounded(link.rsrq_db(served.rsrp_dbm, served.wideband_mw), 0.5, -34, 2.5),
+        "sinr": rounded(served.sinr_db, 0.5, -23, 40),
+        "phr": rounded(headroom_db, 1, -23, 40),
+        "prb_per_mbit": rounded(link.prb_per_mbit(served.sinr_db) * scheduling, 1, 0, np.inf),
     }
     remaining_dbm = span.channel.rsrp_dbm[served.step, served.user]
     floor_dbm = np.maximum(link.decibels(served.wideband_mw) + AUDIBLE_SINR_DB, AUDIBLE_RSRP_DBM)
@@ -88,8 +88,8 @@ def mdt_frame(network: Network, user_ids: pl.Series, span: Span, random: np.rand
         rsrp_dbm[unheard] = np.nan
         cell = pl.Series(span.channel.cells[served.user, slot]).scatter(unheard, None)
         columns[f"{name}_cell_id"] = network.cell_ids.gather(cell)
-        columns[f"{name}_rsrp"] = _rounded(rsrp_dbm, 1, -156, -31)
-        columns[f"{name}_rsrq"] = _rounded(link.rsrq_db(rsrp_dbm, served.wideband_mw), 0.5, -34, 2.5)
+        columns[f"{name}_rsrp"] = rounded(rsrp_dbm, 1, -156, -31)
+        columns[f"{name}_rsrq"] = rounded(link.rsrq_db(rsrp_dbm, served.wideband_mw), 0.5, -34, 2.5)
     return pl.DataFrame({name: columns[name] for name in SCHEMAS["mdt"].dtypes}, nan_to_null=True)
 
 
@@ -103,11 +103,11 @@ def sinr_frame(network: Network, user_ids: pl.Series, span: Span, tracked: Indic
             "time_ms": span.times_ms[step],
             "ue_id": user_ids.gather(tracked[row]),
             "cell_id": network.cell_ids.gather(channel.cells[tracked[row], slot]),
-            "sinr_db": _rounded(sinr_db[step, row, slot], 0.5, -23, 40),
+            "sinr_db": rounded(sinr_db[step, row, slot], 0.5, -23, 40),
         }
     )
 
 
-def _rounded(values: Floats, resolution: float, low: float, high: float) -> Floats:
+def rounded(values: Floats, resolution: float, low: float, high: float) -> Floats:
     # Adding zero turns -0.0 into 0.0.
     return (np.rint(values.clip(low, high) / resolution) * resolution + 0.0).astype(np.float64)

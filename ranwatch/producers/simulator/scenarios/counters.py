@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ranwatch.local_time import DAY_MS, HOUR_MS, SECOND_MS, Calendar, epoch_ms, iso
-from ranwatch.producers.simulator.counter_network import SECTORS, CounterNetwork, Fault
+from ranwatch.producers.simulator.counter_network import CounterNetwork, Fault
+from ranwatch.producers.simulator.layout import SECTORS
 from ranwatch.producers.simulator.simulation import Scenario, Simulation
 from ranwatch.records import Stream
 

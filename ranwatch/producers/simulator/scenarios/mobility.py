@@ -12,7 +12,7 @@ from ranwatch.producers.simulator.channel import receive
 from ranwatch.producers.simulator.layout import SECTORS, hexagonal
 from ranwatch.producers.simulator.network import Network
 from ranwatch.producers.simulator.radio import START_MS
-from ranwatch.producers.simulator.reports import AUDIBLE_SINR_DB
+from ranwatch.producers.simulator.reports import AUDIBLE_SINR_DB, rounded
 from ranwatch.producers.simulator.roads import BLOCK_M, OnRoads, drive, turn_off
 from ranwatch.producers.simulator.simulation import Batch, Scenario, Simulation
 
@@ -60,14 +60,11 @@ def road_traffic(
     stays_s = np.array([(each.arrives_s, each.leaves_s) for each in everyone])[party]
     user_ids = pl.Series([f"ue-{number + 1}" for number in random.permutation(len(party))])
 
-    names = (
-        [
-            f"party-{(n if each.follows is None or each.parts_s < duration_s else each.follows) + 1}"
-            for n, each in enumerate(parties)
-        ]
-        + ["ungrouped"] * lone
-        + ["static"] * static
-    )
+    leaders = [
+        n if each.follows is None or each.parts_s < duration_s else each.follows
+        for n, each in enumerate(parties)
+    ]
+    names = [f"party-{leader + 1}" for leader in leaders] + ["ungrouped"] * lone + ["static"] * static
     truth = {
         user: names[n] for user, n in zip(user_ids, party, strict=True) if everyone[n].leaves_s >= duration_s
     }
@@ -136,9 +133,7 @@ def _reports(
             "time_ms": batch_ms[step],
             "ue_id": user_ids.gather(user),
             "cell_id": network.cell_ids.gather(channel.cells[user, slot]),
-            "sinr_db": np.rint(2.0 * sinr_db[step, user, slot].clip(AUDIBLE_SINR_DB, 40), dtype=np.float64)
-            / 2
-            + 0.0,
+            "sinr_db": rounded(sinr_db[step, user, slot], 0.5, AUDIBLE_SINR_DB, 40),
         }
         if len(step):
             yield {"sinr": pl.DataFrame(columns)}

@@ -8,7 +8,7 @@ import numpy as np
 from ranwatch.producers.simulator.faults import Fault
 from ranwatch.producers.simulator.layout import SECTORS, hexagonal
 from ranwatch.producers.simulator.movement import Crowd, Standing, Wandering
-from ranwatch.producers.simulator.radio import Timing, simulate
+from ranwatch.producers.simulator.radio import START_MS, Timing, simulate
 from ranwatch.producers.simulator.roads import BLOCK_M, OnRoads, drive
 from ranwatch.producers.simulator.simulation import Scenario, Simulation
 from ranwatch.records import DATA_STREAMS, Stream
@@ -45,9 +45,12 @@ def healthy(seed: int, *, duration_s: float = 600, users: int = 420) -> Simulati
     return sleeping_cell(seed, duration_s=duration_s, fault_s=None, users=users)
 
 
-def city(seed: int, *, duration_s: float = 600) -> Simulation:
+def city(
+    seed: int, *, duration_s: float = 600, start_ms: int = START_MS, streams: Sequence[Stream] = DATA_STREAMS
+) -> Simulation:
     """A town on two carriers with all four streams; one cell dies and recovers, and another loses 12 dB."""
-    network = hexagonal(INNER_SITES, 500, seed=seed, carriers=2)
+    # Steep tilts and thick walls, so that a dead cell leaves users without service whom tilting wins back.
+    network = hexagonal(INNER_SITES, 600, seed=seed, carriers=2, tilt_deg=15, penetration_db=25)
     random = np.random.default_rng(seed)
     dead = network.cell_ids[int(random.integers(SECTORS))]
     # On the other carrier, so that the two faults do not blur each other.
@@ -62,7 +65,8 @@ def city(seed: int, *, duration_s: float = 600) -> Simulation:
     ]
     faults = [Fault(dead, 150, 330), Fault(sick, 400, loss_db=12, deadline_s=60)]
     faults = [fault for fault in faults if fault.start_s < duration_s]
-    return simulate(network, crowds, Timing(duration_s, kpi_period_s=30), seed=seed, faults=faults)
+    timing = Timing(duration_s, kpi_period_s=30, start_ms=start_ms)
+    return simulate(network, crowds, timing, seed=seed, faults=faults, streams=streams)
 
 
 def _buses(duration_s: float, random: np.random.Generator) -> OnRoads:

@@ -42,18 +42,25 @@ _FIRST_EVENT_DAY = 8
 
 
 def pattern_simulation(
-    seed: int, cells: int = 450, days: int = 25, *, changes: int = 9, passing: int = 7, extra_kpis: int = 0
+    seed: int,
+    cells: int | pl.DataFrame = 450,
+    days: int = 25,
+    *,
+    changes: int = 9,
+    passing: int = 7,
+    extra_kpis: int = 0,
 ) -> Simulation:
-    """`changes` cells take another type for good, and `passing` others for one or two days."""
+    """`cells` is a count or an inventory. `changes` change type for good, and `passing` for a day or two."""
     random = np.random.default_rng(seed)
-    inventory = hexagonal(ceil(cells / SECTORS), seed=seed).inventory().head(cells)
-    ids = inventory["cell_id"]
+    if isinstance(cells, int):
+        cells = hexagonal(ceil(cells / SECTORS), seed=seed).inventory().head(cells)
+    ids, count = cells["cell_id"], cells.height
     bounds = np.cumsum([size for size, *_ in _TYPES.values()])
-    types = random.permutation(np.searchsorted(bounds, (np.arange(cells) + 0.5) * bounds[-1] / cells))
+    types = random.permutation(np.searchsorted(bounds, (np.arange(count) + 0.5) * bounds[-1] / count))
     type_by_day = np.tile(types, (days, 1))
     events = []
     working = np.array([day for day in range(days) if not _is_day_off(day)])
-    for number, cell in enumerate(random.permutation(cells)[: changes + passing].tolist()):
+    for number, cell in enumerate(random.permutation(count)[: changes + passing].tolist()):
         day = int(random.integers(_FIRST_EVENT_DAY, working[-_WORKING_DAYS_TO_FIND] + 1))
         end = days if number < changes else day + int(random.integers(1, 3))
         type_by_day[day:end, cell] = (types[cell] + random.integers(1, len(_TYPES))) % len(_TYPES)
@@ -65,7 +72,7 @@ def pattern_simulation(
     check = {"kind": "pattern_change", "find_at_least": changes, "others_at_most": 0, "events": events}
     final_types = dict(zip(ids, np.array(list(_TYPES))[type_by_day[-1]].tolist(), strict=True))
     return Simulation(
-        cells=inventory,
+        cells=cells,
         start_ms=START_MS,
         end_ms=START_MS + days * DAY_MS,
         batches=_days(random, ids, type_by_day, extra_kpis),
