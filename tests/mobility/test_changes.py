@@ -7,14 +7,15 @@ from ranwatch.monitors.mobility.groups import Group
 from ranwatch.producers.simulator.radio import START_MS
 from ranwatch.producers.simulator.scenarios.mobility import Party, mobility_changes, road_traffic
 from tests.harness import run, simulation_of
-from tests.mobility.driving import records_of
+from tests.mobility.driving import SECONDS, records_of
 
 
-def told(timeline, moves=None):
+def told(timeline, moves=None, roads=None):
     """The evidence of each notice, from the groups' sizes at each step of 5 s."""
     changes, notices = Changes(), {}
+    paths = {n: list(road) for n, road in (roads or {1: "abc", 2: "xyz"}).items()}
     for step, sizes in enumerate(timeline, 1):
-        groups = {n: Group(f"G{n}", size, "high", list("abc"), None) for n, size in sizes.items()}
+        groups = {n: Group(f"G{n}", size, "high", paths[n], None) for n, size in sizes.items()}
         changes.update(groups, moves or {}, large=20, now_ms=5000 * step, wait_ms=30_000)
         notices |= {(notice.subject, notice.until_ms): notice.evidence for notice in changes.notices}
     return list(notices.values())
@@ -44,6 +45,12 @@ def test_a_group_that_joins_another_names_it():
     assert (notices[-1]["group"], notices[-1]["joined"]) == ("G1", "G2")
 
 
+def test_a_convoy_that_is_found_in_two_parts_is_told_once():
+    timeline = [{1: 23, 2: 27}] * 10 + [{2: 50}] * 10 + [{}] * 10
+    notices = told(timeline, moves={(1, 2): 23}, roads={1: "abc", 2: "bcd"})
+    assert [(notice["change"], notice["size"]) for notice in notices] == [("formed", 23), ("dissolved", 50)]
+
+
 def test_a_crowd_forms_splits_and_dissolves_once_each():
     simulation = mobility_changes(1)
     result = run(simulation, monitors=["mobility"])
@@ -57,10 +64,29 @@ def test_a_crowd_forms_splits_and_dissolves_once_each():
     assert [event["state"] for event in result.alerts] == ["firing", "resolved"] * 3
 
 
-def test_groups_that_were_there_from_the_start_raise_nothing():
-    result = run(road_traffic(2, [Party(30), Party(45)], lone=5, duration_s=240), monitors=["mobility"])
+@pytest.fixture(scope="module")
+def steady_crowds():
+    return records_of(road_traffic(2, [Party(30), Party(45)], static=12, lone=5, duration_s=300))
+
+
+USER = pl.col("ue_id")
+FEEDS = {
+    "whole": lambda records: records,
+    "silent for 50 s": lambda records: records.remove(SECONDS.is_between(130, 179)),
+    "most users lost for 70 s": lambda records: records.remove(
+        SECONDS.is_between(130, 200), ~USER.str.ends_with("0")
+    ),
+    "new ids for all": lambda records: records.with_columns(
+        pl.when(SECONDS < 130).then(USER).otherwise(USER + "-new")
+    ),
+}
+
+
+@pytest.mark.parametrize("feed", FEEDS)
+def test_groups_that_were_there_from_the_start_raise_nothing(steady_crowds, feed):
+    result = run(simulation_of({"sinr": FEEDS[feed](steady_crowds)}), monitors=["mobility"])
     assert len(result.monitor("mobility").current()) == 2
-    assert result.alerts == []
+    assert result.firing("mobility_change") == []
 
 
 def test_a_cell_switched_off_above_a_resting_crowd_raises_nothing():

@@ -15,6 +15,7 @@ from ranwatch.settings import Settings, load_settings
 from ranwatch.streams.state_codec import encode_state
 from tests.mobility.driving import (
     PERTURBATIONS,
+    SECONDS,
     accuracy,
     gauge,
     groups_of,
@@ -25,8 +26,6 @@ from tests.mobility.driving import (
     watch,
     windows_of,
 )
-
-SECONDS = (pl.col("time_ms") - START_MS) / 1000
 
 
 @pytest.fixture(scope="module")

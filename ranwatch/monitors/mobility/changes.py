@@ -3,12 +3,16 @@
 A group is *established* once it has been large for half a window and has passed through three cells. It
 *dissolves* once it has been under half of large for as long. The gap in size and the wait stop flapping.
 The three cells keep out users at rest whose SINR jumps together because a cell was switched.
+
+On a poor feed a convoy falls into parts, or is lost and found again under a new id. So a group is no news
+while it goes the way of a known one, and one whose users go on under a new id has not dissolved.
 """
 
 from collections.abc import Mapping
 
 import msgspec
 
+from ranwatch.models.mobility.slices import NONE
 from ranwatch.monitors.base import Finding, Json
 from ranwatch.monitors.mobility.groups import Group
 
@@ -63,19 +67,17 @@ class Changes(msgspec.Struct):
         origins = {new: old for (old, new), n in moves.items() if new in groups and 2 * n > groups[new].size}
         for group_id, group in sizeable.items():
             _follow(self.watched.setdefault(group_id, Watched(group, now_ms)), group, large, now_ms)
-        for group_id, watched in list(self.watched.items()):
-            if group_id in sizeable:
-                self._note_beginning(watched, origins.get(group_id), now_ms, wait_ms)
-            elif watched.small_since_ms is None:
+        fading = {group_id: watched for group_id, watched in self.watched.items() if group_id not in sizeable}
+        heirs = {group_id: _heir(group_id, watched.peak, moves) for group_id, watched in fading.items()}
+        for group_id, watched in fading.items():
+            if watched.small_since_ms is None:
                 watched.large_since_ms, watched.small_since_ms = None, now_ms
             elif now_ms - watched.small_since_ms >= wait_ms:
                 del self.watched[group_id]
-                if watched.established:
-                    most = [
-                        new for (old, new), n in moves.items() if old == group_id and 2 * n > watched.peak
-                    ]
-                    heir = groups.get(most[0]) if most else None
-                    self._note_end(watched, heir, watched.small_since_ms, now_ms + wait_ms)
+                heir = heirs[group_id]
+                self._note_end(watched, groups.get(heir), self.watched.get(heir), now_ms + wait_ms)
+        for group_id in sorted(sizeable.keys() - heirs.values()):
+            self._note_beginning(self.watched[group_id], origins.get(group_id), now_ms, wait_ms)
 
     def established(self) -> list[int]:
         return [group_id for group_id, watched in self.watched.items() if watched.established]
@@ -88,6 +90,8 @@ class Changes(msgspec.Struct):
             watched.established = True
         if watched.introduced or (origin is None and not watched.established):
             return
+        if any(other.introduced and _share_a_way(group, other.group) for other in self.watched.values()):
+            return
         watched.introduced = True
         if origin is None:
             if (large_since_ms or 0) > self.quiet_until_ms:
@@ -98,8 +102,15 @@ class Changes(msgspec.Struct):
             extra = {"split_from": parent.group.id, "remaining": parent.group.size}
             self._tell("split", group, summary, watched.since_ms, now_ms + wait_ms, extra)
 
-    def _note_end(self, watched: Watched, heir: Group | None, since_ms: int, until_ms: int) -> None:
-        group = watched.group
+    def _note_end(
+        self, watched: Watched, heir: Group | None, watched_heir: Watched | None, until_ms: int
+    ) -> None:
+        group, since_ms = watched.group, watched.small_since_ms or 0
+        if not (watched.established and watched.introduced):
+            return
+        if watched_heir and not watched_heir.introduced:
+            watched_heir.established = watched_heir.introduced = True
+            return
         if heir:
             summary = f"Group {group.id} dissolved: most of its users now move with {heir.id}"
         else:
@@ -116,6 +127,15 @@ class Changes(msgspec.Struct):
         self.notices.append(
             Notice(f"{group.id} {change}", cells, summary + place, since_ms, until_ms, evidence)
         )
+
+
+def _heir(group_id: int, peak: int, moves: Moves) -> int:
+    """The group that most of this one's users are in now, or NONE."""
+    return next((new for (old, new), users in moves.items() if old == group_id and 2 * users > peak), NONE)
+
+
+def _share_a_way(one: Group, other: Group) -> bool:
+    return one.path[-1] in other.path[-_CELLS_PASSED:] or other.path[-1] in one.path[-_CELLS_PASSED:]
 
 
 def _follow(watched: Watched, group: Group, large: int, now_ms: int) -> None:

@@ -21,6 +21,8 @@ _USER = np.dtype(
 """`place` is a neighbourhood. `former` is the established group that the user left at `left_ms`."""
 _NEWCOMER = np.array((False, NONE, NONE, NONE, 0), _USER)
 _GROUPS_IN_VIEW = 200
+_FEWEST_LOST, _LOST_SHARE = 5, 1 / 3
+_QUIET_WINDOWS_AFTER_A_LOSS = 5
 
 
 class MobilityState(msgspec.Struct):
@@ -80,15 +82,26 @@ class MobilityMonitor(Monitor[MobilityState]):
         state.overloaded = dropped > 0
         state.steps_seen = min(state.steps_seen + 1, steps)
         state.users = np.append(state.users, np.full(len(tensor.users) - len(state.users), _NEWCOMER))
-        state.users[tensor.drop_departed()] = _NEWCOMER
+        self._forget_departed(tensor)
         return tensor
+
+    def _forget_departed(self, tensor: SlidingTensor) -> None:
+        """Users at rest do not leave together. If many seem to, the feed has lost users or changed their ids,
+        and the groups that go and come back with them are no news."""
+        state, departed = self.state, tensor.drop_departed()
+        static = state.users["static"]
+        if static[departed].sum() >= max(_FEWEST_LOST, _LOST_SHARE * static.sum()):
+            quiet_until_ms = tensor.end_ms + _QUIET_WINDOWS_AFTER_A_LOSS * tensor.span_ms
+            state.changes = Changes(quiet_until_ms=quiet_until_ms)
+        state.users[departed] = _NEWCOMER
 
     def _start_over(self, tensor: SlidingTensor) -> SlidingTensor:
         """Nothing in the window is of use any more. What became of the groups is unknown, so none is told."""
         state = self.state
         state.tensor, state.users, state.steps_seen = tensor, np.zeros(0, _USER), 0
         state.grouping = Grouping(next_id=state.grouping.next_id, fits=state.grouping.fits)
-        state.changes = Changes(quiet_until_ms=tensor.end_ms + tensor.span_ms)
+        # A group is whole only after a fit on a full window.
+        state.changes = Changes(quiet_until_ms=tensor.end_ms + 3 * tensor.span_ms // 2)
         return tensor
 
     def _set_aside_static(self, tensor: SlidingTensor) -> Indices:

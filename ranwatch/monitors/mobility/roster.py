@@ -5,14 +5,18 @@ import numpy as np
 import polars as pl
 
 from ranwatch.models.mobility.slices import NONE, Indices, Mask
+from ranwatch.monitors.numbering import Numbering
 
 _FREE = np.iinfo(np.int64).max
 
 
-class Roster(msgspec.Struct):
+class Roster(msgspec.Struct, dict=True):
     names: list[str | None] = []
     """By number. Not a Polars column, whose buffers would keep the text of ids that have gone."""
     seen_ms: np.ndarray = msgspec.field(default_factory=lambda: np.zeros(0, np.int64))
+
+    def __post_init__(self) -> None:
+        self._numbering = Numbering(self.names)
 
     def __len__(self) -> int:
         return len(self.names)
@@ -28,12 +32,12 @@ class Roster(msgspec.Struct):
 
     def number(self, ids: pl.Series, now_ms: int, limit: int) -> Indices:
         """Each id's number. New ids get one while fewer than `limit` are in use, and after that NONE."""
-        numbers = self._look_up(ids)
+        numbers = self._numbering.find(ids)
         if len(unknown := np.flatnonzero(numbers == NONE)):
             strangers = ids.gather(unknown)
             room = max(0, limit - int(self.in_use.sum()))
             self._admit(strangers.unique().sort().head(room).to_list(), now_ms)
-            numbers[unknown] = self._look_up(strangers)
+            numbers[unknown] = self._numbering.find(strangers)
         self.seen_ms[numbers[numbers != NONE]] = now_ms
         return numbers
 
@@ -43,13 +47,9 @@ class Roster(msgspec.Struct):
         for number in gone.tolist():
             self.names[number] = None
         self.seen_ms[gone] = _FREE
+        if len(gone):
+            self._numbering = Numbering(self.names)
         return gone
-
-    def _look_up(self, ids: pl.Series) -> Indices:
-        numbers = np.append(np.flatnonzero(self.in_use), NONE)
-        codes = ids.cast(pl.Enum(self.ids.drop_nulls()), strict=False).to_physical()
-        found: Indices = numbers[codes.cast(pl.Int32).fill_null(-1).to_numpy()]
-        return found
 
     def _admit(self, new: list[str], now_ms: int) -> None:
         added = max(0, len(new) - int((~self.in_use).sum()))
@@ -59,3 +59,4 @@ class Roster(msgspec.Struct):
         for number, name in zip(numbers.tolist(), new, strict=True):
             self.names[number] = name
         self.seen_ms[numbers] = now_ms
+        self._numbering = Numbering(self.names)
