@@ -10,6 +10,7 @@ from ranwatch.producers.tables.table import LINE, Table
 
 Decimal = Literal["point", "comma"]
 
+_MARKS = "[.,．，]"
 _EITHER = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}$"
 _SPELLING: dict[Decimal, str] = {
     "point": r"^[-+]?(\d*\.\d+([eE][-+]?\d+)?|[1-9]\d{0,2}(,\d{3})+(\.\d*)?)$",
@@ -28,8 +29,7 @@ def decimal_mark(table: Table, columns: Collection[str], are_counts: bool = Fals
         if not texts:
             break
         for part in (frame.head(_ROWS_FIRST_EXAMINED), frame):
-            values = part.unpivot(texts, index=LINE).with_columns(_compact(pl.col("value")))
-            marked = values.filter(pl.col("value").str.contains("[.,]"))
+            marked = _with_marks(part, texts)
             clear = marked["value"].filter(~marked["value"].str.contains(_EITHER))
             points, commas = (clear.str.contains(pattern).sum() for pattern in _SPELLING.values())
             if points or commas:
@@ -47,6 +47,12 @@ def decimal_mark(table: Table, columns: Collection[str], are_counts: bool = Fals
     return "point"
 
 
+def _with_marks(frame: pl.DataFrame, columns: list[str]) -> pl.DataFrame:
+    """The line, column and value of each text with a point or a comma. A file of counts has none."""
+    values = frame.unpivot(columns, index=LINE)
+    return values.filter(pl.col("value").str.contains(_MARKS)).with_columns(_compact(pl.col("value")))
+
+
 def plain_numbers(column: pl.Series, decimal: Decimal) -> pl.Series:
     """Float64, or text in plain spelling if some value is not a number.
 
@@ -55,35 +61,42 @@ def plain_numbers(column: pl.Series, decimal: Decimal) -> pl.Series:
     """
     if column.dtype != pl.String:
         return column.cast(pl.Float64 if column.dtype.is_numeric() else pl.String, strict=False)
-    if decimal == "point" and (numbers := _all_numbers(column)) is not None:
+    plain = column
+    if decimal == "comma":
+        # Points are left to the thorough way below, by making their values unreadable.
+        plain = column.str.replace_many([",", "."], [".", "?"])
+    numbers = plain.cast(pl.Float64, strict=False)
+    unread = numbers.is_null() & column.is_not_null()
+    if not unread.any():
         return numbers
+    unusual = column.filter(unread)
+    distinct = unusual.unique()
+    plain = plain.clone().scatter(
+        unread.arg_true(), unusual.replace_strict(distinct, _respelt(distinct, decimal))
+    )
+    numbers = plain.cast(pl.Float64, strict=False)
+    return numbers if numbers.null_count() == plain.null_count() else plain
+
+
+def _respelt(texts: pl.Series, decimal: Decimal) -> pl.Series:
     value = pl.col("value")
     with_point = value.str.replace_all(",", "", literal=True)
     with_comma = value.str.replace_all(".", "", literal=True).str.replace(",", ".", literal=True)
     readings = [(_SPELLING["point"], with_point), (_SPELLING["comma"], with_comma)]
     (usual, as_usual), (other, as_other) = readings if decimal == "point" else readings[::-1]
-    plain = (
-        column.to_frame("value")
-        .select(written=value, value=_compact(value))
-        .select(
-            pl.when(value.str.contains(usual))
-            .then(as_usual)
-            .when(value.str.contains(other))
-            .then(as_other)
-            .when(value.cast(pl.Float64, strict=False).is_not_null())
-            .then(value)
-            .when(value != "")
-            .then("written")
-            .alias(column.name)
-        )
-        .to_series()
+    respelt = (
+        pl.when(value.str.contains(usual))
+        .then(as_usual)
+        .when(value.str.contains(other))
+        .then(as_other)
+        .when(value.cast(pl.Float64, strict=False).is_not_null())
+        .then(value)
+        .when(value != "")
+        .then("written")
     )
-    return plain if (numbers := _all_numbers(plain)) is None else numbers
-
-
-def _all_numbers(texts: pl.Series) -> pl.Series | None:
-    numbers = texts.cast(pl.Float64, strict=False)
-    return numbers if numbers.null_count() == texts.null_count() else None
+    return (
+        texts.to_frame("written").with_columns(value=_compact(pl.col("written"))).select(respelt).to_series()
+    )
 
 
 def _compact(value: pl.Expr) -> pl.Expr:
