@@ -34,12 +34,14 @@ def command(
     with source.errors_explained(), Recorder(out, source, settings) as recorder, progress("Recording"):
         for signal_number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(signal_number, lambda *_: stopping.set())
+        are_live = not from_start
         for messages, caught_up in read_topics(source, DATA_STREAMS, follow, from_start):
-            recorder.add(messages)
+            recorder.add(messages, are_live)
+            are_live = caught_up
             heard_s = monotonic() if messages else heard_s
             if stopping.is_set() or (
                 caught_up and recorder.has_ended and monotonic() - heard_s > _QUIET_AFTER_END_S
             ):
                 break
         recorder.finish()
-    note(f"Saved {recorder.counts.total():,} lines in {out}.")
+    note(f"Saved {recorder.lines.total():,} lines in {out}.")

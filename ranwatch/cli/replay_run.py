@@ -13,7 +13,7 @@ from ranwatch.monitors.base import Json
 from ranwatch.producers.trace.reader import Trace
 from ranwatch.settings import Settings
 from ranwatch.streams.engine.core import plans
-from ranwatch.streams.replay import Replay, Step, abreast
+from ranwatch.streams.replay import Replay, Step
 from ranwatch.streams.reports import Snapshot
 
 
@@ -33,7 +33,8 @@ class ReplayRun:
         trace = self._trace
         with self._folder or nullcontext(), progress("Replaying") as advance:
             replay = Replay(self._settings, trace.inventory, trace.recorded)
-            for frames in abreast({stream: trace.records(stream) for stream in trace.streams}):
+            for inventory, frames in trace.steps():
+                replay.inventory = inventory
                 self._show(replay.feed_together(frames))
                 advance(sum(map(len, frames.values())), total=None if trace.recorded else trace.valid.total())
             self._show(replay.finish())

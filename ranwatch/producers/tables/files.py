@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import chardet
-from isal import igzip, isal_zlib
+from isal import igzip, igzip_lib
 
 from ranwatch.errors import InputError
 from ranwatch.settings.imports import ImportSettings
@@ -57,7 +57,7 @@ class InputFile:
             with self.path.open("rb") as stored:
                 self.check_size(self.path.stat().st_size)
                 yield io.BufferedReader(_Unpacked(self, stored))
-        except (EOFError, isal_zlib.error, igzip.BadGzipFile) as error:
+        except (EOFError, igzip_lib.IsalError, igzip.BadGzipFile) as error:  # type: ignore[misc]
             raise InputError(f"{self}: the gzip data is cut short or damaged ({error})") from None
         except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
             raise InputError(f"{error.filename}: {error.strerror}") from None

@@ -19,19 +19,24 @@ _UNREADABLE = (msgspec.MsgspecError, RecursionError, UnicodeError)
 _MAX_DEPTH = 8
 
 
+def array_items(file: InputFile) -> list[bytes] | None:
+    """None unless the file is a JSON array."""
+    head = file.head().decode(file.text_encoding, "replace").lstrip("\ufeff").strip()
+    first_line, _, others = head.partition("\n")
+    if not head.startswith("[") or (others and _is_json(first_line)):
+        return None
+    return list(map(bytes, _decoded_whole(file, _ARRAY)))
+
+
 def json_documents(file: InputFile) -> Iterator[tuple[int, bytes]]:
     """Each line with its number; or, if the file is one JSON text, that text or the items of its array."""
+    if (items := array_items(file)) is not None:
+        yield from enumerate(items, 1)
+        return
     with file.open_text() as text:
-        start = text.read(MAX_LINE_BYTES + 1).lstrip("\ufeff").encode()
-    lines = start.strip().split(b"\n", 2)[:2]
-    if start.lstrip().startswith(b"[") or not any(map(_is_object, lines)):
-        if len(start) > MAX_LINE_BYTES:
-            raise InputError(f"{file}: one JSON text over the limit of 8 MB; write it as JSON Lines")
-        try:
-            items = _ARRAY.decode(start) if start.lstrip().startswith(b"[") else [_ANY.decode(start)]
-        except _UNREADABLE as error:
-            raise InputError(f"{file}: not valid JSON: {_cause(error)}") from None
-        yield from enumerate(map(bytes, items), 1)
+        lines = text.read(MAX_LINE_BYTES + 1).lstrip("\ufeff").strip().split("\n", 2)[:2]
+    if not any(map(_is_json, lines)):
+        yield 1, bytes(_decoded_whole(file, _ANY))
         return
     with file.open_text() as text:
         for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_BYTES), ""), 1):
@@ -99,11 +104,23 @@ def _flattened(value: dict[str, Any] | list[Any], prefix: str, depth: int) -> It
             yield f"{prefix}{key}", item
 
 
-def _is_object(line: bytes) -> bool:
+def _decoded_whole(file: InputFile, decoder: msgspec.json.Decoder[Any]) -> Any:
+    with file.open_text() as text:
+        whole = text.read(MAX_LINE_BYTES + 1).lstrip("\ufeff").encode()
+    if len(whole) > MAX_LINE_BYTES:
+        raise InputError(f"{file}: one JSON text over the limit of 8 MB; write it as JSON Lines")
     try:
-        return bytes(_ANY.decode(line)).startswith(b"{")
+        return decoder.decode(whole)
+    except _UNREADABLE as error:
+        raise InputError(f"{file}: not valid JSON: {_cause(error)}") from None
+
+
+def _is_json(line: str) -> bool:
+    try:
+        _ANY.decode(line)
     except _UNREADABLE:
         return False
+    return True
 
 
 def _cause(error: BaseException) -> str:

@@ -6,6 +6,7 @@ from functools import cached_property
 import polars as pl
 
 from ranwatch.errors import InputError
+from ranwatch.producers.tables.rows import id_text
 
 _ISO = r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?(Z|[-+][0-9]{2}:[0-9]{2})?$"
 _CLOCK = (
@@ -46,7 +47,7 @@ class TimeReader:
         is_seconds = (numbers < _SERIAL_DAYS[0]) | numbers.is_between(*_PLAIN_SECONDS)
         if not numbers.has_nulls() and is_seconds.all():
             return column.cast(pl.Float64, strict=False)
-        texts, written = column.cast(pl.String), distinct.cast(pl.String)
+        texts, written = id_text(column), id_text(distinct).drop_nulls()
         if not written.str.contains(_ISO).all():
             return texts.replace_strict(written, self._respelt(written), default=None, return_dtype=pl.String)
         return texts.str.replace(" ", "T", literal=True) if written.str.contains(" ").any() else texts
@@ -87,7 +88,7 @@ class TimeReader:
 
     @cached_property
     def _holds_compact_hours(self) -> bool:
-        return all(part.cast(pl.String).str.contains(_COMPACT_HOUR).all() for part in self._whole_column())
+        return all(id_text(part).str.contains(_COMPACT_HOUR).all() for part in self._whole_column())
 
     @cached_property
     def _order(self) -> str:

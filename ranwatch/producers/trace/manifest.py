@@ -1,4 +1,4 @@
-"""`trace.json`: the format version of a trace, and whether it is a recording."""
+"""What a trace says of itself: its format version, whether it is a recording, and its calendar."""
 
 from pathlib import Path
 
@@ -6,9 +6,11 @@ import msgspec
 
 from ranwatch.errors import InputError
 from ranwatch.local_time import Calendar
+from ranwatch.settings import Settings
 
 FORMAT_VERSION = 1
 MANIFEST_NAME = "trace.json"
+HISTORY_NAME = "inventory-history.jsonl"
 
 
 class Manifest(msgspec.Struct):
@@ -33,3 +35,14 @@ def read_manifest(trace: Path) -> Manifest:
 
 def write_manifest(trace: Path, manifest: Manifest) -> None:
     (trace / MANIFEST_NAME).write_bytes(msgspec.json.encode(manifest) + b"\n")
+
+
+def write_calendar(trace: Path, settings: Settings) -> None:
+    """The time zone and holidays that the settings state, unless the trace has settings of its own."""
+    stated = settings.model_dump(include=settings.model_fields_set & {"timezone", "holidays"})
+    path = trace / "ranwatch.toml"
+    if stated and not path.exists():
+        # Texts and lists of them are spelt alike in JSON and TOML.
+        path.write_bytes(
+            b"".join(b"%b = %b\n" % (key.encode(), msgspec.json.encode(stated[key])) for key in stated)
+        )

@@ -1,6 +1,5 @@
 """Reading a trace folder."""
 
-from codecs import BOM_UTF8
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import cached_property
@@ -10,16 +9,15 @@ import polars as pl
 
 from ranwatch.errors import InputError
 from ranwatch.inventory import Inventory
-from ranwatch.producers.tables import read_trace_file
-from ranwatch.producers.trace.manifest import read_manifest
+from ranwatch.producers.trace.formats import json_frames, message_frames, table_frames
+from ranwatch.producers.trace.manifest import HISTORY_NAME, read_manifest
 from ranwatch.producers.trace.sorting import in_time_order
 from ranwatch.records import DATA_STREAMS, Stream, canonical
 from ranwatch.settings import Settings
-from ranwatch.streams.json_lines import MAX_LINE_BYTES, decode_lines
+from ranwatch.streams.replay import abreast
 from ranwatch.streams.validate import validate
 
 ENDINGS = (".csv", ".csv.gz", ".jsonl", ".parquet")
-_BLOCK_BYTES = 16 << 20
 _LINES_PER_FILE = 1 << 48
 
 
@@ -69,6 +67,18 @@ class Trace:
         frames = self._valid_frames(stream)
         return frames if self.recorded else in_time_order(frames)
 
+    def steps(self) -> Iterator[tuple[Inventory, dict[str, pl.DataFrame]]]:
+        """All streams' records for one stretch of time after another, each with the inventory in force."""
+        slices = abreast({stream: self.records(stream) for stream in self.streams})
+        if self.recorded and (self.path / HISTORY_NAME).exists():
+            from ranwatch.producers.trace.inventory_history import InventoryHistory
+
+            history = InventoryHistory(self._settings)
+            history.read(self.path / HISTORY_NAME)
+            if history.matters:
+                return (step for frames in slices for step in history.parted(frames))
+        return ((self.inventory, frames) for frames in slices)
+
     def located(self, stream: str, rejected: pl.DataFrame) -> pl.DataFrame:
         """Rejected rows as users read them."""
         names = [path.name for path in trace_files(self.path, stream)]
@@ -90,10 +100,7 @@ class Trace:
 
     def _valid_frames(self, stream: str) -> Iterator[pl.DataFrame]:
         for number, path in enumerate(trace_files(self.path, stream)):
-            is_json = path.name.lower().endswith(".jsonl")
-            for raw in (
-                _json_frames(path, stream) if is_json else read_trace_file(path, stream, self._settings)
-            ):
+            for raw in self._raw_frames(path, stream):
                 raw = raw.with_columns(pl.col("_line") + number * _LINES_PER_FILE)
                 checked = validate(stream, raw, self._settings.timezone)
                 self.valid[stream] += checked.records.height
@@ -103,15 +110,12 @@ class Trace:
                     self._on_rejected(stream, checked.rejected)
                 yield checked.records
 
-
-def _json_frames(path: Path, stream: str) -> Iterator[pl.DataFrame]:
-    lines_before = 0
-    with path.open("rb") as file:
-        while block := file.read(_BLOCK_BYTES):
-            rest_of_line = file.readline(MAX_LINE_BYTES)
-            if len(rest_of_line) == MAX_LINE_BYTES:
-                line = lines_before + block.count(b"\n") + 1
-                raise InputError(f"{path}, line {line}: longer than {MAX_LINE_BYTES >> 20} MB")
-            block = (block + rest_of_line).removeprefix(BOM_UTF8)
-            yield decode_lines(stream, block).with_columns(pl.col("_line") + lines_before)
-            lines_before += block.count(b"\n")
+    def _raw_frames(self, path: Path, stream: str) -> Iterator[pl.DataFrame]:
+        if path.suffix.lower() != ".jsonl":
+            return table_frames(path, stream, self._settings.imports)
+        # A recording must be refused what the workers were.
+        return (
+            message_frames(path, stream)
+            if self.recorded
+            else json_frames(path, stream, self._settings.imports)
+        )

@@ -1,0 +1,95 @@
+"""Following the inventory for a recording: which entries each message met, and the files that keep them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+from operator import attrgetter, itemgetter
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from ranwatch.inventory import Inventory
+from ranwatch.producers.trace.inventory_history import HistoryLine, InventoryHistory, Switch
+from ranwatch.producers.trace.manifest import HISTORY_NAME, Manifest, write_manifest
+from ranwatch.settings import Settings
+from ranwatch.streams.json_lines import encode_lines
+from ranwatch.streams.kafka.inventory_topics import Entry
+from ranwatch.streams.kafka.reading import Message
+
+
+class RecordedInventory:
+    """A live message meets all entries so far, as at a worker. An older one meets those sent before it."""
+
+    def __init__(self, path: Path, settings: Settings, found: Iterable[tuple[Entry, int]]) -> None:
+        """`found` is what the topics hold at the start, each entry with the time in ms when it was sent."""
+        self._path, self._settings = path, settings
+        self._history = InventoryHistory(settings)
+        self._last: dict[tuple[str, str], Entry] = {}
+        self._from_ms: list[int] = []
+        self._met_by_partition: dict[tuple[str, int], int] = {}
+        self._met_by_file: dict[str, int] = {}
+        (path / HISTORY_NAME).write_bytes(b"")
+        self._add(sorted(_backdated(found), key=itemgetter(1)))
+        self._write_last()
+
+    def add(self, entries: Iterable[tuple[Entry, int]]) -> None:
+        if self._add(entries):
+            self._write_last()
+
+    def runs(
+        self, stream: str, messages: Sequence[Message], are_live: bool
+    ) -> Iterator[tuple[int, Sequence[Message]]]:
+        """One partition's messages in runs, each with how many entries it met."""
+        partition = (stream, messages[0].partition)
+        sent_ms = np.fromiter(map(attrgetter("timestamp"), messages), np.int64)
+        least = len(self._from_ms) if are_live else self._met_by_partition.get(partition, 0)
+        met = np.maximum.accumulate(np.searchsorted(self._from_ms, sent_ms.clip(0), "right")).clip(least)
+        self._met_by_partition[partition] = int(met[-1])
+        for start, end in pairwise([0, *(np.flatnonzero(np.diff(met)) + 1).tolist(), len(messages)]):
+            yield int(met[start]), messages[start:end]
+
+    def in_force_from(self, stream: str, line: int, entries: int) -> Inventory:
+        """Notes that these entries hold from this line of the stream's file."""
+        if self._met_by_file.get(stream) != entries:
+            self._met_by_file[stream] = entries
+            self._append([HistoryLine(switch=Switch(stream, line, entries))])
+        return self._history.after(entries).inventory()
+
+    def _add(self, entries: Iterable[tuple[Entry, int]]) -> bool:
+        """Operators send their whole inventory again every night, so only what changes is kept."""
+        lines = []
+        for entry, from_ms in entries:
+            if self._last.get((entry.topic, entry.key)) != entry:
+                self._last[entry.topic, entry.key] = entry
+                self._history.entries.append(entry)
+                self._from_ms.append(max([from_ms, *self._from_ms[-1:]]))
+                lines.append(HistoryLine(entry=entry))
+        self._append(lines)
+        return bool(lines)
+
+    def _append(self, lines: list[HistoryLine]) -> None:
+        if lines:
+            with (self._path / HISTORY_NAME).open("ab") as file:
+                file.write(msgspec.json.Encoder().encode_lines(lines))
+
+    def _write_last(self) -> None:
+        last = self._history.after(len(self._history.entries))
+        last.inventory()
+        for name, table in last.tables.items():
+            if table.height:
+                (self._path / f"{name}.jsonl").write_bytes(encode_lines(table))
+            else:
+                (self._path / f"{name}.jsonl").unlink(missing_ok=True)
+        calendars = self._settings.overriding(last.calendars)
+        write_manifest(self._path, Manifest(recorded=True, calendars=calendars))
+
+
+def _backdated(entries: Iterable[tuple[Entry, int]]) -> Iterator[tuple[Entry, int]]:
+    """A key's first value holds from the start, since compaction may have removed the one before it."""
+    last_ms: dict[tuple[str, str], int] = {}
+    for entry, sent_ms in entries:
+        key = (entry.topic, entry.key)
+        is_first_value = key not in last_ms and entry.value
+        # The clocks of producers may differ, and a key's entries must stay in order.
+        last_ms[key] = 0 if is_first_value else max(sent_ms, last_ms.get(key, 0))
+        yield entry, last_ms[key]

@@ -1,0 +1,72 @@
+"""The entries of a recording's inventory, and how many of them were in force at each of its lines."""
+
+from collections.abc import Iterator, Mapping
+from functools import lru_cache
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from ranwatch.errors import InputError
+from ranwatch.inventory import Inventory
+from ranwatch.settings import Settings
+from ranwatch.streams.kafka.inventory_topics import Entry, InventoryEntries
+from ranwatch.streams.kafka.topics import INVENTORY_TOPICS
+
+_INVENTORIES_KEPT = 4
+
+
+class Switch(msgspec.Struct):
+    """From this line of the stream's file on, the first so many entries were in force."""
+
+    stream: str
+    line: int
+    entries: int
+
+
+class HistoryLine(msgspec.Struct, omit_defaults=True):
+    entry: Entry | None = None
+    switch: Switch | None = None
+
+
+class InventoryHistory:
+    def __init__(self, settings: Settings) -> None:
+        self.entries: list[Entry] = []
+        self.switches: list[Switch] = []
+        self.after = lru_cache(_INVENTORIES_KEPT)(self._after)
+        """The inventory that so many entries leave."""
+        self._settings = settings
+
+    def read(self, path: Path) -> None:
+        try:
+            lines = msgspec.json.Decoder(HistoryLine).decode_lines(path.read_bytes())
+        except msgspec.MsgspecError as error:
+            raise InputError(f"{path}: {error}; without this file, the last inventory holds") from None
+        self.entries += [line.entry for line in lines if line.entry and line.entry.topic in INVENTORY_TOPICS]
+        self.switches += [line.switch for line in lines if line.switch]
+
+    @property
+    def matters(self) -> bool:
+        """Whether it says more than the last inventory does."""
+        has_changed = any(switch.entries < len(self.entries) for switch in self.switches)
+        return has_changed or not all(entry.value for entry in self.entries)
+
+    def parted(
+        self, frames: Mapping[str, pl.DataFrame]
+    ) -> Iterator[tuple[Inventory, dict[str, pl.DataFrame]]]:
+        """Records by the inventory in force. A region never returns to an old one, so it keeps its order."""
+        parts: dict[int, dict[str, pl.DataFrame]] = {}
+        for stream, records in frames.items():
+            switches = [switch for switch in self.switches if switch.stream == stream]
+            passed = np.searchsorted([switch.line for switch in switches], records["_line"], "right")
+            in_force = np.array([len(self.entries), *(switch.entries for switch in switches)])[passed]
+            for count in np.unique(in_force).tolist():
+                parts.setdefault(count, {})[stream] = records.filter(in_force == count)
+        return ((self.after(count).inventory(), parts[count]) for count in sorted(parts))
+
+    def _after(self, count: int) -> InventoryEntries:
+        taken = InventoryEntries(self._settings)
+        for entry in self.entries[:count]:
+            taken.take(entry)
+        return taken
