@@ -1,7 +1,4 @@
-"""Importing a large 3GPP performance file, beside bare lxml passes over it.
-
-python -m benchmarks.importing [--megabytes 1000] [--layout r|list]
-"""
+"""Importing large 3GPP performance files in both layouts, beside bare lxml passes over them."""
 
 import argparse
 import os
@@ -28,12 +25,12 @@ def write_performance_file(path: Path, size_bytes: float, layout: str) -> None:
     random = np.random.default_rng(0)
     places = range(1, COUNTERS_PER_GROUP + 1)
     results = "".join(f'        <r p="{p}">%d</r>\n' for p in places)
-    if layout == "list":
+    if layout == "measResults":
         results = f"        <measResults>{' '.join(['%d'] * COUNTERS_PER_GROUP)}</measResults>\n"
     node = '  <measData>\n    <managedElement localDn="MeContext=NODE"/>\n'
     for group in range(GROUPS):
         node += '    <measInfo>\n      <granPeriod duration="PT900S" endTime="2026-03-02T08:15:00Z"/>\n'
-        if layout == "list":
+        if layout == "measResults":
             node += f"      <measTypes>{' '.join(f'pmGroup{group}Counter{p}' for p in places)}</measTypes>\n"
         else:
             node += "".join(f'      <measType p="{p}">pmGroup{group}Counter{p}</measType>\n' for p in places)
@@ -63,25 +60,27 @@ def cost(*arguments: str | Path) -> tuple[float, float]:
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--megabytes", type=float, default=1000)
-    parser.add_argument("--layout", choices=["r", "list"], default="r", help="<r p=> or <measResults>")
-    options = parser.parse_args()
+def compare(layout: str, megabytes: float) -> None:
     with TemporaryDirectory() as folder:
         path = Path(folder, "counters.xml")
-        write_performance_file(path, options.megabytes * 1e6, options.layout)
+        write_performance_file(path, megabytes * 1e6, layout)
         command = "from ranwatch.cli.main import main; main()"
         costs = {
             "ranwatch import": cost("-c", command, "import", path, "--out", Path(folder, "trace")),
             "lxml, every element": cost("-c", BARE_PASS, path, ""),
             "lxml, measValue only": cost("-c", BARE_PASS, path, "{*}measValue"),
         }
-    print(f"{options.megabytes:g} MB, layout {options.layout}")
-    print(f"{'':22}{'CPU-s':>8}{'MB/s':>8}{'peak MB':>9}{'import speed / this':>21}")
+    print(f"{f'{megabytes:g} MB of <{layout}>':26}{'CPU-s':>8}{'MB/s':>8}{'peak MB':>9}")
     for name, (cpu_s, peak_mb) in costs.items():
-        ratio = cpu_s / costs["ranwatch import"][0]
-        print(f"{name:22}{cpu_s:8.1f}{options.megabytes / cpu_s:8.1f}{peak_mb:9.0f}{ratio:21.2f}")
+        print(f"  {name:24}{cpu_s:8.1f}{megabytes / cpu_s:8.1f}{peak_mb:9.0f}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--scale", type=float, default=1, help="of the files' sizes, 1 GB and 150 MB")
+    scale = parser.parse_args().scale
+    compare("r", 1000 * scale)
+    compare("measResults", 150 * scale)
 
 
 if __name__ == "__main__":

@@ -53,11 +53,8 @@ def publish_trace(
         publisher.mark_end()
     if refusals and not trace.valid.total():
         raise InputError(f"no usable records: {refusals[0]}")
-    note(
-        "Sent "
-        + (", ".join(f"{count:,} {stream}" for stream, count in trace.valid.items()) or "no")
-        + " records."
-    )
+    counts = ", ".join(f"{count:,} {stream}" for stream, count in trace.valid.items())
+    note(f"Sent {counts or 'no'} records.")
     if refusals:
         note(f"{trace.rejected.total():,} went to {broker.topic('rejected')}. The first: {refusals[0]}")
 

@@ -88,24 +88,18 @@ class Publisher:
 
 def paced(steps: Iterator[dict[str, pl.DataFrame]], speed: float) -> Iterator[dict[str, pl.DataFrame]]:
     """The same records, each no sooner than its event time falls due at `speed` times real time."""
-    origin: tuple[float, int] | None = None
+    started_s, first_ms = 0.0, None
     for frames in steps:
-        reached = {stream: records["time_ms"].cum_max() for stream, records in frames.items()}
+        # A recording's times may step back.
+        reached_ms = {stream: records["time_ms"].cum_max() for stream, records in frames.items()}
         sent = dict.fromkeys(frames, 0)
-        while waiting := [
-            times_ms[sent[stream]] for stream, times_ms in reached.items() if sent[stream] < len(times_ms)
-        ]:
-            origin = origin or (monotonic(), min(waiting))
-            sleep(max(origin[0] + (min(waiting) - origin[1]) / SECOND_MS / speed - monotonic(), 0))
-            due_ms = max(
-                origin[1] + int((monotonic() - origin[0] + _PACE_STEP_S) * speed * SECOND_MS), min(waiting)
-            )
-            due = {
-                stream: int(times_ms.search_sorted(due_ms, "right")) for stream, times_ms in reached.items()
-            }
-            yield {
-                stream: frames[stream][sent[stream] : stop]
-                for stream, stop in due.items()
-                if stop > sent[stream]
-            }
-            sent = due
+        while unsent := [stream for stream in frames if sent[stream] < frames[stream].height]:
+            next_ms = min(reached_ms[stream][sent[stream]] for stream in unsent)
+            if first_ms is None:
+                started_s, first_ms = monotonic(), next_ms
+            sleep(max(started_s + (next_ms - first_ms) / SECOND_MS / speed - monotonic(), 0))
+            step_end_ms = first_ms + int((monotonic() - started_s + _PACE_STEP_S) * speed * SECOND_MS)
+            due_ms = max(step_end_ms, next_ms)
+            due = {stream: int(reached_ms[stream].search_sorted(due_ms, "right")) for stream in unsent}
+            yield {one: frames[one][sent[one] : due[one]] for one in unsent if due[one] > sent[one]}
+            sent |= due

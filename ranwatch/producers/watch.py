@@ -4,9 +4,7 @@ The folder's files are never moved or changed. A file counts as sent once the br
 only then enters the ledger; so a crash can repeat a file, whose records then count once, but not skip one.
 """
 
-import os
 import shutil
-import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import chain
@@ -21,6 +19,7 @@ from ranwatch.producers.arrivals import Arrivals, Version, version_of
 from ranwatch.producers.importers.importer import Importer
 from ranwatch.producers.importers.options import ImportOptions
 from ranwatch.producers.importers.pseudonyms import KeyFileError
+from ranwatch.producers.ledger import Ledger
 from ranwatch.producers.tables.files import InputFile
 from ranwatch.producers.trace.sorting import in_time_order
 from ranwatch.producers.trace.spool import Spooled
@@ -59,7 +58,7 @@ class Watcher:
         self._options = options
         self._settings = settings
         self._tell = tell
-        self._ledger = _Ledger(self._state)
+        self._ledger = Ledger(self._state)
         self._arrivals = Arrivals(folder, self._state, settings.imports.settle_s)
         self._refused: dict[str, Version] = {}
         self._readings_told: set[tuple[str, ...]] = set()
@@ -77,16 +76,17 @@ class Watcher:
         if not ready:
             return
         with TemporaryDirectory(prefix="ranwatch-") as spool:
-            cells, parts, read, totals = canonical("cells", inventory()), [], {}, {}
+            cells = canonical("cells", inventory())
+            parts: Parts = []
+            totals: dict[str, str] = {}
             for name, version in ready.items():
                 if found := self._read(name, version, cells, spool):
                     own_parts, totals[name] = found
                     parts += own_parts
-                    read[name] = version
                     cells = pl.concat([cells, *_frames(own_parts, "cells")])
             _send(parts, destination)
-        self._ledger.record(read)
-        for name in read:
+        self._ledger.record({name: ready[name] for name in totals})
+        for name in totals:
             self._refused.pop(name, None)
             for path in self._set_aside_paths(name):
                 path.unlink(missing_ok=True)
@@ -100,11 +100,9 @@ class Watcher:
             parts.append((stream, Spooled(frame, spool)))
 
         importer = Importer(self._options, self._settings, cells, lambda rows: keep(_REJECTED, rows))
-        reason = None
+        file, reason = InputFile.under(self._settings.imports, self._folder / name), None
         try:
-            for stream, records in chain(
-                *importer.records([InputFile.under(self._settings.imports, self._folder / name)])
-            ):
+            for stream, records in chain(*importer.records([file])):
                 keep(stream, records)
         except (KeyFileError, OSError):
             raise
@@ -112,7 +110,7 @@ class Watcher:
             reason = str(error)
         except Exception as error:  # One odd file must not stop the feed at every restart.
             reason = f"{name}: it could not be read ({type(error).__name__})"
-        if version_of(self._folder / name) != version:
+        if version_of(file.path) != version:
             return None
         if reason:
             self._set_aside(name, version, reason)
@@ -154,41 +152,3 @@ def _send(parts: Parts, destination: Destination) -> None:
     for rows in _frames(parts, _REJECTED):
         destination.send_rejected(rows)
     destination.flush()
-
-
-class _Ledger:
-    """The version of each file that has been sent. It stays locked, so that a second watcher stops."""
-
-    def __init__(self, folder: Path) -> None:
-        try:
-            folder.mkdir(parents=True, exist_ok=True)
-            self._database = sqlite3.connect(folder / "sent.sqlite", timeout=0)
-            self._database.executescript(
-                "PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE;"
-                "CREATE TABLE IF NOT EXISTS sent (name BLOB PRIMARY KEY, size, modified_ns); COMMIT;"
-            )
-        except (OSError, sqlite3.Error) as error:
-            is_locked = getattr(error, "sqlite_errorname", "") == "SQLITE_BUSY"
-            cause = "another watcher uses it" if is_locked else f"{error}; name another folder with --state"
-            raise InputError(f"{folder}: {cause}") from None
-        rows = self._database.execute("SELECT * FROM sent")
-        self.sent: dict[str, Version] = {
-            os.fsdecode(name): (size, modified_ns) for name, size, modified_ns in rows
-        }
-
-    def record(self, versions: dict[str, Version]) -> None:
-        with self._database:
-            rows = ((os.fsencode(name), *version) for name, version in versions.items())
-            self._database.executemany("REPLACE INTO sent VALUES (?, ?, ?)", rows)
-        self.sent |= versions
-
-    def forget(self, names: set[str]) -> None:
-        with self._database:
-            self._database.executemany(
-                "DELETE FROM sent WHERE name = ?", ([os.fsencode(name)] for name in names)
-            )
-        for name in names:
-            del self.sent[name]
-
-    def close(self) -> None:
-        self._database.close()

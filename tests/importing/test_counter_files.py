@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 
 from ranwatch.errors import InputError
+from ranwatch.local_time import Calendar
 from ranwatch.producers.importers import counter_files, xml_pieces
+from ranwatch.settings import load_settings
 from ranwatch.streams.validate import validate
 from ranwatch.streams.vendors.names import load_names
 from ranwatch.streams.vendors.objects import ObjectNames
@@ -110,6 +112,12 @@ def test_maps_name_cells_and_counters(tmp_path):
     ].rows() == [("n/north", 3, 2)]
 
 
+@pytest.mark.parametrize("text", [SMALL, "time,cell_id,a\n1,A,8\n"], ids=["xml", "csv"])
+def test_a_mistyped_unit_is_refused(tmp_path, text):
+    with pytest.raises(InputError, match="its units are"):
+        imported(tmp_path, text, stream="kpis", maps={"dl_volume": "a @kbps"})
+
+
 @pytest.mark.parametrize(
     ("name", "cells"),
     [
@@ -135,7 +143,11 @@ def test_nodes_that_use_one_name_stay_apart(tmp_path):
 def test_a_time_without_a_zone_is_local(tmp_path):
     done = imported(tmp_path, SMALL.replace("08:15:00Z", "10:15:00"), settings=["timezone=Europe/Helsinki"])
     assert done["kpis"]["time_ms"].to_list() == [START_MS]
-    assert "Europe/Helsinki" in (done.trace / "ranwatch.toml").read_text()
+
+
+def test_the_trace_keeps_the_calendar_that_was_given(tmp_path):
+    trace = imported(tmp_path, SMALL, settings=["timezone=Europe/Helsinki", "holidays=FI"]).trace
+    assert load_settings([trace / "ranwatch.toml"], []).calendar == Calendar("Europe/Helsinki", ("FI",))
 
 
 @pytest.mark.parametrize(

@@ -122,3 +122,11 @@ def test_a_damaged_file_imports_or_is_refused_by_name(tmp_path_factory, number, 
 def test_a_damaged_ves_message_gives_records_or_a_value_error(edits):
     with suppress(ValueError):
         assert {"time", "cell_id"} <= set(ves_records(damaged(EVENT, edits)).columns)
+
+
+@pytest.mark.parametrize("at", [3, 12, 40, -6, -2], ids=["flags", "codes", "data", "checksum", "size"])
+def test_damaged_gzip_is_refused(tmp_path, at):
+    packed = bytearray(gzip.compress(wide(50).encode(), mtime=0))
+    packed[at] ^= 0xFF
+    with pytest.raises(InputError, match="gzip data is cut short or damaged"):
+        imported(tmp_path, bytes(packed))

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import unicodedata
 from datetime import UTC, datetime, timedelta
 
@@ -31,13 +32,13 @@ def spelt(time, layout):
     return (numbers | {"serial": time.timestamp() / 86_400 + 25_569}).get(layout) or time.strftime(layout)
 
 
-def both_ways(folder, content, **options):
+def both_ways(folder, content, name="kpis.csv"):
     trace = folder / "replayed"
     trace.mkdir(exist_ok=True)
-    written(trace / "kpis.csv", content)
+    written(trace / name, content)
     return [
         done["kpis"]["time_ms", "cell_id", "users"].rows()
-        for done in (imported(folder, content, stream="kpis", **options), Imported(trace, None))
+        for done in (imported(folder, content, stream="kpis"), Imported(trace, None))
     ]
 
 
@@ -112,8 +113,38 @@ def test_a_malformed_row_costs_only_itself_and_names_its_line(tmp_path):
     assert pl.read_ndjson(done.trace / "import-rejected.jsonl")["line"].to_list() == [4, 5, 7]
 
 
-def test_a_row_of_totals_is_no_cell(tmp_path):
-    assert imported(tmp_path, "cell_id,pci\nA,1\nTotal,1\n")["cells"]["cell_id"].to_list() == ["A"]
+@pytest.mark.parametrize("row", ["Total,1", "(2 rows affected)", "cell_id,pci"])
+def test_totals_notes_and_repeated_headers_are_no_cells(tmp_path, row):
+    done = imported(tmp_path, f"cell_id,pci\nA,1\n{row}\n")
+    assert (done["cells"]["cell_id"].to_list(), done.report.rejected) == (["A"], 1)
+
+
+@pytest.mark.parametrize("ids", [["A", "B"], ["Oulu 1", "Oulu 2"]])
+def test_a_last_cell_needs_only_its_id(tmp_path, ids):
+    assert imported(tmp_path, "cell_id,pci\n{},1\n{}\n".format(*ids))["cells"]["cell_id"].to_list() == ids
+
+
+def test_a_markdown_fence_is_no_cell(tmp_path):
+    written(tmp_path / "cells.csv", "```csv\ncell_id,pci\nA,1\n```\n")
+    assert Imported(tmp_path, None)["cells"]["cell_id"].to_list() == ["A"]
+
+
+@pytest.mark.parametrize("is_array", [False, True])
+@pytest.mark.parametrize("date", DATES)
+def test_json_in_a_trace_reads_as_it_imports(tmp_path, date, is_array):
+    rows = [
+        {"time": spelt(time, date), "cell_id": unicodedata.normalize("NFD", cell), "users": users}
+        for time, cell, users in ROWS
+    ]
+    text = json.dumps(rows, indent=1) if is_array else "\n".join(map(json.dumps, rows))
+    assert both_ways(tmp_path, text, "kpis.jsonl") == [EXPECTED, EXPECTED]
+
+
+def test_a_recording_refuses_the_dates_that_the_workers_did(tmp_path):
+    written(tmp_path / "trace.json", '{"recorded": true}')
+    lines = [json.dumps({"time": time, "cell_id": "A"}) for time in ("13.03.2026 08:00", 5)]
+    written(tmp_path / "kpis.jsonl", "\n".join(lines))
+    assert Imported(tmp_path, None)["kpis"]["time_ms"].to_list() == [5000]
 
 
 def test_typed_formats_read_the_same(tmp_path):

@@ -4,6 +4,8 @@ import pytest
 import xlsxwriter
 
 from ranwatch.errors import InputError
+from ranwatch.producers.trace.reader import Trace
+from ranwatch.settings import Settings
 from tests.importing.files import START_MS, imported, written
 from tests.programs import ranwatch
 
@@ -103,6 +105,19 @@ def test_neighbours_are_found_by_pci_frequency_and_distance(tmp_path):
     done = imported(tmp_path, reports, out=trace)
     assert done["mdt"]["n1_cell_id"].to_list() == ["near", "other", None, None, None, "far"]
     assert "3 cells of neighbours whose PCI is unknown or ambiguous" in done.text
+
+
+def test_cells_serve_the_reports_that_follow_them_in_one_import(tmp_path):
+    done = imported(tmp_path, "cell_id,pci\nA,1\nB,2\n", "time,cell_id,rsrp,n1_pci\n1,A,-90,2\n")
+    assert done["mdt"]["n1_cell_id"].item() == "B"
+
+
+def test_a_maintenance_plan_needs_no_map(tmp_path):
+    text = f"Site Name,Start Time,End Time\nOulu,{AT},2026-03-02 09:00\n"
+    trace = Trace(imported(tmp_path, text, stream="maintenance").trace, Settings())
+    assert trace.maintenance["site_id", "start_ms", "end_ms"].rows() == [
+        ("Oulu", START_MS, START_MS + 3_600_000)
+    ]
 
 
 def test_the_strongest_three_neighbours_are_kept(tmp_path):

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from operator import length_hint
 
+import numpy as np
 import polars as pl
 
 from ranwatch.errors import InputError
@@ -23,6 +25,8 @@ _MAPPABLE = [f.name for stream in COUNTER_STREAMS for f in SCHEMAS[stream].field
 _BATCH_VALUES = 1_500_000
 _VALUES_PER_OBJECT = 10
 """What an object weighs in memory, beside its values."""
+_MOST_SHARE_THAT_WAITS = 0.8
+"""A node that all but fills a batch is cut, so that memory stays bounded."""
 _VES_BATCH_BYTES = 4_000_000
 
 
@@ -91,11 +95,11 @@ class CounterFiles:
         yield self._events(file, messages)
 
     def _events(self, file: InputFile, messages: list[tuple[int, bytes]]) -> Measurements:
-        remaining = iter(messages)
+        unread = iter(messages)
         try:
-            return ves_measurements(remaining, self._report.left_out)
+            return ves_measurements(unread, self._report.left_out)
         except ValueError as error:
-            line, _ = messages[-1 - len(list(remaining))]
+            line, _ = messages[len(messages) - length_hint(unread) - 1]
             raise InputError(f"{file}, line {line}: {error}") from None
 
 
@@ -103,6 +107,6 @@ def _split_before_last_node(measured: Measurements) -> tuple[Measurements, Measu
     """The counters that make one sum or ratio may lie far apart within a node, so it waits for its rest."""
     nodes = measured.objects["node"]
     of_last = (nodes == nodes[-1]).to_numpy()
-    if of_last.mean() > 0.8:
-        of_last = of_last & False
+    if of_last.mean() > _MOST_SHARE_THAT_WAITS:
+        of_last = np.zeros_like(of_last)
     return measured.of_objects(~of_last), measured.of_objects(of_last)

@@ -1,7 +1,6 @@
 """Files of any known kind to canonical records. `import` and `publish --watch` both read through it."""
 
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
 
 import polars as pl
 
@@ -37,13 +36,13 @@ class Importer:
         cells: pl.DataFrame | None = None,
         on_rejected: Callable[[pl.DataFrame], object] = lambda rows: None,
     ) -> None:
-        """`cells` is the inventory that resolves PCIs. Rejected rows come as users read them."""
+        """`cells`, and those read later, resolve PCIs. Rejected rows come as users read them."""
         self.report = Report()
         self.pseudonyms = Pseudonyms(settings.imports.key_file) if settings.imports.pseudonyms else None
         self._options = options
         self._settings = settings
         self._names = load_names(settings.imports.names_file)
-        self._cells = canonical("cells", cells).unique("cell_id", keep="last", maintain_order=True)
+        self._cells = canonical("cells", cells)
         self._on_rejected = on_rejected
         self._last_rejected = ""
 
@@ -79,6 +78,8 @@ class Importer:
             for raw in reader.frames(self.report.left_out):
                 records = self._checked(reader.stream, self._completed(reader.stream, raw), table.label)
                 self._warn_of_doubtful_ids(reader.stream, records)
+                if reader.stream == "cells":
+                    self._cells = pl.concat([self._cells, records])
                 yield reader.stream, records
             self.report.describe(table.label, reader.description() + self._how_read(file, kind, reader))
         if unknown and not understood:
@@ -88,22 +89,28 @@ class Importer:
 
     def _tables(self, file: InputFile, kind: str) -> Iterable[Table]:
         is_known = known_names(self._names, self._options)
+        if kind == "text":
+            return [delimited_table(file, is_known)]
         if kind != "xlsx":
-            readers = {"parquet": parquet_table, "json": json_table}
-            return [readers.get(kind, partial(delimited_table, is_known=is_known))(file)]
+            return [parquet_table(file) if kind == "parquet" else json_table(file)]
         from ranwatch.producers.tables.workbook import workbook_tables
 
         return workbook_tables(file, is_known, self._options.sheets)
 
     def _how_read(self, file: InputFile, kind: str, reader: TableRecords) -> list[str]:
-        lines = [f"text in {file.text_encoding}"] * (kind == "text" and "utf-8" not in file.text_encoding)
+        lines = []
+        if kind == "text" and "utf-8" not in file.text_encoding:
+            lines.append(f"text in {file.text_encoding}")
         if self.pseudonyms and "ue_id" in reader.fields:
             lines.append(f"subscriber ids become pseudonyms under the key {self.pseudonyms.key_file}")
-        return lines + [f"times without a zone are in {self._settings.timezone}"] * ("time" in reader.fields)
+        if reader.fields & {"time", "start"}:
+            lines.append(f"times without a zone are in {self._settings.timezone}")
+        return lines
 
     def _completed(self, stream: str, raw: pl.DataFrame) -> pl.DataFrame:
         if stream == "mdt":
-            raw = with_strongest_three(with_neighbour_cells(raw, self._cells, self.report.left_out))
+            cells = self._cells.unique("cell_id", keep="last", maintain_order=True)
+            raw = with_strongest_three(with_neighbour_cells(raw, cells, self.report.left_out))
         if not (self.pseudonyms and "ue_id" in raw):
             return raw
         raw = raw.with_columns(self.pseudonyms.of(raw["ue_id"]))

@@ -16,6 +16,7 @@ from ranwatch.producers.importers.importer import Importer
 from ranwatch.producers.importers.options import ImportOptions
 from ranwatch.producers.importers.report import Report
 from ranwatch.producers.tables.files import InputFile
+from ranwatch.producers.trace.manifest import write_calendar
 from ranwatch.producers.trace.reader import Trace, trace_files
 from ranwatch.producers.trace.sorting import in_time_order
 from ranwatch.producers.trace.writer import TraceWriter
@@ -55,8 +56,7 @@ def import_files(
             with suppress(OSError):
                 out.rmdir()
         raise
-    if "timezone" in settings.model_fields_set and not (out / "ranwatch.toml").exists():
-        (out / "ranwatch.toml").write_text(f'timezone = "{settings.timezone}"\n')
+    write_calendar(out, settings)
     return importer.report
 
 

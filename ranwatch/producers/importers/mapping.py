@@ -120,8 +120,6 @@ class _Mapper:
                 f"{self._label}: --map {written}={text}: no such column among "
                 f"{listed(self._sample.columns)}; for a constant write {written}=const:{text}"
             )
-        if source.unit and source.unit not in units_of(name):
-            raise InputError(f"--map {written}={text}: its units are {', '.join(units_of(name)) or 'none'}")
         self._mapping.sources[name] = source
 
     def _recognised(self, name: str) -> Source | None:

@@ -1,6 +1,7 @@
 """CSV and its relatives. Polars reads each block of lines; only an irregular block is read row by row."""
 
 import csv
+import re
 import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -29,6 +30,8 @@ from ranwatch.streams.json_lines import count_newlines
 _SEPARATORS = ",;\t|"
 _BLOCK_CHARACTERS = 4_000_000
 _MAX_LINES_IN_A_FIELD = 100
+_NO_CONTENT = re.compile(r"\0+|^ *```+\w* *$", re.MULTILINE)
+"""Padding, and the fence around a table that was copied from Markdown."""
 _SPARE = "_beyond the header"
 
 Row = tuple[int, list[str], str | None]
@@ -61,7 +64,7 @@ def blocks_of_lines(text: TextIO, file: InputFile) -> Iterator[str]:
             if sum(map(len, pieces[1:])) >= MAX_LINE_BYTES:
                 raise InputError(f"{file}: a line is longer than the limit of {MAX_LINE_BYTES // 10**6} MB")
         block = unicodedata.normalize("NFC", "".join(pieces)).replace("\ufeff", "")
-        yield block.replace("\0", "") if "\0" in block else block
+        yield _NO_CONTENT.sub("", block) if "\0" in block or "`" in block else block
 
 
 def _rows(lines: Sequence[str], separator: str) -> Iterator[Row]:

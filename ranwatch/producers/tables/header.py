@@ -27,8 +27,10 @@ class Header:
     """Higher is more surely a header: known names, then the width that the rows below share with it."""
 
     def notes(self) -> list[str]:
-        above = [f"{self.row} row(s) above the header"] if self.row else []
-        return above + ["the row of units or counter ids below the header"] * (self.data_row > self.row + 1)
+        notes = [f"{self.row} row(s) above the header"] if self.row else []
+        if self.data_row > self.row + 1:
+            notes.append("the row of units or counter ids below the header")
+        return notes
 
 
 def find_header(rows: Rows, is_known: IsKnown, label: str) -> Header | None:

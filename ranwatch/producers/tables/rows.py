@@ -1,13 +1,14 @@
 """A table's rows with empty ones dropped and numbers in plain spelling."""
 
-from collections.abc import Collection, Iterator
+import re
+from collections.abc import Collection, Iterator, Sequence
 
 import polars as pl
 
 from ranwatch.producers.tables.numbers import Decimal, decimal_mark, plain_numbers
 from ranwatch.producers.tables.table import LINE, PROBLEM, Table
 
-_TOTAL = r"(?i)^((grand )?totals?|sum|合计|总计)(:| \d+ .*)?$"
+_TOTAL = re.compile(r"((grand )?totals?|sum|合计|总计)(:| \d+ .*)?", re.IGNORECASE)
 
 
 def plain_rows(
@@ -23,7 +24,7 @@ def plain_rows(
         if all(frame[name].has_nulls() for name in table.columns):
             frame = frame.filter(pl.any_horizontal(pl.exclude(LINE).is_not_null()))
         if frame.height:
-            yield _with_total_marked(frame)
+            yield _with_non_data_marked(frame, table.columns)
 
 
 def id_text(column: pl.Series) -> pl.Series:
@@ -38,12 +39,23 @@ def holds_numbers(column: pl.Series) -> bool:
     return numbers > 0 and (2 * numbers >= column.count() or column.n_unique() <= 2 * numbers)
 
 
-def _with_total_marked(frame: pl.DataFrame) -> pl.DataFrame:
-    first_text = next((value for value in frame.row(-1) if isinstance(value, str)), "")
-    if not pl.Series([first_text]).str.contains(_TOTAL).item():
+def _with_non_data_marked(frame: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
+    """Such rows would pass for cells, which need only an id."""
+    first, marks = frame[columns[0]], []
+    if first.dtype == pl.String and (is_header := first == first.name).any():
+        marks.append(pl.when(is_header).then(pl.lit("the header again")))
+    if footer := _footer(frame[columns].tail(2).rows()):
+        marks.append(pl.when(pl.col(LINE) == frame[LINE][-1]).then(pl.lit(footer)))
+    if not marks:
         return frame
-    is_total = pl.col(LINE) == frame[LINE][-1]
-    earlier = pl.col(PROBLEM) if PROBLEM in frame else None
-    return frame.with_columns(
-        pl.when(is_total).then(pl.lit("a row of totals")).otherwise(earlier).alias(PROBLEM)
-    )
+    return frame.with_columns(pl.coalesce(*marks, frame.get_column(PROBLEM, default=None)).alias(PROBLEM))
+
+
+def _footer(last_rows: list[tuple[object, ...]]) -> str | None:
+    """What the last row is, if not data. A note is a lone phrase below a row that starts with a word."""
+    above, last = ([value for value in last_rows[at] if value is not None] for at in (0, -1))
+    if _TOTAL.fullmatch(next((value for value in last if isinstance(value, str)), "")):
+        return "a row of totals"
+    if len(last) == 1 and " " in str(last[0]) and len(above) > 1 and " " not in str(above[0]):
+        return "a note below the table"
+    return None

@@ -144,12 +144,10 @@ class CounterRows:
         fields = self._fields("handovers", rows, counters)
         frame = _located(rows, source_cell_id="cell", target_cell_id="target").hstack(list(fields.values()))
         counted = frame.drop_nulls("attempts") if "attempts" in fields else frame.clear()
-        why = (
-            "a value for attempts"
-            if "attempts" in fields or not counters.width
-            else (f"a known counter of attempts (add, say, --map attempts={counters.columns[0]})")
-        )
-        self.left_out[f"relations without {why}"] += frame.height - counted.height
+        lacking = "a value for attempts"
+        if "attempts" not in fields and counters.width:
+            lacking = f"a known counter of attempts (add, say, --map attempts={counters.columns[0]})"
+        self.left_out[f"relations without {lacking}"] += frame.height - counted.height
         return counted
 
     def _fields(self, stream: str, rows: pl.DataFrame, counters: pl.DataFrame) -> dict[str, pl.Series]:
@@ -158,8 +156,9 @@ class CounterRows:
         counters = rows.select(pl.col("period_s").alias(PERIOD_S)).hstack(counters)
         fields = {}
         for name in (field.name for field in SCHEMAS[stream].fields if field.kind == "number"):
-            texts = [self._maps[name]] if name in self._maps else [name, *known.get(name, [])]
-            sources = filter(None, (columns.source(name, text, numeric=True) for text in texts))
+            declared = name in self._maps
+            texts = [self._maps[name]] if declared else [name, *known.get(name, [])]
+            sources = filter(None, (columns.source(name, text, True, declared) for text in texts))
             if found := [_with_unit(name, source, counters) for source in sources]:
                 value = pl.coalesce(source.converted(name) for source in found)
                 fields[name] = counters.with_columns(value.alias(name))[name]

@@ -16,6 +16,7 @@ from dataclasses import dataclass, replace
 
 import polars as pl
 
+from ranwatch.errors import InputError
 from ranwatch.streams.vendors.names import name_key
 from ranwatch.streams.vendors.units import split_unit, units_of
 
@@ -61,6 +62,8 @@ class Columns:
         source = self._without_unit(body, numeric)
         if source is None:
             return None
+        if declared and unit and unit not in units_of(field):
+            raise InputError(f"--map {field}={text}: its units are {', '.join(units_of(field)) or 'none'}")
         written = split_unit(source.columns[0])[1] if source.columns else None
         in_header = written if written in units_of(field) and not (declared and unit) else None
         return replace(source, unit=in_header or unit)
