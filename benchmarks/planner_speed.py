@@ -1,8 +1,11 @@
-"""What keeping the planner's sample costs per record, and what the simulator costs, at three sizes.
+"""What the planner's sample, `ranwatch plan` and the simulator cost, at three sizes.
 
 python -m benchmarks.planner_speed
 """
 
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from time import process_time
 
 import polars as pl
@@ -11,12 +14,16 @@ from ranwatch.inventory import Cells
 from ranwatch.monitors.base import Window
 from ranwatch.monitors.planner.monitor import PlannerMonitor, PlannerState
 from ranwatch.producers.simulator.radio import Timing
+from ranwatch.producers.simulator.saving import save
+from ranwatch.producers.simulator.scenarios.dual_stripe import dual_stripe
 from ranwatch.producers.simulator.scenarios.outages import large_network
 from ranwatch.settings import Settings
 from ranwatch.streams.state_codec import encode_state
+from tests.programs import ranwatch
 
 WINDOW_MS = 5000
 WINDOWS_BY_CELLS = {60: 2000, 5000: 100, 50_000: 10}
+PLANNED_REPORTS = 400_000
 
 
 def measure(cells, windows):
@@ -42,7 +49,22 @@ def measure(cells, windows):
     )
 
 
+def time_command(simulation, *options):
+    with TemporaryDirectory() as folder:
+        reports = save(simulation, Path(folder), {}, lambda *_: None)
+        before = os.times()
+        ranwatch("plan", folder, *options, "--picture", Path(folder) / "plan.png")
+        after = os.times()
+    cpu_s = after.children_user + after.children_system - before.children_user - before.children_system
+    print(f"plan {options[0]}, {simulation.cells.height:,} cells, {reports:,} reports: {cpu_s:.1f} CPU s")
+
+
 if __name__ == "__main__":
     print(" cells  planner µs/record  state MB  simulator µs/record")
     for size in WINDOWS_BY_CELLS.items():
         measure(*size)
+    for cells in WINDOWS_BY_CELLS:
+        users_per_cell = PLANNED_REPORTS / 2 / cells
+        network = large_network(cells, streams=["mdt"], timing=Timing(2), users_per_cell=users_per_cell)
+        time_command(network, "--outage", "001A")
+    time_command(dual_stripe(0), "--small-cells")

@@ -42,6 +42,12 @@ def test_it_says_so_when_tilting_cannot_help(case, reports):
     assert advice["predicted"]["served_after"] == advice["predicted"]["served_before"]
 
 
+def test_an_inventory_of_reference_signal_powers_is_told_why_nothing_can_be_tilted(case, reports):
+    cells = case.network.inventory().with_columns(power_dbm=18.2)
+    advice = compensate(reports.head(2000), cells, case.lost_ids, QUICK).advice
+    assert advice["changes"] == [] and "small_cell_power_dbm" in advice["reason"]
+
+
 def test_bare_reports_and_a_bare_inventory_give_advice_that_names_its_assumptions(case, reports):
     cells = case.network.inventory()
     cells = cells.with_columns(

@@ -41,12 +41,7 @@ def compensate(
     figures = predicted(effects) | _of_lost_cells(effects)
     advice: Json = {"changes": changes}
     if not changes:
-        unharmed = figures["cell_users_served_before"] > figures["cell_users_served_healthy"] - _HARDLY_ANY
-        advice["reason"] = "Tilting would not help: " + (
-            "the neighbours already serve the cell's users."
-            if unharmed
-            else "the reports show no change that clearly wins back enough users to be worth making."
-        )
+        advice["reason"] = f"Tilting would not help: {_why_not(areas, figures, settings)}."
     notes = ["the cell is wholly out of service", *(note for area in areas for note in area.assumptions())]
     advice |= {
         "predicted": figures,
@@ -74,6 +69,17 @@ def _compensate_carrier(area: Neighbourhood, search: Search, evaluations: int) -
         if new != old
     ]
     return Effect(area, dark, tilted), changes
+
+
+def _why_not(areas: Sequence[Neighbourhood], figures: Json, settings: PlannerSettings) -> str:
+    if all(area.masts.small.all() for area in areas):
+        return (
+            f"every cell nearby has a power_dbm of at most {settings.small_cell_power_dbm:g} and counts as a"
+            " small cell; if that is the reference signal's power, lower planner.small_cell_power_dbm"
+        )
+    if figures["cell_users_served_before"] > figures["cell_users_served_healthy"] - _HARDLY_ANY:
+        return "the neighbours already serve the cell's users"
+    return "the reports show no change that clearly wins back enough users to be worth making"
 
 
 def _of_lost_cells(effects: Sequence[Effect]) -> Json:

@@ -93,7 +93,7 @@ class SleepingCellMonitor(Monitor[SleepingCellState]):
             state.night_rest.note_waking(state.roster.name(cell), since_ms, window.end_ms, window.calendar)
         # One that serves nobody may be on its way from weakened to silent.
         weakened = np.flatnonzero((verdicts.fault == Fault.WEAKENED.value) & (sums[Sum.SERVED] > 0))
-        if planned := state.replanning.explain(map(state.roster.name, weakened), window.end_ms):
+        if planned := state.replanning.explain(map(state.roster.name, weakened.tolist()), window.end_ms):
             state.detector.forget(state.roster.flags(planned), window.end_ms)
 
     def _read(self, reading: Reading) -> tuple[Ints, Reports]:

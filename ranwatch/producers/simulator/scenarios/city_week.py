@@ -18,7 +18,8 @@ def city_week(seed: int) -> Simulation:
     """A week of hourly KPIs from the cells of city, and then its ten minutes of the other three streams."""
     live = city(seed, start_ms=_LIVE_FROM_MS, streams=("mdt", "handovers", "sinr"))
     past = patterns.pattern_simulation(seed, live.cells, _DAYS + 1, changes=0, passing=0)
-    days = ({"kpis": day["kpis"].filter(pl.col("time_ms") < _LIVE_FROM_MS)} for day in past.batches)
+    over = pl.col("time_ms") < _LIVE_FROM_MS
+    days = ({stream: rows.filter(over) for stream, rows in day.items()} for day in past.batches)
     return replace(live, start_ms=past.start_ms, batches=chain(days, live.batches), settings=past.settings)
 
 
