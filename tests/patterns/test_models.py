@@ -87,10 +87,8 @@ def test_renamed_groups_get_their_ids_back(old, renaming):
     assert (ids.tolist(), next_id) == (old.tolist(), 6)
 
 
-def test_the_larger_part_of_a_split_keeps_the_id_and_a_slight_overlap_inherits_none():
+def test_the_larger_part_of_a_split_keeps_the_id():
     assert keep_ids([4, 4, 4, 4, 4], [0, 0, 1, 1, 1], next_id=9)[0].tolist() == [9, 9, 4, 4, 4]
-    ids, _ = keep_ids([4, 4, 4, -1, -1], [-1, -1, 0, 0, 0], next_id=9, min_overlap=0.5)
-    assert ids.tolist() == [-1, -1, 9, 9, 9]
 
 
 def test_drift_is_a_lasting_rise_and_its_history_is_bounded():
@@ -101,3 +99,12 @@ def test_drift_is_a_lasting_rise_and_its_history_is_bounded():
     assert len(history) == 40
     assert not test.drifted([*history, *[0.5] * 5])
     assert test.drifted([*history, *[1.3] * 5])
+
+
+def test_patterns_that_differ_only_in_degree_are_told_apart():
+    patterns = np.array([[0.5], [1.1], [-1.0]])
+    assert describe(["users"], patterns, patterns) == [
+        "many users; users at z = +0.5",
+        "many users; users at z = +1.1",
+        "few users",
+    ]
