@@ -50,7 +50,7 @@ def real_sectors():
 
 
 def figures(sectors, labels):
-    share = 1 - 2 * crossing(sectors.handovers, labels) / sectors.handovers.sum()
+    share = 1 - sectors.crossing_share(labels)
     return f"{share:7.1%} ({sectors.spread(labels):4.1f})"
 
 
@@ -100,7 +100,7 @@ def quality(seed):
 
 def relations(seed):
     """Missing relations: 2% of the real graph's pairs with over 5% of a cell's handovers are hidden."""
-    if not REAL.is_dir():
+    if not real_sectors():
         return
     network, trace = Network(), Trace(REAL, Settings())
     network.learn(Window(0, DAY_MS, pl.concat(trace.records("handovers"))))

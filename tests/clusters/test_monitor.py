@@ -103,6 +103,13 @@ def test_a_wrapped_counter_is_ignored():
     assert groups(monitor_after(day(0, records))) == ["abcd", "wxyz"]
 
 
+def test_a_window_with_no_row_that_counts_teaches_nothing():
+    monitor = monitor_after(day(0, TWO_TOWNS, in_maintenance=frozenset("abcdwxyz")))
+    assert groups(monitor) == []
+    monitor.assess(day(1, TWO_TOWNS))
+    assert groups(monitor) == ["abcd", "wxyz"]
+
+
 def test_no_attempts_at_all_still_give_clusters():
     monitor = monitor_after(day(0, cliques("abcd", attempts=0)), day(8, cliques("abcd", attempts=0)))
     assert monitor.tables()["clusters"].height == 4

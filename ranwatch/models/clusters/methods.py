@@ -49,12 +49,11 @@ def clustered(
 
 def revised(sectors: Sectors, labels: Labels, settings: ClusterSettings, spread: float) -> Labels:
     """Clusters for changed handovers that move few sectors, their sizes no wider than `spread` or today."""
-    count = int(labels.max()) + 1
-    if count == 1:
+    if not labels.any():
         return labels
     if _by_place(sectors, settings):
         return k_means_from(sectors, _places_km(sectors, settings), labels)
-    search = Search(sectors, count, max(spread, sectors.spread(labels)))
+    search = _search_around(sectors, labels, spread)
     rival = renumbered(search.best([], effort=0), like=labels)
     return renumbered(search.near(labels, rival, MOVE_COST / sectors.cells.mean()), like=labels)
 
@@ -63,8 +62,7 @@ def is_settled(sectors: Sectors, labels: Labels, settings: ClusterSettings, spre
     """Whether a short search from these clusters moves nothing. It takes a fraction of `revised`."""
     if _by_place(sectors, settings):
         return False
-    search = Search(sectors, int(labels.max()) + 1, max(spread, sectors.spread(labels)))
-    return search.is_settled(labels, MOVE_COST / sectors.cells.mean())
+    return _search_around(sectors, labels, spread).is_settled(labels, MOVE_COST / sectors.cells.mean())
 
 
 def renumbered(labels: Labels, like: Labels) -> Labels:
@@ -78,6 +76,10 @@ def renumbered(labels: Labels, like: Labels) -> Labels:
     fresh = ids >= count
     ids[fresh] = np.setdiff1d(np.arange(count), ids)[ids[fresh] - count]
     return ids
+
+
+def _search_around(sectors: Sectors, labels: Labels, spread: float) -> Search:
+    return Search(sectors, int(labels.max()) + 1, max(spread, sectors.spread(labels)))
 
 
 def _by_place(sectors: Sectors, settings: ClusterSettings) -> bool:

@@ -4,12 +4,12 @@ from typing import Literal
 
 import numpy as np
 
+from ranwatch.models.mobility.membership import UNRELATED
 from ranwatch.models.mobility.slices import NONE, Floats, Indices, Mask, rank_within, recency, renumber
 
 Method = Literal["hdbscan", "dbscan"]
 PAPER_EPSILON = 0.3
 MAX_SAMPLE = 256
-_UNRELATED = 2**0.5
 
 
 def sample(labels: Indices, random: np.random.Generator) -> Indices:
@@ -28,7 +28,7 @@ def find_cores(embeddings: Floats, known: Mask, method: Method, min_size: int) -
 
     users = len(embeddings)
     # Without a far-off cluster to tell it from, HDBSCAN finds none where all users are one group.
-    distances = np.full((users + min_size, users + min_size), _UNRELATED)
+    distances = np.full((users + min_size, users + min_size), UNRELATED)
     distances[users:, users:] = 0
     cosines = _cosines(embeddings, known, embeddings, known)
     # A newcomer's few steps match every group that passed there, and must not tie those together.

@@ -35,7 +35,8 @@ MERGE_SPREADS, MERGE_LIMITS = 3.0, (0.3, 0.45)
 """How close two groups must be to be one."""
 _REACH_WITHOUT_LAG = 0.85
 _MERGE_ROUNDS = 4
-_UNRELATED = 2**0.5
+UNRELATED = 2**0.5
+"""The distance between slices that have nothing in common."""
 
 
 def confirm(slices: Slices, labels: Indices, proposed: Indices, settled: Mask, min_size: int) -> Indices:
@@ -134,7 +135,7 @@ def _distances_from_others(
     grouped = np.flatnonzero(labels != NONE)
     members, own = slices.take(grouped), labels[grouped]
     others = Slices.averaging(totals[slices.rows(own)] - members.levels_db, reporting[own] - members.known)
-    distances = np.full(len(labels), _UNRELATED)
+    distances = np.full(len(labels), UNRELATED)
     distances[grouped] = _paired_distances(members, others)
     return distances
 
@@ -143,7 +144,7 @@ def _medians(values: Floats, labels: Indices, count: int) -> Floats:
     order = np.lexsort([values, labels])
     ordered = labels[order]
     middle = (ordered != NONE) & (rank_within(ordered) == np.bincount(labels + 1)[ordered + 1] // 2)
-    medians = np.full(count, _UNRELATED)
+    medians = np.full(count, UNRELATED)
     medians[ordered[middle]] = values[order[middle]]
     return medians
 

@@ -18,7 +18,7 @@ from ranwatch.records import DEFAULT_REGION
 _ENDS = ["source_cell_id", "target_cell_id"]
 _FACTS = ("cell_id", "site_id", "sector_id", "latitude", "longitude", "azimuth", "earfcn", "pci", "tac")
 # No relation has this many in a period. It is a counter that wrapped, or a vendor's mark for "unknown".
-_IMPOSSIBLE_ATTEMPTS = 1e8
+IMPOSSIBLE_ATTEMPTS = 1e8
 # Eight half-lives without a row.
 _FORGOTTEN = 2**-8
 
@@ -56,7 +56,7 @@ def _described(ids: pl.Series, inventory: Cells, region: str) -> pl.DataFrame:
 
 def _countable(window: Window) -> pl.DataFrame:
     records = window.records
-    if not (possible := records.get_column("attempts").to_numpy() < _IMPOSSIBLE_ATTEMPTS).all():
+    if not (possible := records.get_column("attempts").to_numpy() < IMPOSSIBLE_ATTEMPTS).all():
         records = records.filter(possible)
     if window.in_maintenance:
         records = records.remove(pl.any_horizontal(pl.col(_ENDS).is_in(sorted(window.in_maintenance))))
