@@ -2,6 +2,7 @@
 
 from collections.abc import Container
 from contextlib import suppress
+from io import BytesIO
 
 import msgspec
 import numpy as np
@@ -49,7 +50,24 @@ def kept_text(unreadable: bytes) -> str:
 def encode_lines(records: pl.DataFrame) -> bytes:
     """Times become ISO 8601 in UTC. Columns with no value at all are left out."""
     filled = records[[column.name for column in records if column.null_count() < records.height]]
-    return with_iso_times(filled).write_ndjson().encode()
+    as_written(filled).write_ndjson(lines := BytesIO())
+    return lines.getvalue()
+
+
+def as_written(records: pl.DataFrame) -> pl.DataFrame:
+    """ISO 8601 times, and whole numbers without ".0", which take half the time to write.
+
+    >>> as_written(pl.DataFrame({"time_ms": [0, 0], "a": [1.0, None], "b": [1, 1e30]}, strict=False)).row(0)
+    ('1970-01-01T00:00:00Z', 1, 1.0)
+    """
+    return pl.DataFrame([_whole_if_exact(column) for column in with_iso_times(records)])
+
+
+def _whole_if_exact(values: pl.Series) -> pl.Series:
+    if values.dtype != pl.Float64 or (len(values) and (values[0] or 0) % 1):
+        return values
+    whole = values.cast(pl.Int64, strict=False)
+    return whole if whole.cast(pl.Float64).equals(values) else values
 
 
 def with_iso_times(records: pl.DataFrame) -> pl.DataFrame:

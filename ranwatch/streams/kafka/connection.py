@@ -51,7 +51,8 @@ class Broker:
             return KafkaProducer(
                 **self._options(),
                 max_request_size=MAX_MESSAGE_BYTES,
-                batch_size=1 << 19,
+                # Requests are dear in kafka-python, and a topic takes one megabyte by default.
+                batch_size=1_000_000,
                 metrics_enabled=False,
             )
 

@@ -37,49 +37,76 @@ def inventory_entries(name: str, table: pl.DataFrame) -> Iterator[tuple[str, byt
         yield key, value.encode()
 
 
+class Entry(msgspec.Struct):
+    """A message of `cells` or `maintenance`. Without a value, a tombstone."""
+
+    topic: str
+    key: str
+    value: bytes | None
+
+
 class InventoryTopics:
     def __init__(self, broker: Broker, settings: Settings) -> None:
-        self._settings = settings
         self._reader = LogReader(broker)
         self._read_to = {(name, one): 0 for name in INVENTORY_TOPICS for one in self._reader.partitions(name)}
-        self._values: dict[str, dict[str, bytes]] = {name: {} for name in INVENTORY_TOPICS}
-        self._unchecked: set[str] = set()
-        self._removed: set[str] = set()
-        self._inventory: Inventory | None = None
+        self._entries = InventoryEntries(settings)
         self._lock = Lock()
-        self.tables: dict[str, pl.DataFrame] = {}
-        self.calendars: dict[str, Calendar] = {}
-        """These two are as of the last call of `current`."""
 
     def current(self) -> Inventory:
         """Reads to the end first, since Kafka orders nothing across topics."""
         with self._lock:
-            ends = self._reader.ends(*(partition for _, partition in self._read_to))
-            for ((name, partition), start), end in zip(list(self._read_to.items()), ends, strict=True):
-                if end > start:
-                    self._inventory = None
-                    for message in self._reader.read(partition, start, end):
-                        self._take(name, message)
-                    self._read_to[name, partition] = end
-            if self._inventory is None:
-                self._inventory = self._build()
-            return self._inventory
+            for entry, _ in self.unread():
+                self._entries.take(entry)
+            return self._entries.inventory()
+
+    def unread(self) -> Iterator[tuple[Entry, int]]:
+        """Each with the time in ms at which it was sent. `current` does not get what is read here."""
+        ends = self._reader.ends(*(partition for _, partition in self._read_to))
+        for ((name, partition), start), end in zip(list(self._read_to.items()), ends, strict=True):
+            if end > start:
+                for message in self._reader.read(partition, start, end):
+                    yield Entry(name, _key_of(message), message.value), message.timestamp
+                self._read_to[name, partition] = end
 
     def close(self) -> None:
         self._reader.close()
 
-    def _take(self, name: str, message: Message) -> None:
-        key = message.key.decode(errors="replace") if message.key else f"{message.partition}@{message.offset}"
-        if key.startswith(CALENDAR_KEY):
-            self._take_calendar(key.removeprefix(CALENDAR_KEY), message.value)
+
+def _key_of(message: Message) -> str:
+    return message.key.decode(errors="replace") if message.key else f"{message.partition}@{message.offset}"
+
+
+class InventoryEntries:
+    """The inventory that a sequence of entries leaves."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._values: dict[str, dict[str, bytes]] = {name: {} for name in INVENTORY_TOPICS}
+        self._unchecked: set[str] = set()
+        self._removed: set[str] = set()
+        self._inventory: Inventory | None = None
+        self.tables: dict[str, pl.DataFrame] = {}
+        self.calendars: dict[str, Calendar] = {}
+        """These two are as of the last call of `inventory`."""
+
+    def inventory(self) -> Inventory:
+        """The same object until another entry is taken."""
+        if self._inventory is None:
+            self._inventory = self._build()
+        return self._inventory
+
+    def take(self, entry: Entry) -> None:
+        self._inventory = None
+        if entry.key.startswith(CALENDAR_KEY):
+            self._take_calendar(entry.key.removeprefix(CALENDAR_KEY), entry.value)
             return
-        self.tables.pop(name, None)
-        self._values[name].pop(key, None)
-        if message.value:
-            self._values[name][key] = message.value
-            self._unchecked.add(key)
-        elif name == "cells":
-            self._removed.add(key)
+        self.tables.pop(entry.topic, None)
+        self._values[entry.topic].pop(entry.key, None)
+        if entry.value:
+            self._values[entry.topic][entry.key] = entry.value
+            self._unchecked.add(entry.key)
+        elif entry.topic == "cells":
+            self._removed.add(entry.key)
 
     def _take_calendar(self, region: str, value: bytes | None) -> None:
         self.calendars.pop(region, None)

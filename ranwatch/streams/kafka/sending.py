@@ -20,7 +20,7 @@ RECORDS_PER_MESSAGE = 500
 _MESSAGE_BYTES = 400_000
 _IN_FLIGHT_BYTES = 8 << 20
 _BYTES_PER_SEND = 500
-_VALUES_AT_A_TIME = 120_000
+_VALUES_AT_A_TIME = 500_000
 
 
 class Sender:
@@ -56,7 +56,7 @@ class Sender:
         """Routed records, each to the partition of its `_region`."""
         content = records.drop("_line", "_position", strict=False)
         for (region,), rows in content.partition_by("_region", as_dict=True, include_key=False).items():
-            # A megabyte or so at a time, which stays in the processor's cache.
+            # Some ten megabytes at a time: less pays more for calls, and more pays for fresh memory.
             for piece in rows.iter_slices(
                 max(_VALUES_AT_A_TIME // rows.width // per_message, 1) * per_message
             ):

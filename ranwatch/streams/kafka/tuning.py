@@ -1,4 +1,4 @@
-"""Settings of the interpreter that suit a worker, which moves megabytes at a time on several threads."""
+"""Settings of the interpreter for commands that move megabytes at a time, some on several threads."""
 
 import ctypes
 import gc
