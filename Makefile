@@ -34,8 +34,8 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/python
-	@echo "Installing ranwatch into .venv"
-	$(PIP_INSTALL) --editable .
+	@echo "Installing ranwatch into .venv, which takes a minute or two"
+	@$(PIP_INSTALL) --editable .
 	@touch $@
 
 .venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/python

@@ -100,7 +100,11 @@ class Deployment(ExitStack):
         with log.open("wb") as output:
             command = [*program, *map(str, arguments), *self.options]
             process = subprocess.Popen(
-                command, stdout=output, stderr=output, cwd=ROOT, env=os.environ | (env or {})
+                command,
+                stdout=output,
+                stderr=output,
+                cwd=self.folder,
+                env=os.environ | {"PYTHONPATH": str(ROOT)} | (env or {}),
             )
         self.callback(process.wait)
         self.callback(process.kill)

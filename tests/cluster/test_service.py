@@ -150,6 +150,12 @@ def test_an_idle_period_is_judged_and_longer_silence_is_one_alert(deployment):
     ]
 
 
+def test_a_worker_writes_nothing_into_its_working_directory(deployment):
+    before = set(deployment.folder.iterdir())
+    worker = deployment.start_worker().wait_until_ready()
+    assert set(deployment.folder.iterdir()) - before == {worker.log}
+
+
 def test_mismatched_partition_counts_stop_the_worker_with_the_remedy(deployment):
     ensure_topics(deployment.broker)
     with closing(deployment.broker.admin()) as admin:

@@ -104,6 +104,8 @@ class FaustMembership:
     def __init__(self, app: Any, broker: Broker) -> None:
         fetcher.PartitionRecords = _WholeFetch
         app.transport.Consumer = _Consumer
+        # They are for tables, which are not used, and the working directory may be read-only.
+        app._create_directories = lambda: None
         self._app, self._broker = app, broker
 
     def commit(self, partition: int, offsets: Mapping[str, int]) -> None:
