@@ -54,6 +54,9 @@ def validate(stream: str, raw: pl.DataFrame, timezone: str) -> Checked:
         given[name] for name in given if name.startswith("_") and name not in ("_problem", "_text")
     ]
     records = pl.DataFrame(columns + bookkeeping)
+    if "latitude" in declared:
+        records, placeless = _without_null_island(records)
+        blanked += 2 * placeless
     reasons = _whole_row_reasons(stream, records, reasons)
     if reasons.null_count() == raw.height:
         return Checked(records, _NONE_REJECTED, blanked)
@@ -80,6 +83,14 @@ def as_rejected(rows: pl.DataFrame, reasons: pl.Series | str) -> pl.DataFrame:
 _NONE_REJECTED = pl.DataFrame(
     schema={"_line": pl.Int64, "_position": pl.Int64, "_reason": pl.String, "_record": pl.String}
 )
+
+
+def _without_null_island(records: pl.DataFrame) -> tuple[pl.DataFrame, int]:
+    """Exports write an unknown place as 0, 0. Also gives the number of such rows."""
+    unknown = (records["latitude"].to_numpy() == 0) & (records["longitude"].to_numpy() == 0)
+    if unknown.any():
+        records = records.with_columns(pl.when(pl.Series(~unknown)).then(pl.col("latitude", "longitude")))
+    return records, int(unknown.sum())
 
 
 def _has_empty_text(values: pl.Series) -> bool:

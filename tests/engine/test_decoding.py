@@ -93,6 +93,13 @@ def test_a_bad_optional_value_goes_missing_and_is_counted():
     assert checked.blanked == 3
 
 
+def test_a_place_of_zero_and_zero_is_unknown_but_the_equator_is_not():
+    checked = decode(
+        "mdt", REPORT | {"latitude": 0, "longitude": 0}, REPORT | {"latitude": 0, "longitude": 9}
+    )
+    assert (checked.records["latitude", "longitude"].rows(), checked.blanked) == ([(None, None), (0, 9)], 2)
+
+
 def test_kpi_columns_that_only_a_later_record_has_are_kept():
     row = {"time": 0, "cell_id": 1, "users": 3}
     checked = decode("kpis", row, row | {"users": None, "Drops": 2})
