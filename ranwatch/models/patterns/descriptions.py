@@ -32,6 +32,7 @@ def phrase(kpi: str, high: bool) -> str:
 
 def describe(kpis: Sequence[str], pattern_z: Floats, cell_z: Floats) -> list[str]:
     """Name each pattern's most unusual KPIs, but only one of those that rise and fall together.
+    Patterns that differ only in degree get a figure too.
 
     The z-scores of the KPIs' means have shapes (patterns, KPIs) and (cells, KPIs).
     """
@@ -41,9 +42,12 @@ def describe(kpis: Sequence[str], pattern_z: Floats, cell_z: Floats) -> list[str
     preference = np.array([1.5 if kpi in _PHRASES else 1.0 for kpi in kpis])
 
     descriptions: list[str] = []
+    degrees: list[str] = []
     for z in or_zero(pattern_z):
         chosen: list[int] = []
-        for kpi in np.argsort(-np.abs(z) * preference, kind="stable"):
+        most_unusual = np.argsort(-np.abs(z) * preference, kind="stable")
+        degrees.append(f"{kpis[most_unusual[0]]} at z = {z[most_unusual[0]]:+.1f}")
+        for kpi in most_unusual:
             if abs(z[kpi]) >= _NOTABLE_Z and not alike[kpi, chosen].any():
                 chosen.append(kpi)
         terms = [phrase(kpis[kpi], bool(z[kpi] > 0)) for kpi in chosen] or ["close to the region's average"]
@@ -51,4 +55,7 @@ def describe(kpis: Sequence[str], pattern_z: Floats, cell_z: Floats) -> list[str
         while ", ".join(terms[:length]) in descriptions and length < len(terms):
             length += 1
         descriptions.append(", ".join(terms[:length]))
-    return descriptions
+    return [
+        f"{words}; {degree}" if descriptions.count(words) > 1 else words
+        for words, degree in zip(descriptions, degrees, strict=True)
+    ]
