@@ -14,6 +14,7 @@ import polars as pl
 
 from ranwatch.inventory import Cells
 from ranwatch.local_time import Calendar
+from ranwatch.monitors.rows import Rows
 from ranwatch.records import DEFAULT_REGION
 from ranwatch.settings import Settings
 
@@ -43,6 +44,13 @@ class Window:
     calendar: Calendar = field(default_factory=Calendar)
     in_maintenance: frozenset[str] = frozenset()
     """Learn nothing about these cells. The engine drops findings about them."""
+    converted: Rows | None = None
+    """The engine's `rows`, which share their work with the windows that closed at the same time."""
+
+    @property
+    def rows(self) -> Rows:
+        """The records as arrays."""
+        return self.converted or Rows(self.records)
 
     @property
     def length_ms(self) -> int:

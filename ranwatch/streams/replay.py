@@ -16,6 +16,7 @@ from ranwatch.streams.engine.advice import AdviceBoard
 from ranwatch.streams.engine.core import Engine, plans
 from ranwatch.streams.engine.lane import Lane
 from ranwatch.streams.engine.region import Output
+from ranwatch.streams.engine.shared_cuts import SharedCuts
 from ranwatch.streams.reports import Snapshot, Timing, combined
 from ranwatch.streams.routing import with_guests, with_regions
 from ranwatch.streams.times import LATEST_MS
@@ -52,13 +53,12 @@ class Replay:
             first, self._next_position = self._next_position, self._next_position + routed.height
             numbered = routed.with_columns(_position=pl.int_range(first, self._next_position, eager=True))
             batches[stream] = Checked(numbered, pl.DataFrame(), 0)
-        step = Step()
+        step, cuts = Step(), SharedCuts()
         for engine in self.engines:
             if batch := batches.get(engine.plan.stream):
                 started_s = perf_counter()
-                self._collect(
-                    step, engine, engine.feed(batch, self.inventory, self._next_position), started_s
-                )
+                output = engine.feed(batch, self.inventory, self._next_position, cuts)
+                self._collect(step, engine, output, started_s)
         return step
 
     def count_unread(self, stream: str, rejected: int, blanked: int) -> None:

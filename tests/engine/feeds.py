@@ -68,7 +68,7 @@ class Bench:
         self.engine = Engine(self.plan, self.settings, self.board, advise_inline=True)
         self.alerts, self.reasons, self.fed = [], [], []
 
-    def feed(self, records):
+    def feed(self, records, cuts=None):
         marks = records.select(name for name in records.columns if name.startswith("_"))
         whole = canonical(self.plan.stream, records.drop(marks.columns)).with_columns(marks.get_columns())
         first = self.engine.next_position
@@ -77,7 +77,7 @@ class Bench:
         )
         self.fed.append(routed)
         return self._take(
-            self.engine.feed(Checked(routed, pl.DataFrame(), 0), self.inventory, first + routed.height)
+            self.engine.feed(Checked(routed, pl.DataFrame(), 0), self.inventory, first + routed.height, cuts)
         )
 
     def tick(self, kind, time_ms):

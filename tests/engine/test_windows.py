@@ -5,6 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ranwatch.local_time import DAY_MS, HOUR_MS, MINUTE_MS
+from ranwatch.streams.engine.shared_cuts import SharedCuts
+from ranwatch.streams.engine.windower import Windower
 from tests.engine.feeds import CELLS, START_MS, Bench, periods, reports
 
 
@@ -160,3 +162,35 @@ def test_every_record_gets_one_outcome_whatever_the_batches_and_restarts(feed, r
     pieces.finish()
     assert sum(whole.counts.values()) == rows["_tick"].null_count()
     assert (pieces.counts, pieces.windows, pieces.alerts) == (whole.counts, whole.windows, whole.alerts)
+
+
+@settings(max_examples=60)
+@given(disorderly_feeds(), st.sampled_from([0, 0.25, 0.5]))
+def test_engines_that_share_their_cuts_see_what_each_would_alone(feed, missed_share):
+    """The second is restored after every batch, and may have been switched on late."""
+    stream, rows, cuts = feed
+    first, second, first_alone, second_alone = (Bench(stream) for _ in range(4))
+    joins_at = int(rows.height * missed_share)
+    second.engine.next_position = second_alone.engine.next_position = joins_at
+    cuts = sorted([*cuts, joins_at])
+    for start, stop in zip([0, *cuts], [*cuts, rows.height], strict=True):
+        shared = SharedCuts()
+        first.feed(rows[start:stop], shared)
+        first_alone.feed(rows[start:stop])
+        if start >= joins_at:
+            second.feed(rows[start:stop], shared).restart()
+            second_alone.feed(rows[start:stop])
+    for one, alone in ((first, first_alone), (second, second_alone)):
+        assert one.finish().counts == alone.finish().counts
+        assert not one.engine.regions or one.windows == alone.windows
+
+
+def test_a_batch_is_cut_once_for_engines_in_step(monkeypatch):
+    calls, add = [], Windower.add
+    monkeypatch.setattr(Windower, "add", lambda *arguments: calls.append(1) or add(*arguments))
+    first, second = Bench(), Bench()
+    for hours in (range(10), range(10, 20)):
+        shared = SharedCuts()
+        first.feed(periods(hours), shared)
+        second.feed(periods(hours), shared)
+    assert (len(calls), len(second.windows), second.windows) == (2, 19, first.windows)

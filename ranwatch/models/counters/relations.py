@@ -7,6 +7,7 @@ from ranwatch.local_time import DAY_MS
 from ranwatch.models.counters.columns import BLANK, Columns, Flags, Floats, Ints, column
 from ranwatch.models.counters.daily_cycle import Period
 from ranwatch.models.counters.runs import Runs
+from ranwatch.models.sorting import rising_order, run_starts
 
 MEMORY = 0.98
 """Per period."""
@@ -39,12 +40,12 @@ class Relations(Columns):
         """The entries of these relations. New ones are added."""
         keys, wanted = self.target * _STRIDE + self.source, target * _STRIDE + source
         # Searching in order keeps to the processor's cache, which more than pays for the sort.
-        order = wanted.argsort()
+        order = rising_order(wanted)
         wanted = wanted[order]
         places = keys.searchsorted(wanted)
         missing = wanted[keys.take(places, mode="clip") != wanted] if len(keys) else wanted
         if len(missing):
-            new = np.unique(missing)
+            new = missing[run_starts(missing)]
             before = keys.searchsorted(new)
             self.rearrange(np.insert(np.arange(len(keys)), before, BLANK))
             self.target, self.source = np.divmod(np.insert(keys, before, new), _STRIDE)

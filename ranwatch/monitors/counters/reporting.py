@@ -46,8 +46,8 @@ class UsualTraffic:
         return self._usual
 
 
-def rounded(value: float) -> float:
-    return float(f"{value:.4g}")
+def rounded(value: float, digits: int = 4) -> float:
+    return float(f"{value:.{digits}g}")
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,8 @@ class Reporter:
         evidence["z_scores"]["since_start"] = round(sqrt(2 * self.test.runs.evidence[cell]), 1)
         what = "has gone silent" if self.test.empty[cell] else "has lost most of its traffic"
         if "expected" in evidence:
-            what += f": {evidence['observed']:g} {self.label} where {evidence['expected']:g} were expected"
+            observed, expected = rounded(evidence["observed"], 3), rounded(evidence["expected"], 2)
+            what += f": {observed:,.15g} {self.label} where about {expected:,.15g} were expected"
         severity: Severity = "critical" if self.test.empty[cell] else "major"
         return self.outage(cell, neighbours, what, severity, self.test.runs.since_ms[cell], evidence)
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 import msgspec
 import numpy as np
-import polars as pl
 
 from ranwatch.inventory import Cells, east_north_m
 from ranwatch.local_time import DAY_MS
 from ranwatch.models.counters.columns import BLANK, Columns, Flags, Floats, Ints, column
+from ranwatch.monitors.base import Window
 from ranwatch.monitors.numbering import Numbering
 
 GIVEN_UP_AFTER_DAYS = 60
@@ -67,15 +67,16 @@ class Roster:
             return None
         return np.where(gone, -1, (~gone).cumsum() - 1)
 
-    def admit(self, ids: pl.Series) -> Ints:
+    def admit(self, window: Window, column: str) -> Ints:
         """Numbers for ids that were heard from; -1 if retired or one too many. Follows `review`."""
-        numbers = self._numbering.find(ids)
+        numbers = window.rows.numbers(column, self._numbering)
         if numbers.min() < 0:
+            ids = window.records.get_column(column)
             retired = self._cells.retired if self._cells else frozenset()
             if new := sorted(set(ids.filter(numbers < 0).unique()) - retired)[: MOST_CELLS - len(self)]:
                 self._keep(np.arange(len(self)), new)
                 self._note_places()
-                numbers = self._numbering.find(ids)
+                numbers = window.rows.numbers(column, self._numbering)
             self.known.silent_days[numbers[numbers >= 0]] = 0
         else:
             self.known.silent_days[numbers] = 0

@@ -2,7 +2,6 @@
 
 import msgspec
 import numpy as np
-import polars as pl
 
 from ranwatch.local_time import HOUR_MS, MINUTE_MS
 from ranwatch.models.counters.columns import Flags, Floats, Ints
@@ -72,7 +71,7 @@ class HandoverOutageMonitor(Monitor[HandoverState]):
         state.period_ms = period.length_ms
         if (numbers := roster.review(window.cells, window.start_ms)) is not None:
             relations.renumber(numbers)
-        attempts, tried, succeeded = self._read(window.records)
+        attempts, tried, succeeded = self._read(window)
         usual = self._usual.during(period, test.cycle)
 
         watched = np.ones(len(roster), np.bool_)
@@ -117,12 +116,13 @@ class HandoverOutageMonitor(Monitor[HandoverState]):
         ]
         return Status(learnt, self._roster.note, gauges, cell_scores(test, self._roster, refusing, own))
 
-    def _read(self, records: pl.DataFrame) -> list[Floats]:
+    def _read(self, window: Window) -> list[Floats]:
         """By relation: all attempts, the attempts whose successes are known, and those successes."""
-        source = self._roster.admit(records.get_column("source_cell_id"))
-        target = self._roster.admit(records.get_column("target_cell_id"))
-        attempts = np.minimum(records.get_column("attempts").to_numpy(), MOST_ATTEMPTS)
-        successes = np.minimum(records.get_column("successes").to_numpy(), attempts)
+        source = self._roster.admit(window, "source_cell_id")
+        target = self._roster.admit(window, "target_cell_id")
+        attempts, successes = window.rows.values(("attempts", "successes"))
+        attempts = np.minimum(attempts, MOST_ATTEMPTS)
+        successes = np.minimum(successes, attempts)
         between_cells = (source != target) & ((source | target) >= 0)
         if not between_cells.all():
             source, target = source[between_cells], target[between_cells]

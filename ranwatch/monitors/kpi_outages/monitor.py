@@ -45,7 +45,7 @@ class KpiOutageMonitor(Monitor[KpiState]):
         state, roster = self.state, self._roster
         period = Period.of(window.start_ms, window.end_ms, window.calendar)
         roster.review(window.cells, window.start_ms)
-        values, has_row = self._read(window, roster.admit(window.records.get_column("cell_id")))
+        values, has_row = self._read(window, roster.admit(window, "cell_id"))
         self._choose_signals(values)
         usual = self._usual.during(period, state.traffic.cycle)
 
@@ -88,9 +88,10 @@ class KpiOutageMonitor(Monitor[KpiState]):
         values = np.full((Signal.NONE, len(self._roster) + 1), np.nan)
         has_row = np.zeros(len(self._roster) + 1, np.bool_)
         has_row[cells] = True
-        for signal, name in enumerate(self._columns):
-            if (kpi := window.records.get_column(name, default=None)) is not None and kpi.dtype.is_float():
-                np.fmax.at(values[signal], cells, kpi.to_numpy())
+        by_row = window.rows.values(tuple(self._columns))
+        values[:, cells] = by_row
+        if np.count_nonzero(has_row) < len(cells):
+            np.fmax.at(values.T, cells, by_row.T)
         values[Signal.DOWNLINK : Signal.AVAILABILITY] *= HOUR_MS / window.length_ms
         values[(values < 0) | (values > LARGEST_VALUE)] = np.nan
         return values[:, :-1].astype(np.float32), has_row[:-1]

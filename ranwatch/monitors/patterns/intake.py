@@ -1,7 +1,6 @@
 """Adds a window's rows to the day's statistics, less those of dead cells and cells under maintenance."""
 
 import numpy as np
-import polars as pl
 
 from ranwatch.local_time import HOUR_MS
 from ranwatch.models.patterns.arrays import Floats, Integers, Mask
@@ -24,18 +23,17 @@ class Intake:
         self._numbering = Numbering([])
         self._kpis: list[str] | None = None
         self._columns: list[str] = []
-        self._names: list[str] = []
+        self._names: tuple[str, ...] = ()
         self._sources: Integers = np.zeros(0, np.intp)
         self._lacking = self._unknown = np.zeros(0, np.intp)
 
     def add(self, window: Window, local_hour: int) -> None:
-        state, records = self._state, window.records
-        self._map_columns(records.columns)
-        # Column by column: the frame's own conversion wakes Polars' threads, which costs more than it saves.
-        table = np.array([records.get_column(name).to_numpy() for name in self._names]).T
+        state = self._state
+        self._map_columns(window.records.columns)
+        table = window.rows.values(self._names).T
         if len(self._unknown) and not np.isnan(table[:, self._unknown]).all():
             self._add_kpis(table)
-        rows = self._rows(records.get_column("cell_id"))
+        rows = self._rows(window)
 
         absent = table[:, -1] < _LEAST_AVAILABILITY
         if window.in_maintenance:
@@ -60,7 +58,7 @@ class Intake:
             return
         self._columns, self._kpis = columns, kpis
         behaviour = [name for name in columns if name not in _NOT_BEHAVIOUR]
-        self._names = [*behaviour, "availability"]
+        self._names = (*behaviour, "availability")
         self._sources = positions(kpis, behaviour)
         self._lacking = np.flatnonzero(self._sources < 0)
         self._unknown = np.flatnonzero(positions(behaviour, kpis) < 0)
@@ -76,15 +74,15 @@ class Intake:
             state.set_kpis([*state.kpis, *new[:room]])
             self._map_columns(self._columns)
 
-    def _rows(self, cells: pl.Series) -> Integers:
+    def _rows(self, window: Window) -> Integers:
         state = self._state
         if state.cells is not self._cells:
             self._cells, self._numbering = state.cells, Numbering(state.cells)
-        rows = self._numbering.find(cells)
+        rows = window.rows.numbers("cell_id", self._numbering)
         if rows.min() >= 0:
             return rows
-        state.set_cells([*state.cells, *cells.filter(rows < 0).unique().sort()])
-        return self._rows(cells)
+        state.set_cells([*state.cells, *window.records["cell_id"].filter(rows < 0).unique().sort()])
+        return self._rows(window)
 
     def _idle(self, table: Floats) -> Mask:
         """Without any traffic. With no traffic KPI to go by, zero in every KPI."""

@@ -183,7 +183,9 @@ class PatternMonitor(Monitor[PatternState]):
         ready = state.history.working_days() >= _DAYS_FOR_A_LABEL
         if not ready.any():
             return
-        state.set_kpis(self._kpis_in_use())
+        in_use = self._kpis_in_use()
+        same_kpis = state.kpis == in_use and len(state.importances) == len(in_use)
+        state.set_kpis(in_use)
         history = state.history
         # A cell that may be changing keeps its anchor, or the training would hide the change.
         leaving = (history.novel_since > 0) | (history.away_since > 0) & ~history.slid()
@@ -196,9 +198,12 @@ class PatternMonitor(Monitor[PatternState]):
             state.catalogue.next_id if state.catalogue else FIRST_ID,
             self._options.detail,
         )
+        state.catalogue, self._forest = catalogue, None
+        # If the training only confirmed the patterns, the forest waits until a cell needs a label.
+        if state.stale_since or not (same_kpis and np.array_equal(patterns, history.patterns[cells])):
+            self._forest = catalogue.grow_forest()
+            state.importances = catalogues.importances(self._forest).tolist()
         history.patterns[cells] = patterns
-        state.catalogue, self._forest = catalogue, catalogue.grow_forest()
-        state.importances = catalogues.importances(self._forest).tolist()
 
         z = catalogue.space.z_scores(history.anchors[cells])[:, MEAN]
         ids = np.unique(patterns[patterns >= FIRST_ID]).tolist()

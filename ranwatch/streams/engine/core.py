@@ -18,6 +18,7 @@ from ranwatch.settings import Settings
 from ranwatch.streams.engine.advice import AdviceBoard
 from ranwatch.streams.engine.lane import Lane
 from ranwatch.streams.engine.region import Output, Plan, Region, SavedRegion
+from ranwatch.streams.engine.shared_cuts import SharedCuts
 from ranwatch.streams.json_lines import with_iso_times
 from ranwatch.streams.reports import OUTCOMES, LaneReport, Snapshot, Timing
 from ranwatch.streams.validate import Checked, as_rejected
@@ -70,9 +71,11 @@ class Engine:
         self._settings, self._board, self._advise_inline = settings, board, advise_inline
         self.regions = {name: self._region(name, region) for name, region in saved.regions.items()}
 
-    def feed(self, batch: Checked, inventory: Inventory, next_position: int) -> Output:
+    def feed(
+        self, batch: Checked, inventory: Inventory, next_position: int, cuts: SharedCuts | None = None
+    ) -> Output:
         """`batch` has what is ours of the positions before `next_position`, with `_region` set."""
-        output = Output()
+        output, cuts = Output(), cuts or SharedCuts()
         records, rejected = batch.records, batch.rejected
         seen = int(records["_position"].search_sorted(self.next_position)) if records.height else 0
         if seen:
@@ -82,7 +85,7 @@ class Engine:
             if name in self.regions or len(self.regions) < MAX_REGIONS:
                 if name not in self.regions:
                     self.regions[name] = self._region(name, SavedRegion())
-                self.regions[name].feed(rows, inventory, output)
+                self.regions[name].feed(rows, inventory, cuts, output)
             elif self.plan.leads:
                 reason = f"more than {MAX_REGIONS:,} regions: the key of a record must be its region"
                 self._reject(as_rejected(with_iso_times(rows), reason), output)

@@ -1,10 +1,13 @@
 """Closed rows without their duplicates, in an order that does not depend on how they arrived."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
+from ranwatch.models.sorting import rising_order, run_starts
+from ranwatch.monitors.rows import Rows
 from ranwatch.records import Schema
 from ranwatch.streams.engine.watermark import Indices, Span
 from ranwatch.streams.routing import is_own
@@ -12,10 +15,24 @@ from ranwatch.streams.routing import is_own
 
 @dataclass(frozen=True)
 class Unique:
-    frames: list[pl.DataFrame]
-    """One per span, in canonical form."""
+    records: pl.DataFrame
+    """Span after span, in canonical form."""
+    lengths: list[int]
     accepted: int
     duplicate: int
+    gappy: list[str]
+    """Undeclared columns that lack values."""
+
+    def windows(self) -> Iterator[tuple[pl.DataFrame, Rows]]:
+        """Each span's records, less the undeclared columns that only other spans brought."""
+        rows, start = Rows(self.records.clone()), 0
+        for length in self.lengths:
+            frame = self.records.slice(start, length)
+            absent = {name for name in self.gappy if frame[name].null_count() == length}
+            if absent:
+                frame = frame[[name for name in frame.columns if name not in absent]]
+            yield frame, rows.stretch(start, start + length)
+            start += length
 
 
 def without_duplicates(schema: Schema, held: pl.DataFrame, spans: list[Span]) -> Unique:
@@ -33,12 +50,9 @@ def without_duplicates(schema: Schema, held: pl.DataFrame, spans: list[Span]) ->
         identity = hashes[span.rows]
         if schema.counters:
             identity += (times_ms[span.rows] - span.start_ms).astype(np.uint64)
-        order = identity.argsort()
-        identity = identity[order]
-        first = np.ones(len(order), np.bool_)
-        first[1:] = identity[1:] != identity[:-1]
+        order = rising_order(identity)
         ordered.append(span.rows[order])
-        firsts.append(first)
+        firsts.append(run_starts(identity[order]))
     rows, first = np.concatenate(ordered), np.concatenate(firsts)
 
     informative = first
@@ -51,14 +65,13 @@ def without_duplicates(schema: Schema, held: pl.DataFrame, spans: list[Span]) ->
             informative = _bring_a_column(repeated, rows, first)
     own = is_own(held).to_numpy()[rows]
 
-    frames, start = [], 0
-    gappy = [name for name in extra if merged[name].has_nulls()]
-    for length in map(np.count_nonzero, firsts):
-        frame = merged.slice(start, int(length))
-        absent = [name for name in gappy if frame[name].null_count() == length]
-        frames.append(frame[[name for name in frame.columns if name not in absent]] if absent else frame)
-        start += int(length)
-    return Unique(frames, int((own & informative).sum()), int((own & ~informative).sum()))
+    return Unique(
+        merged,
+        lengths=[int(np.count_nonzero(flags)) for flags in firsts],
+        accepted=int(np.count_nonzero(own & informative)),
+        duplicate=int(np.count_nonzero(own & ~informative)),
+        gappy=[name for name in extra if merged[name].has_nulls()],
+    )
 
 
 def _bring_a_column(repeated: pl.DataFrame, arrivals: Indices, first: np.ndarray) -> np.ndarray:

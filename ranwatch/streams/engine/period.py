@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ranwatch.local_time import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
+from ranwatch.models.sorting import count_distinct
 
 GUESS_MS = 15 * MINUTE_MS
 """The length given to a first period that has to be judged before a second is seen."""
@@ -28,12 +29,14 @@ def snapped(step_ms: float) -> int:
 
 def step_between_reports(times_ms: NDArray[np.int64], cells: NDArray[np.uint64]) -> int | None:
     """The usual time from one report of a cell to its next; None unless most cells reported twice."""
+    if times_ms.min() == times_ms.max():
+        return None
     order = np.lexsort((times_ms, cells))
     times_ms, cells = times_ms[order], cells[order]
     same_cell = cells[1:] == cells[:-1]
     steps_ms = np.diff(times_ms)
     repeats = same_cell & (steps_ms > 0)
-    if 2 * len(np.unique(cells[1:][repeats])) <= len(cells) - np.count_nonzero(same_cell):
+    if 2 * count_distinct(cells[1:][repeats]) <= len(cells) - np.count_nonzero(same_cell):
         return None
     return snapped(float(np.quantile(steps_ms[repeats], 0.5, method="lower")))
 

@@ -14,6 +14,7 @@ from ranwatch.monitors.registry import Registration
 from ranwatch.settings import Settings
 from ranwatch.streams.engine.advice import AdviceBoard
 from ranwatch.streams.engine.lane import Lane, SavedLane
+from ranwatch.streams.engine.shared_cuts import SharedCuts
 from ranwatch.streams.engine.silence import Pulse, Silence
 from ranwatch.streams.engine.watermark import Clock
 from ranwatch.streams.engine.windower import Cut, Windower
@@ -78,14 +79,15 @@ class Region:
             self.windower.hold(records.filter(np.isin(positions, self.awaited)))
             self.awaited = self.awaited[self.awaited > positions[-1]]
 
-    def feed(self, records: pl.DataFrame, inventory: Inventory, output: Output) -> None:
+    def feed(self, records: pl.DataFrame, inventory: Inventory, cuts: SharedCuts, output: Output) -> None:
         self.awaited = self.awaited[:0]
         ticks = records["_tick"].is_not_null().arg_true().to_list() if "_tick" in records.columns else []
         start = 0
         for row in [*ticks, records.height]:
             if row > start:
                 output.heard.add(self.name)
-                self._judge(self.windower.add(records[start:row]), inventory, output)
+                cut, self.windower = cuts.add(self.name, self.windower, records[start:row])
+                self._judge(cut, inventory, output)
             if row < records.height:
                 self.tick(records["_tick"][row], records["time_ms"][row], inventory, output)
             start = row + 1
@@ -109,27 +111,30 @@ class Region:
     def _judge(self, cut: Cut, inventory: Inventory, output: Output) -> None:
         leads = self._plan.leads
         if leads:
-            output.outcomes.update(accepted=cut.accepted, duplicate=cut.duplicate)
-            for outcome, rows in cut.refused:
-                output.outcomes[outcome] += rows.height
-                output.rejected.append(rows)
-        output.windows += len(cut.windows)
+            for outcome, refused in cut.refused:
+                output.outcomes[outcome] += refused.height
+                output.rejected.append(refused)
+        if cut.closed is None:
+            return
+        if leads:
+            output.outcomes.update(accepted=cut.closed.accepted, duplicate=cut.closed.duplicate)
+        output.windows += len(cut.spans)
         calendar = inventory.calendar_of(self.name)
-        for start_ms, end_ms, records in cut.windows:
+        for span, (records, rows) in zip(cut.spans, cut.closed.windows(), strict=True):
+            start_ms, end_ms = span.start_ms, span.end_ms
             if leads:
                 output.alerts += self.silence.heard(start_ms, end_ms, inventory)
             everything, in_maintenance = inventory.maintenance_during(self.name, start_ms, end_ms)
             if everything:
                 continue
             cells = inventory.cells_at(start_ms)
-            window = Window(start_ms, end_ms, records, self.name, cells, calendar, in_maintenance)
+            window = Window(start_ms, end_ms, records, self.name, cells, calendar, in_maintenance, rows)
             events = [event for lane in self.lanes.values() for event in lane.judge(window)]
             output.alerts += events
             if events and self._advise_inline:
                 self._post_advisers()
                 output.alerts += self._slow_advice()
-        if cut.windows:
-            self._post_advisers()
+        self._post_advisers()
 
     def _post_advisers(self) -> None:
         for lane in self.lanes.values():

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ranwatch.local_time import DAY_MS, MINUTE_MS, SECOND_MS
+from ranwatch.models.sorting import count_distinct, first_sightings, run_starts
 from ranwatch.streams.engine import period
 
 Indices = NDArray[np.int64]
@@ -59,10 +60,16 @@ class Wait:
     earliest_ms: int
     passed_ms: int
     lacking_rows: int
+    lacking_cells: int
+    """Either is enough, from `passed_ms` on."""
 
-    def goes_on_after(self, times_ms: NDArray[np.int64]) -> bool:
-        self.lacking_rows -= int(np.count_nonzero(times_ms >= self.passed_ms))
-        return self.lacking_rows > 0 and bool(times_ms.min() >= self.earliest_ms)
+    def goes_on_after(self, times_ms: NDArray[np.int64], cells: NDArray[np.uint64]) -> bool:
+        witnesses = cells[times_ms >= self.passed_ms]
+        self.lacking_rows -= len(witnesses)
+        # At least as many as there are new cells, so a pass may come early but never late.
+        self.lacking_cells -= int(np.count_nonzero(run_starts(witnesses)))
+        is_lacking = self.lacking_rows > 0 and self.lacking_cells > 0
+        return is_lacking and bool(times_ms.min() >= self.earliest_ms)
 
 
 @dataclass
@@ -88,8 +95,10 @@ class Cutter:
         self.sorted_ms = held.times_ms[self.by_time]
         self.count = len(self.by_time)
         self.first_arrival = self._least_from_here(self.by_time)
-        self.first_forward = self._least_from_here(
-            np.where(held.forwarded[self.by_time], self.by_time, self.count)
+        self.first_forward = (
+            self._least_from_here(np.where(held.forwarded[self.by_time], self.by_time, self.count))
+            if held.forwarded.any()
+            else None
         )
         self.next = 0
         """Rows before this place in `by_time` are decided."""
@@ -100,10 +109,9 @@ class Cutter:
         if not self._knows_feed():
             return spans
         while (earliest_ms := self._earliest_ms()) is not None:
-            passed_ms = self._bounds(earliest_ms)[1] + self.grace_ms
-            closing = self._closing_row(passed_ms)
-            if closing < 0:
-                self.wait = Wait(earliest_ms, passed_ms, -closing)
+            closing = self._closing_row(earliest_ms)
+            if isinstance(closing, Wait):
+                self.wait = closing
                 break
             spans += self._close(earliest_ms, closing)
         return spans
@@ -127,7 +135,7 @@ class Cutter:
         earliest_ms = self._earliest_ms()
         if earliest_ms is None or self._is_lone_jump(earliest_ms, 0):
             return None
-        _, newest = np.unique(self.held.cells[self.by_time[::-1]], return_index=True)
+        newest = first_sightings(self.held.cells[self.by_time[::-1]])
         quorum = self._quorum() if self.clock.usual_cells else len(newest) // 2 + 1
         if len(newest) < quorum:
             return earliest_ms
@@ -144,7 +152,7 @@ class Cutter:
             )
             if step_ms:
                 clock.period_ms, clock.closed_at = step_ms, int(held.positions[rows - 1])
-                clock.usual_cells, clock.usual_rows = len(np.unique(held.cells[:rows])), rows
+                clock.usual_cells, clock.usual_rows = count_distinct(held.cells[:rows]), rows
             clock.next_look_rows += rows // 4
         return clock.period_ms is not None
 
@@ -177,9 +185,8 @@ class Cutter:
     def _horizon_ms(self) -> int:
         return max(10 * MINUTE_MS, 6 * (self.clock.period_ms or period.GUESS_MS))
 
-    def _closing_row(self, passed_ms: int) -> int:
-        """If there is none yet, minus the least number of records from `passed_ms` on that are lacking."""
-        held = self.held
+    def _closing_row(self, earliest_ms: int) -> int | Wait:
+        held, passed_ms = self.held, self._bounds(earliest_ms)[1] + self.grace_ms
         first = int(self.first_arrival[self.sorted_ms.searchsorted(passed_ms)])
         after_last_close = int(held.positions.searchsorted(self.clock.closed_at, "right"))
         quorum, plenty = self._quorum(), int(2 * self.clock.usual_rows) + 8
@@ -188,22 +195,22 @@ class Cutter:
             witnesses = self._open_rows_from(passed_ms, first, first + look)
             recent = witnesses[witnesses >= after_last_close]
             closings = recent[plenty - 1 : plenty].tolist()
-            _, firsts = np.unique(held.cells[witnesses], return_index=True)
+            firsts = first_sightings(held.cells[witnesses])
             if len(firsts) >= quorum and len(witnesses) >= _LEAST_WITNESSES:
-                firsts.sort()
+                firsts.partition(quorum - 1)
                 closings.append(int(witnesses[max(firsts[quorum - 1], _LEAST_WITNESSES - 1)]))
             if closings:
                 break
             if first + look >= self.count:
-                return -max(1, min(quorum - len(firsts), plenty - len(recent)))
+                return Wait(earliest_ms, passed_ms, plenty - len(recent), max(1, quorum - len(firsts)))
             look *= 4
         closing: int = max(min(closings), after_last_close - 1)
-        if self.first_forward[self.next] > closing:
+        if self.first_forward is None or self.first_forward[self.next] > closing:
             return closing
         # Forwarded records take their own time, so a tick closes this window, unless memory must come first.
         witnesses = self._open_rows_from(passed_ms, first, self.count)
-        if len(witnesses) < _MOST_HELD_FOR_FORWARDS:
-            return len(witnesses) - _MOST_HELD_FOR_FORWARDS
+        if (room := _MOST_HELD_FOR_FORWARDS - len(witnesses)) > 0:
+            return Wait(earliest_ms, passed_ms, room, room)
         return max(closing, int(witnesses[_MOST_HELD_FOR_FORWARDS - 1]))
 
     def _open_rows_from(self, time_ms: int, start: int, stop: int) -> Indices:
@@ -232,7 +239,7 @@ class Cutter:
 
         held.verdicts[inside] = LATE
         self.next = stop
-        cell_count = int(np.count_nonzero(np.diff(np.sort(held.cells[rows])))) + 1
+        cell_count = count_distinct(held.cells[rows])
         held.verdicts[rows] = CLOSED if cell_count <= MAX_CELLS_PER_REGION else CROWDED
         end_ms = start_ms + (clock.period_ms or period.GUESS_MS)
         clock.closed_until_ms = bound_ms if clock.period_ms else newest_ms + 1
@@ -257,7 +264,7 @@ class Cutter:
         ):
             return False
         rows = self._open_rows_from(earliest_ms, 0, self.count)
-        return len(rows) < _LEAST_WITNESSES or len(np.unique(self.held.cells[rows])) < self._quorum()
+        return len(rows) < _LEAST_WITNESSES or count_distinct(self.held.cells[rows]) < self._quorum()
 
     def _learn(self, start_ms: int, cell_count: int, row_count: int) -> None:
         clock = self.clock

@@ -1,16 +1,20 @@
 """The open windows of one stream in one region."""
 
+from collections.abc import Hashable
+from copy import copy
 from dataclasses import dataclass, field
 
+import msgspec
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from ranwatch.local_time import DAY_MS, MINUTE_MS, SECOND_MS
+from ranwatch.models.sorting import count_distinct
 from ranwatch.records import SCHEMAS
 from ranwatch.settings.feed import FeedSettings
 from ranwatch.streams.engine import watermark
-from ranwatch.streams.engine.duplicates import without_duplicates
+from ranwatch.streams.engine.duplicates import Unique, without_duplicates
 from ranwatch.streams.engine.watermark import Clock, Cutter, Held, Span, Wait
 from ranwatch.streams.json_lines import with_iso_times
 from ranwatch.streams.routing import is_own
@@ -26,10 +30,9 @@ _REFUSALS = {
 
 @dataclass
 class Cut:
-    windows: list[tuple[int, int, pl.DataFrame]] = field(default_factory=list)
-    """Start, end and records."""
-    accepted: int = 0
-    duplicate: int = 0
+    spans: list[Span] = field(default_factory=list)
+    closed: Unique | None = None
+    """The records of the spans."""
     refused: list[tuple[str, pl.DataFrame]] = field(default_factory=list)
     """An outcome, and rows in the form of `Checked.rejected`."""
 
@@ -56,6 +59,17 @@ class Windower:
         self._parts: list[pl.DataFrame] = []
         self._wait: Wait | None = None
 
+    def copy(self) -> "Windower":
+        twin = copy(self)
+        twin.clock, twin._parts, twin._wait = copy(self.clock), list(self._parts), copy(self._wait)
+        return twin
+
+    @property
+    def standing(self) -> Hashable:
+        """Windowers of one input that agree on this make the same of what follows."""
+        first_held = self._parts[0]["_position"][0] if self._parts else None
+        return msgspec.msgpack.encode(self.clock), first_held, sum(map(len, self._parts))
+
     @property
     def held_positions(self) -> NDArray[np.int64]:
         return np.concatenate(
@@ -79,7 +93,7 @@ class Windower:
             self._refuse(cut, watermark.LATE, records.filter(late))
             records, times_ms = records.filter(~late), times_ms[~late]
         self.hold(records)
-        if len(times_ms) and self._could_close_after(times_ms):
+        if len(times_ms) and self._could_close_after(times_ms, self._parts[-1]["_cell"].to_numpy()):
             cutter = self._cutter()
             self._settle(cut, cutter, cutter.by_watermark())
         return cut
@@ -110,11 +124,11 @@ class Windower:
             )
         return OpenWindows(believed_ms, self._patience_s(cutter.held), forwarded_ms)
 
-    def _could_close_after(self, times_ms: NDArray[np.int64]) -> bool:
+    def _could_close_after(self, times_ms: NDArray[np.int64], cells: NDArray[np.uint64]) -> bool:
         """A pass costs as much as all that is held, so a large window must not have one for every batch."""
         if self.clock.period_ms is None:
             return sum(map(len, self._parts)) >= self.clock.next_look_rows
-        return not (self._wait and self._wait.goes_on_after(times_ms))
+        return not (self._wait and self._wait.goes_on_after(times_ms, cells))
 
     def _patience_s(self, held: Held) -> float:
         """A period of counters comes in pieces, so one that is smaller than the last gets more time."""
@@ -124,7 +138,7 @@ class Windower:
         newest = held.times_ms >= held.times_ms.max() - (clock.period_ms or 0) // 2
         # Relations come and go with their traffic, while a cell's rows are always there.
         expected_rows = clock.last_rows * (1 if self._schema.open_ended else 0.9)
-        complete = newest.sum() >= expected_rows and len(np.unique(held.cells[newest])) >= clock.last_cells
+        complete = newest.sum() >= expected_rows and count_distinct(held.cells[newest]) >= clock.last_cells
         if complete and clock.last_start_ms is not None:
             return settings.idle_s
         usual_s = (
@@ -149,13 +163,9 @@ class Windower:
         frame, verdicts = self._parts[0], cutter.held.verdicts
         self._wait = cutter.wait
         if spans:
-            unique = without_duplicates(
-                self._schema, frame[: max(span.rows.max() for span in spans) + 1].rechunk(), spans
-            )
-            cut.windows = [
-                (span.start_ms, span.end_ms, rows) for span, rows in zip(spans, unique.frames, strict=True)
-            ]
-            cut.accepted, cut.duplicate = unique.accepted, unique.duplicate
+            last_closed = (verdicts == watermark.CLOSED).nonzero()[0][-1]
+            cut.spans = spans
+            cut.closed = without_duplicates(self._schema, frame[: last_closed + 1].rechunk(), spans)
         counts = np.bincount(verdicts, minlength=max(_REFUSALS) + 1)
         for verdict in _REFUSALS:
             if counts[verdict]:

@@ -98,9 +98,10 @@ class Partition:
             self._forward(stream, [routed.away, guests_of(stream, routed.home, inventory.latest)])
             batch = Checked(routed.home, checked.rejected, checked.blanked)
         size_bytes = int(batch.records.estimated_size() + batch.rejected.estimated_size()) + 10_000
+        delivery = Delivery(batch, inventory, next_offset)
         for track in self.tracks:
             if track.plan.stream == stream:
-                track.inbox.put(Delivery(batch, inventory, next_offset), size_bytes)
+                track.inbox.put(delivery, size_bytes)
 
     def _forward(self, stream: str, frames: list[pl.DataFrame]) -> None:
         """Awaited before the tracks see the batch, so that no checkpoint passes a record on its way."""

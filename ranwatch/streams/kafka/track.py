@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from time import monotonic
 
 import msgspec
@@ -15,6 +15,7 @@ from ranwatch.monitors.base import Json
 from ranwatch.streams.engine.advice import AdviceBoard
 from ranwatch.streams.engine.core import Engine
 from ranwatch.streams.engine.region import Plan
+from ranwatch.streams.engine.shared_cuts import SharedCuts
 from ranwatch.streams.kafka.checkpoints import Checkpoint, CheckpointStore, Manifest
 from ranwatch.streams.kafka.inbox import Inbox
 from ranwatch.streams.kafka.messages import LINES_PER_OFFSET
@@ -32,7 +33,8 @@ _OUTBOX_WAIT_S = 1.0
 _OUTBOX_FULL_BYTES = 8 << 20
 _INBOX_BYTES = 8 << 20
 # Room for what arrives during a long fit, which would otherwise hold up the stream's outage monitor.
-_SLOW_INBOX_BYTES = 128 << 20
+# Its windows wait with it, and take as much again.
+_SLOW_INBOX_BYTES = 96 << 20
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Delivery:
     batch: Checked
     inventory: Inventory
     next_offset: int
+    cuts: SharedCuts = field(default_factory=SharedCuts)
 
 
 class Track:
@@ -124,7 +127,7 @@ class Track:
         started_s = monotonic()
         event_ms = {name: region.silence.pulse.last_end_ms for name, region in self._engine.regions.items()}
         output = self._engine.feed(
-            delivery.batch, delivery.inventory, delivery.next_offset * LINES_PER_OFFSET
+            delivery.batch, delivery.inventory, delivery.next_offset * LINES_PER_OFFSET, delivery.cuts
         )
         self.next_offset = max(self.next_offset, delivery.next_offset)
         self._outbox.add_alerts(output.alerts)

@@ -1,0 +1,49 @@
+"""A window's records as arrays."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from ranwatch.monitors.numbering import Numbering
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A stretch of the records that closed together. Each conversion runs once for all of them, since in a
+    small region the call costs more than a window's values. The arrays are shared, and so read-only.
+
+    >>> rows = Rows(pl.DataFrame({"cell_id": ["a", "b", "c"], "users": [1.0, None, 3.0]})).stretch(1, 3)
+    >>> rows.values(("users", "other")).tolist(), rows.numbers("cell_id", Numbering(["c"])).tolist()
+    ([[nan, 3.0], [nan, nan]], [-1, 0])
+    """
+
+    _records: pl.DataFrame
+    _start: int = 0
+    _stop: int | None = None
+    _values: dict[tuple[str, ...], NDArray[np.float64]] = field(default_factory=dict)
+    _numbers: dict[str, tuple[Numbering, NDArray[np.intp]]] = field(default_factory=dict)
+
+    def stretch(self, start: int, stop: int) -> "Rows":
+        return Rows(self._records, start, stop, self._values, self._numbers)
+
+    def values(self, names: tuple[str, ...]) -> NDArray[np.float64]:
+        """Shape (names, rows). NaN for a missing value, and for a column that is absent or no measurement."""
+        table = self._values.get(names)
+        if table is None:
+            table = self._values[names] = np.empty((len(names), self._records.height))
+            for row, name in zip(table, names, strict=True):
+                column = self._records.get_column(name, default=None)
+                row[:] = column.to_numpy() if column is not None and column.dtype.is_float() else np.nan
+            table.flags.writeable = False
+        return table[:, self._start : self._stop]
+
+    def numbers(self, name: str, numbering: Numbering) -> NDArray[np.intp]:
+        """`numbering.find` of a column of ids."""
+        used, numbers = self._numbers.get(name, (None, None))
+        if numbers is None or used is not numbering:
+            numbers = numbering.find(self._records.get_column(name))
+            numbers.flags.writeable = False
+            self._numbers[name] = numbering, numbers
+        return numbers[self._start : self._stop]
