@@ -7,6 +7,7 @@ import polars as pl
 from ranwatch.console.terminal import note, print_csv, progress
 from ranwatch.errors import InputError
 from ranwatch.inventory import Inventory
+from ranwatch.monitors.clusters.network import IMPOSSIBLE_ATTEMPTS
 from ranwatch.monitors.clusters.regions import Proposal, propose
 from ranwatch.producers.trace.reader import Trace
 from ranwatch.records import canonical
@@ -49,7 +50,8 @@ def _relations(trace: Trace) -> pl.DataFrame:
     totals = canonical("handovers").select(*_ENDS, "attempts")
     with progress("Reading handovers") as advance:
         for frame in trace.records("handovers") if "handovers" in trace.streams else ():
-            totals = pl.concat([totals, frame[totals.columns]]).group_by(_ENDS).sum()
+            possible = frame.filter(pl.col("attempts") < IMPOSSIBLE_ATTEMPTS)
+            totals = pl.concat([totals, possible[totals.columns]]).group_by(_ENDS).sum()
             advance(frame.height)
     return totals.sort(_ENDS)
 
