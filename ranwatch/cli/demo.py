@@ -19,7 +19,9 @@ from ranwatch.cli.options import (
 
 def command(
     once: Annotated[bool, typer.Option("--once", help="Run at full speed, serve nothing, and exit.")] = False,
-    scenario: Annotated[str, typer.Option(metavar="NAME", help="`ranwatch simulate` lists them.")] = "city",
+    scenario: Annotated[
+        str, typer.Option(metavar="NAME", help="`ranwatch simulate` lists them.")
+    ] = "city-week",
     seed: SeedOption = 0,
     host: HostOption = LOOPBACK,
     port: PortOption = 8080,

@@ -67,25 +67,25 @@ class DemoRun:
                 sleep(60)
 
     def play(self, paced: bool) -> None:
-        """Paced, it still hurries through the time in which the monitors learn and nothing happens."""
+        """Paced, it still hurries to the first fault, while the monitors learn and nothing happens."""
         simulation = self._simulation
         self._announce()
-        slow_from_ms = min((epoch_ms(fault["start"]) for fault in self._faults), default=simulation.start_ms)
-        shown_ms_per_s = max(1, simulation.end_ms - slow_from_ms) / PLAYING_S
-        reached_ms, due_s, refreshed_s = simulation.start_ms, monotonic(), 0.0
-        with progress("Simulating", simulation.end_ms - simulation.start_ms) as advance:
+        reached_ms = min((epoch_ms(fault["start"]) for fault in self._faults), default=simulation.start_ms)
+        playing_ms = max(1, simulation.end_ms - reached_ms)
+        due_s, refreshed_s = monotonic(), 0.0
+        with progress("Simulating", playing_ms) as advance:
             for batch in simulation.batches:
                 step = self._replay.feed_together(dict(batch.items()))
                 self._show(step)
                 times_ms = [records["time_ms"][-1] for records in batch.values() if records.height]
-                passed_ms = max(reached_ms, *times_ms, 0) - reached_ms
-                reached_ms += passed_ms
-                advance(passed_ms)
+                played_ms = max([reached_ms, *times_ms]) - reached_ms
+                reached_ms += played_ms
+                advance(played_ms)
                 if paced and (step.alerts or monotonic() - refreshed_s > REFRESH_S):
                     self._refresh()
                     refreshed_s = monotonic()
-                if paced and reached_ms > slow_from_ms:
-                    sleep(max(0, due_s + passed_ms / shown_ms_per_s - monotonic()))
+                if paced:
+                    sleep(max(0, due_s + PLAYING_S * played_ms / playing_ms - monotonic()))
                 due_s = monotonic()
             self._show(self._replay.finish())
         if paced:

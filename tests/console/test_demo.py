@@ -13,10 +13,11 @@ def faulty_cells(scenario, seed=0):
     return [fault["cell"] for fault in all_scenarios()[scenario](seed).truth["checks"][0]["alerts"]["events"]]
 
 
-def test_once_names_the_faulty_cells_and_no_other():
-    events = map(json.loads, ranwatch("demo", "--once").stdout.splitlines())
+def test_once_names_the_faulty_cells_and_no_other_and_advises_tilts():
+    events = list(map(json.loads, ranwatch("demo", "--once").stdout.splitlines()))
+    assert any(event["evidence"].get("advice", {}).get("changes") for event in events)
     named = [cell for event in events if event["kind"] == "outage" for cell in event["cells"]]
-    assert list(dict.fromkeys(named)) == faulty_cells("city")
+    assert list(dict.fromkeys(named)) == faulty_cells("city-week")
 
 
 def test_on_a_busy_port_it_serves_the_alert_elsewhere_and_stops_quietly(tmp_path):
@@ -28,7 +29,10 @@ def test_on_a_busy_port_it_serves_the_alert_elsewhere_and_stops_quietly(tmp_path
         url = wait_for(lambda: re.search(r"http://127\.0\.0\.1:\d+/", log.read_text()), "the address")[0]
         wait_for(lambda: 'kind="outage"' in fetch(f"{url}metrics")[1], "an outage in the metrics")
         alerts = [part for kind, _, part in fetch_json(f"{url}changes")["parts"] if kind == "alerts"]
-        assert next(one["cells"] for one in alerts if one["kind"] == "outage") == faulty_cells("city")[:1]
+        assert (
+            next(one["cells"] for one in alerts if one["kind"] == "outage") == faulty_cells("city-week")[:1]
+        )
+        assert "ranwatch_pattern_cells{" in fetch(f"{url}metrics")[1]
         assert "<title>ranwatch</title>" in fetch(url)[1]
         demo.send_signal(signal.SIGINT)
         assert demo.wait(60) == 0

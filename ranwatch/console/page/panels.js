@@ -28,7 +28,7 @@ function drawPatterns() {
     note("Cells that behave alike share a square or lie close together. The colour is the pattern; the number counts cells."),
     somChart(view),
   ];
-  drawRegions(byId("tab-patterns"), views, blocksOf, "No patterns yet: they need some days of KPIs. To see some, run: ranwatch demo --scenario cell-patterns");
+  drawRegions(byId("tab-patterns"), views, blocksOf, "No patterns yet: they need some days of KPIs.");
 }
 
 function profileChart(patterns) {
