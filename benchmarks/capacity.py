@@ -1,19 +1,15 @@
 """A region of 5,000 cells on one worker: memory over 90 days, recovery from a kill, and a large backlog."""
 
 import time
-from pathlib import Path
 
 import polars as pl
 
-from benchmarks.service import cpu_s, feed, options_parser, peak_mb, workplace
+from benchmarks.service import feed, options_parser, workplace
+from benchmarks.usage import cpu_s, peak_mb, resident_mb
 from ranwatch.local_time import DAY_MS, HOUR_MS, epoch_ms
 from ranwatch.producers.simulator.scenarios.counters import counter_simulation
 from tests.cluster.deployment import Deployment
 from tests.programs import wait_for
-
-
-def resident_mb(process):
-    return int(Path(f"/proc/{process.pid}/status").read_text().partition("VmRSS:")[2].split()[0]) / 1024
 
 
 def catch_up(worker, sent):

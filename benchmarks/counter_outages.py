@@ -5,11 +5,8 @@ python -m benchmarks.counter_outages [--seed N] [--plantings N] [--only kpis|han
 
 import argparse
 import json
-import resource
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from time import process_time
 
 import numpy as np
@@ -24,7 +21,7 @@ from ranwatch.settings import Settings, load_settings
 from ranwatch.streams.replay import Replay
 from ranwatch.streams.state_codec import encode_state
 from tests.harness import run, simulation_of
-from tests.programs import SHARED, ranwatch
+from tests.programs import SHARED
 
 TRACES = SHARED / "data" / "traces"
 TRAFFIC = ["users", "dl_volume", "ul_volume"]
@@ -198,27 +195,11 @@ def warm_cost(stream, cells, monitor):
     print(f"{stream:10}{cells:7,} cells{period.height:9,} rows{cost_ms:8.1f} ms{megabytes:7.1f} MB of state")
 
 
-def command_cost(hours):
-    """CPU time of `ranwatch replay`, start-up and all monitors included, on a CSV file of 50,000 cells."""
-    simulation = counter_simulation(1, 50_000, hours / 24, faults=0, streams=["kpis"], extra_kpis=21)
-    rows = pl.concat(batch["kpis"] for batch in simulation.batches)
-    with TemporaryDirectory() as folder:
-        rows.with_columns(time=pl.col("time_ms") // SECOND_MS).drop("time_ms").write_csv(
-            Path(folder, "kpis.csv")
-        )
-        before = resource.getrusage(resource.RUSAGE_CHILDREN)
-        ranwatch("replay", folder)
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-
-
 def speed():
     print("\nCPU time for one period, fed alone to the engine")
     for stream, monitor in (("kpis", "kpi_outages"), ("handovers", "handover_outages")):
         for cells in (60, 5000, 50_000):
             warm_cost(stream, cells, monitor)
-    short_s, long_s = command_cost(2), command_cost(12)
-    print(f"ranwatch replay, 50,000 cells with 25 KPIs: {(long_s - short_s) / 10:.2f} s for each period")
 
 
 def main():

@@ -1,13 +1,13 @@
 """Importing large 3GPP performance files in both layouts, beside bare lxml passes over them."""
 
 import argparse
-import os
-import subprocess
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+
+from benchmarks.usage import cost_of
 
 CELLS_PER_NODE = 12
 GROUPS = 4
@@ -51,24 +51,14 @@ def write_performance_file(path: Path, size_bytes: float, layout: str) -> None:
         file.write("</measCollecFile>\n")
 
 
-def cost(*arguments: str | Path) -> tuple[float, float]:
-    """The CPU-seconds and peak megabytes of a Python process, start-up included."""
-    process = subprocess.Popen([sys.executable, *arguments], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{arguments} failed")
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
-
-
 def compare(layout: str, megabytes: float) -> None:
     with TemporaryDirectory() as folder:
         path = Path(folder, "counters.xml")
         write_performance_file(path, megabytes * 1e6, layout)
-        command = "from ranwatch.cli.main import main; main()"
         costs = {
-            "ranwatch import": cost("-c", command, "import", path, "--out", Path(folder, "trace")),
-            "lxml, every element": cost("-c", BARE_PASS, path, ""),
-            "lxml, measValue only": cost("-c", BARE_PASS, path, "{*}measValue"),
+            "ranwatch import": cost_of("import", path, "--out", Path(folder, "trace")),
+            "lxml, every element": cost_of("-c", BARE_PASS, path, "", program=sys.executable),
+            "lxml, measValue only": cost_of("-c", BARE_PASS, path, "{*}measValue", program=sys.executable),
         }
     print(f"{f'{megabytes:g} MB of <{layout}>':26}{'CPU-s':>8}{'MB/s':>8}{'peak MB':>9}")
     for name, (cpu_s, peak_mb) in costs.items():

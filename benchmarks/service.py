@@ -1,8 +1,7 @@
-"""What the benchmarks of the service share: feeds, a broker, and a process's use of the machine."""
+"""What the benchmarks of the service share: feeds and a broker."""
 
 import argparse
 import asyncio
-import os
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,7 +13,7 @@ from aiokafka import AIOKafkaProducer
 from ranwatch.producers.simulator.radio import Timing
 from ranwatch.producers.simulator.scenarios.counters import counter_simulation
 from ranwatch.producers.simulator.scenarios.outages import large_network
-from ranwatch.streams.json_lines import encode_lines
+from ranwatch.streams.json_lines import encode_lines, with_iso_times
 from tests.cluster.deployment import running_kafka
 
 
@@ -36,7 +35,7 @@ def workplace(options):
                 yield kafka.address, Path(folder)
 
 
-def feed(stream, cells, records, seed):
+def feed(stream, cells, records, seed, kpis=25):
     """The inventory, and about this many records of a healthy network: whole batches, so whole periods."""
     if stream in ("mdt", "sinr"):
         users = (
@@ -47,7 +46,7 @@ def feed(stream, cells, records, seed):
         simulation = large_network(cells, seed=seed, streams=[stream], timing=Timing(86_400), **users)
     else:
         simulation = counter_simulation(
-            seed, cells, days=3 + records / cells / 24, faults=0, streams=[stream], extra_kpis=21
+            seed, cells, days=3 + records / cells / 24, faults=0, streams=[stream], extra_kpis=kpis - 4
         )
     frames = []
     for batch in simulation.batches:
@@ -57,6 +56,11 @@ def feed(stream, cells, records, seed):
     rows = pl.concat(frames)
     rows = rows.filter(pl.col("time_ms") <= rows["time_ms"][min(records, rows.height) - 1])
     return simulation.cells, rows
+
+
+def write_trace(folder, stream, cells, rows):
+    with_iso_times(cells).write_csv(f"{folder}/cells.csv")
+    with_iso_times(rows).write_csv(f"{folder}/{stream}.csv")
 
 
 def send_singly(address, topic, rows, keys):
@@ -87,14 +91,3 @@ def send_singly(address, topic, rows, keys):
 
     now_ms, first_ms = int(time.time() * 1000), rows["time_ms"][0]
     asyncio.run(send())
-
-
-def cpu_s(process):
-    """Of all its threads. Linux only."""
-    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
-
-
-def peak_mb(process):
-    status = Path(f"/proc/{process.pid}/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) / 1024

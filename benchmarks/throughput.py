@@ -3,19 +3,20 @@
 Start-up is left out for every program. For ranwatch, training and a last checkpoint are included.
 """
 
-import resource
 import subprocess
 import sys
 import time
 from contextlib import closing
 from tempfile import TemporaryDirectory
 
-from benchmarks.service import cpu_s, feed, options_parser, peak_mb, send_singly, workplace
-from ranwatch.records import DATA_STREAMS, SCHEMAS
-from ranwatch.streams.json_lines import with_iso_times
+from benchmarks.service import feed, options_parser, send_singly, workplace, write_trace
+from benchmarks.usage import cost_of, cost_until_exit, cpu_s
+from ranwatch.records import SCHEMAS
 from tests.cluster.deployment import Deployment
 from tests.programs import ROOT
 
+# A stream, and for KPIs their number.
+FEEDS = ("mdt", "sinr", "handovers", "kpis:4", "kpis:25")
 PEER_RECORDS = {"quix_count": 300_000, "faust_count": 40_000, "aiokafka_decode": 300_000}
 
 
@@ -59,57 +60,54 @@ def worker_rate(address, folder, stream, cells, rows, per_message):
         while worker.records() < rows.height or worker.metric("ranwatch_lag_messages"):
             time.sleep(1)
         assert worker.records(outcome="accepted") == rows.height
-        memory_mb, before_s = peak_mb(worker.process), children_cpu_s()
-        worker.stop()
-        used_s = children_cpu_s() - before_s - start_up_s
+        worker.process.terminate()
+        used_s, memory_mb = cost_until_exit(worker.process)
         with closing(deployment.broker.admin()) as admin:
             admin.delete_topics([deployment.broker.topic(stream)])
-    return rows.height / used_s, memory_mb
+    return rows.height / (used_s - start_up_s), memory_mb
 
 
-def publish_rate(address, folder, stream, rows):
-    """Of the command, from a CSV file and with its start-up."""
-    with Deployment(address, folder) as deployment, TemporaryDirectory() as trace:
-        with_iso_times(rows).write_csv(f"{trace}/{stream}.csv")
-        before_s = children_cpu_s()
-        deployment.run("publish", trace)
-        with closing(deployment.broker.admin()) as admin:
-            admin.delete_topics([deployment.broker.topic(stream)])
-    return rows.height / (children_cpu_s() - before_s)
+def command_rates(address, folder, stream, cells, rows):
+    """Of `publish` from a CSV file with its inventory, and of `record`."""
+    costs_s = []
+    for cell_rows, records in ((cells[:1], rows[:1]), (cells, rows)):
+        with Deployment(address, folder) as deployment, TemporaryDirectory() as trace:
+            write_trace(trace, stream, cell_rows, records)
+            commands = ["publish", trace], ["record", "--no-follow", "--out", f"{trace}/recorded"]
+            costs_s.append([cost_of(*command, *deployment.options)[0] for command in commands])
+            with closing(deployment.broker.admin()) as admin:
+                admin.delete_topics([deployment.broker.topic(stream)])
+    return [rows.height / (used_s - start_up_s) for start_up_s, used_s in zip(*costs_s, strict=True)]
 
 
-def children_cpu_s():
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return used.ru_utime + used.ru_stime
+def compare(address, folder, options, name, cell_count):
+    stream, _, kpis = name.partition(":")
+    # Two million rows of 60 cells would be four years.
+    count = min(options.records, cell_count * 24 * 365) if kpis else options.records
+    cells, rows = feed(stream, cell_count, count, options.seed, int(kpis or 4))
+    is_first = stream == "mdt" and cell_count == options.cells[0]
+    peers = peer_rates(address, folder, stream, rows, PEER_RECORDS if is_first else ["quix_count"])
+    listed = ", ".join(f"{peer} {rate:,.0f}" for peer, rate in peers.items())
+    print(f"{name}, {cell_count:,} cells, {rows.height:,} records: {listed}")
+    for per_message in options.per_message:
+        rate, memory_mb = worker_rate(address, folder, stream, cells, rows, per_message)
+        ratios = ", ".join(f"{rate / other:.1f} x {peer}" for peer, other in peers.items())
+        print(f"  {per_message:3} per message: {rate:9,.0f} ({ratios}), {memory_mb:,.0f} MB")
+    published, recorded = command_rates(address, folder, stream, cells, rows)
+    print(f"  publish: {published:,.0f}, record: {recorded:,.0f}", flush=True)
 
 
 def main():
     parser = options_parser(__doc__)
-    parser.add_argument("--streams", nargs="+", default=DATA_STREAMS)
+    parser.add_argument("--feeds", nargs="+", default=FEEDS, choices=FEEDS)
     parser.add_argument("--cells", nargs="+", type=int, default=[60, 5000, 50_000])
     parser.add_argument("--records", type=int, default=2_000_000)
     parser.add_argument("--per-message", nargs="+", type=int, default=[1, 500])
     options = parser.parse_args()
     with workplace(options) as (address, folder):
-        for stream in options.streams:
+        for name in options.feeds:
             for cell_count in options.cells:
-                # Two million rows of 60 cells would be four years.
-                count = min(options.records, cell_count * 24 * 365) if stream == "kpis" else options.records
-                cells, rows = feed(stream, cell_count, count, options.seed)
-                is_first = stream == "mdt" and cell_count == options.cells[0]
-                peers = peer_rates(
-                    address, folder, stream, rows, PEER_RECORDS if is_first else ["quix_count"]
-                )
-                print(
-                    f"{stream}, {cell_count:,} cells, {rows.height:,} records: "
-                    + ", ".join(f"{peer} {rate:,.0f}" for peer, rate in peers.items())
-                )
-                for per_message in options.per_message:
-                    rate, memory_mb = worker_rate(address, folder, stream, cells, rows, per_message)
-                    ratios = ", ".join(f"{rate / other:.1f} x {peer}" for peer, other in peers.items())
-                    print(f"  {per_message:3} per message: {rate:9,.0f} ({ratios}), {memory_mb:,.0f} MB")
-                if cell_count == options.cells[0]:
-                    print(f"  publish: {publish_rate(address, folder, stream, rows):,.0f}", flush=True)
+                compare(address, folder, options, name, cell_count)
 
 
 if __name__ == "__main__":
