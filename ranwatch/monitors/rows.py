@@ -23,10 +23,11 @@ class Rows:
     _start: int = 0
     _stop: int | None = None
     _values: dict[tuple[str, ...], NDArray[np.float64]] = field(default_factory=dict)
+    _hashes: dict[tuple[str, ...], NDArray[np.uint64]] = field(default_factory=dict)
     _numbers: dict[str, tuple[Numbering, NDArray[np.intp]]] = field(default_factory=dict)
 
     def stretch(self, start: int, stop: int) -> "Rows":
-        return Rows(self._records, start, stop, self._values, self._numbers)
+        return Rows(self._records, start, stop, self._values, self._hashes, self._numbers)
 
     def values(self, names: tuple[str, ...]) -> NDArray[np.float64]:
         """Shape (names, rows). NaN for a missing value, and for a column that is absent or no measurement."""
@@ -38,6 +39,12 @@ class Rows:
                 row[:] = column.to_numpy() if column is not None and column.dtype.is_float() else np.nan
             table.flags.writeable = False
         return table[:, self._start : self._stop]
+
+    def hashes(self, names: tuple[str, ...]) -> NDArray[np.uint64]:
+        """Of these columns together. Never save them: Polars may change its hash in any release."""
+        if names not in self._hashes:
+            self._hashes[names] = self._records[:, names].hash_rows().to_numpy()
+        return self._hashes[names][self._start : self._stop]
 
     def numbers(self, name: str, numbering: Numbering) -> NDArray[np.intp]:
         """`numbering.find` of a column of ids."""

@@ -15,7 +15,7 @@ from ranwatch.monitors.clusters.relation_index import RelationIndex
 from ranwatch.monitors.numbering import UNKNOWN, Numbering
 from ranwatch.records import DEFAULT_REGION
 
-_ENDS = ["source_cell_id", "target_cell_id"]
+_ENDS = ("source_cell_id", "target_cell_id")
 _FACTS = ("cell_id", "site_id", "sector_id", "latitude", "longitude", "azimuth", "earfcn", "pci", "tac")
 # No relation has this many in a period. It is a counter that wrapped, or a vendor's mark for "unknown".
 IMPOSSIBLE_ATTEMPTS = 1e8
@@ -54,13 +54,12 @@ def _described(ids: pl.Series, inventory: Cells, region: str) -> pl.DataFrame:
     return table.select(*_FACTS, retired=retired, owned=owned)
 
 
-def _countable(window: Window) -> pl.DataFrame:
-    records = window.records
-    if not (possible := records.get_column("attempts").to_numpy() < IMPOSSIBLE_ATTEMPTS).all():
-        records = records.filter(possible)
+def _countable(window: Window, attempts: Floats) -> NDArray[np.bool_]:
+    countable: NDArray[np.bool_] = attempts < IMPOSSIBLE_ATTEMPTS
     if window.in_maintenance:
-        records = records.remove(pl.any_horizontal(pl.col(_ENDS).is_in(sorted(window.in_maintenance))))
-    return records
+        for end in _ENDS:
+            countable &= ~window.records[end].is_in(sorted(window.in_maintenance)).to_numpy()
+    return countable
 
 
 class Network(msgspec.Struct, dict=True):
@@ -93,11 +92,10 @@ class Network(msgspec.Struct, dict=True):
         self.region, cells, keys = window.region, self.cells, self.graph.keys
         if window.cells is not self._inventory:
             self._describe(cells["cell_id"], window.cells)
-        records = _countable(window)
-        relations = self._relations(records[:, _ENDS], window.cells)
-        attempts = records.get_column("attempts").to_numpy()
-        failures = np.fmax(attempts - records.get_column("successes").to_numpy(), 0)
-        if not (known := relations != UNKNOWN).all():
+        attempts, successes = window.rows.values(("attempts", "successes"))
+        failures, countable = np.fmax(attempts - successes, 0), _countable(window, attempts)
+        relations = self._relations(window, countable)
+        if not (known := countable & (relations != UNKNOWN)).all():
             relations, attempts, failures = relations[known], attempts[known], failures[known]
         self.graph.add(relations, attempts, failures)
         grown = self.graph.keys is not keys
@@ -127,13 +125,13 @@ class Network(msgspec.Struct, dict=True):
         sector, ends = sector_numbers(cells), (number[source[inner]], number[target[inner]])
         return sector, Sectors.of_cells(sector, places_km(cells), *ends, attempts[inner].astype(float))
 
-    def _relations(self, pairs: pl.DataFrame, inventory: Cells) -> Labels:
+    def _relations(self, window: Window, countable: NDArray[np.bool_]) -> Labels:
         """Each row's place in the graph, which takes in what is new. `UNKNOWN` from a cell to itself."""
-        hashes = pairs.hash_rows().to_numpy()
+        hashes = window.rows.hashes(_ENDS)
         relations = self._index.find(hashes)
-        if not len(unmet := (relations == UNKNOWN).nonzero()[0]):
+        if not len(unmet := (countable & (relations == UNKNOWN)).nonzero()[0]):
             return relations
-        source, target = self._cell_numbers(pairs[unmet], inventory)
+        source, target = self._cell_numbers(window.records[:, _ENDS][unmet], window.cells)
         if not (apart := source != target).any():
             return relations
         keys = self.graph.keys

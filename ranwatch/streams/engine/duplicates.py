@@ -30,7 +30,7 @@ class Unique:
             frame = self.records.slice(start, length)
             absent = {name for name in self.gappy if frame[name].null_count() == length}
             if absent:
-                frame = frame[[name for name in frame.columns if name not in absent]]
+                frame = frame[:, [name for name in frame.columns if name not in absent]]
             yield frame, rows.stretch(start, start + length)
             start += length
 
@@ -39,10 +39,10 @@ def without_duplicates(schema: Schema, held: pl.DataFrame, spans: list[Span]) ->
     """Where duplicates disagree the larger value stands, in any order: a zero is the usual mistake."""
     declared = schema.dtypes
     extra = sorted(name for name in held.columns if name not in declared and not name.startswith("_"))
-    content = held[[*declared, *extra]]
+    content = held[:, [*declared, *extra]]
     # Without the time in its hash, a counter's subject has the same place in every period.
     hashed = [name for name in schema.key or declared if not (schema.counters and name == "time_ms")]
-    hashes = content[hashed].hash_rows().to_numpy()
+    hashes = content[:, hashed].hash_rows().to_numpy()
     times_ms = content["time_ms"].to_numpy()
 
     ordered, firsts = [], []

@@ -180,8 +180,9 @@ class Windower:
         rest = frame[first:] if is_open[first:].all() else frame.filter(is_open)
         if self._schema.open_ended:
             # Or a column that came once would stay for ever.
-            declared = self._schema.dtypes
-            return rest[[one.name for one in rest if one.name in declared or one.null_count() < rest.height]]
+            declared, height = self._schema.dtypes, rest.height
+            if empty := [one.name for one in rest if one.null_count() == height and one.name not in declared]:
+                return rest.drop(empty)
         return rest
 
     def _refuse(self, cut: Cut, verdict: int, rows: pl.DataFrame) -> None:

@@ -11,6 +11,7 @@ from itertools import count
 from time import monotonic
 from typing import Any
 
+from aiokafka import conn
 from aiokafka.consumer import fetcher
 from aiokafka.errors import CommitFailedError, CorruptRecordException, IllegalStateError
 from aiokafka.errors import KafkaError as AiokafkaError
@@ -103,6 +104,8 @@ class FaustMembership:
 
     def __init__(self, app: Any, broker: Broker) -> None:
         fetcher.PartitionRecords = _WholeFetch
+        # Otherwise reading is paused and resumed for every 128 kB of a fetch.
+        conn.READER_LIMIT = _FETCH_MAX_BYTES
         app.transport.Consumer = _Consumer
         # They are for tables, which are not used, and the working directory may be read-only.
         app._create_directories = lambda: None
