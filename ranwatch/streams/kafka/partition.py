@@ -17,6 +17,7 @@ from ranwatch.streams.kafka.messages import LINES_PER_OFFSET, by_home, decode_or
 from ranwatch.streams.kafka.reading import Message
 from ranwatch.streams.kafka.services import Services
 from ranwatch.streams.kafka.track import Delivery, Track
+from ranwatch.streams.kafka.turns import Turns
 from ranwatch.streams.reports import Snapshot, combined
 from ranwatch.streams.routing import guests_of
 from ranwatch.streams.validate import Checked
@@ -42,6 +43,7 @@ class Partition:
         self.tracks = [
             Track(plan, number, services, board, manifests, self._commit) for plan in plans(services.settings)
         ]
+        self._turns = {stream: Turns() for stream in DATA_STREAMS}
         self._expected = self._resume_offsets()
         self._forwarded_to = {
             track.plan.stream: track.next_offset for track in self.tracks if track.plan.leads
@@ -98,7 +100,7 @@ class Partition:
             self._forward(stream, [routed.away, guests_of(stream, routed.home, inventory.latest)])
             batch = Checked(routed.home, checked.rejected, checked.blanked)
         size_bytes = int(batch.records.estimated_size() + batch.rejected.estimated_size()) + 10_000
-        delivery = Delivery(batch, inventory, next_offset)
+        delivery = Delivery(batch, inventory, next_offset, self._turns[stream])
         for track in self.tracks:
             if track.plan.stream == stream:
                 track.inbox.put(delivery, size_bytes)

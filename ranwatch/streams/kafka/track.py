@@ -22,6 +22,7 @@ from ranwatch.streams.kafka.messages import LINES_PER_OFFSET
 from ranwatch.streams.kafka.outbox import Outbox
 from ranwatch.streams.kafka.services import Services
 from ranwatch.streams.kafka.ticker import Ticker
+from ranwatch.streams.kafka.turns import Turns
 from ranwatch.streams.reports import Snapshot, Timing
 from ranwatch.streams.state_codec import plain_json
 from ranwatch.streams.validate import Checked
@@ -42,6 +43,8 @@ class Delivery:
     batch: Checked
     inventory: Inventory
     next_offset: int
+    turns: Turns
+    """Of the tracks that get it."""
     cuts: SharedCuts = field(default_factory=SharedCuts)
 
 
@@ -81,7 +84,8 @@ class Track:
         while not self.inbox.closed:
             has_chores = self._engine.regions or self._unsaved or self._unreported
             if delivery := self.inbox.get(_CHORES_EVERY_S if has_chores else None):
-                self._feed(delivery)
+                with delivery.turns.take():
+                    self._feed(delivery)
             if self._checkpoint_is_due():
                 self.checkpoint()
             if monotonic() >= self._chores_s:
