@@ -43,7 +43,7 @@ class Partition:
         self.tracks = [
             Track(plan, number, services, board, manifests, self._commit) for plan in plans(services.settings)
         ]
-        self._turns = {stream: Turns() for stream in DATA_STREAMS}
+        self._turns: dict[str, Turns] = {stream: Turns() for stream in DATA_STREAMS}
         self._expected = self._resume_offsets()
         self._forwarded_to = {
             track.plan.stream: track.next_offset for track in self.tracks if track.plan.leads
