@@ -17,7 +17,7 @@ from ranwatch.streams.kafka.inventory_topics import InventoryTopics
 from ranwatch.streams.kafka.reading import Message, read_topics
 from ranwatch.streams.kafka.topics import INVENTORY_TOPICS
 
-INVENTORY_EVERY_S = 2
+ASK_EVERY_S = 2
 CUT_OFF_AFTER_S = 15
 
 Shape = TypeVar("Shape")
@@ -46,13 +46,14 @@ def decoded(messages: Iterable[Message], shape: type[Shape]) -> Iterator[tuple[M
 
 
 class Follower:
-    """Keeps a board up to date. `read_alerts` and `read_inventory` each take a thread and never return."""
+    """Keeps a board up to date. The three `read_` methods each take a thread and never return."""
 
     def __init__(self, broker: Broker, settings: Settings, board: Board) -> None:
         self._broker = broker
         self._settings = settings
         self._board = board
         self._answered_s = float("-inf")
+        self._lacks_workers = False
         self.caught_up = False
         """Until then an alert that looks open may have its end further on in the topic."""
 
@@ -61,7 +62,7 @@ class Follower:
 
     def trouble(self) -> str:
         if self.is_ready():
-            return ""
+            return "No worker is running" if self._lacks_workers else ""
         return "No connection to Kafka" if self.caught_up else "Waiting for Kafka's topics"
 
     def wait_for_topics(self) -> None:
@@ -89,4 +90,14 @@ class Follower:
                 if cells is not self._board.cells:
                     self._board.set_cells(cells)
                 self._answered_s = monotonic()
-            sleep(INVENTORY_EVERY_S)
+            sleep(ASK_EVERY_S)
+
+    def read_workers(self) -> None:
+        """Without them the page would stay calm whatever happens. A broker may refuse to tell."""
+        group = self._settings.kafka.prefix
+        with closing(self._broker.admin()) as admin:
+            while True:
+                with suppress(KafkaError):
+                    described = admin.describe_groups([group])[group]
+                    self._lacks_workers = described["group_state"] in ("Empty", "Dead")
+                sleep(ASK_EVERY_S)

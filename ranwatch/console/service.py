@@ -46,7 +46,7 @@ class ConsoleService(Collector):
             follower.wait_for_topics()
             log.info("The live map is at %s", url_of(host, bound))
             forwarding = [partial(self._forward, forwarder) for forwarder in self._forwarders]
-            for work in (follower.read_alerts, follower.read_inventory, *forwarding):
+            for work in (follower.read_alerts, follower.read_inventory, follower.read_workers, *forwarding):
                 Thread(target=self._guarded, args=(work,), daemon=True).start()
             while True:
                 try:

@@ -24,6 +24,7 @@ def test_they_wait_for_the_topics_and_read_past_stray_messages(deployment):
         assert [alert["annotations"]["alert_ids"] for alert in alertmanager.received[0]] == ["good"]
         wait_for(lambda: '"good"' in printed.read_text(), "the printed alert")
         assert json.loads(printed.read_text().splitlines()[-1])["id"] == "good"
+        wait_for(lambda: "No worker is running" in fetch(f"http://127.0.0.1:{port}/changes")[1], "the notice")
         assert printed.read_text().count("is skipped") == 3
         mistyped = deployment.run("alerts", "--kind", "outages")
         assert mistyped.stdout == "" and "kinds: outage; regions: north" in mistyped.stderr

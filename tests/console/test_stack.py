@@ -126,10 +126,11 @@ def test_alerts_filters_and_prints_ves_through_the_hosts_listener(stack):
     assert "NORMAL" in {fault["eventSeverity"] for fault in faults}
 
 
-def test_the_console_says_when_kafka_is_away_and_recovers(stack):
+def test_the_console_says_when_workers_or_kafka_are_away_and_recovers(stack):
     """Last, since it disturbs the stack."""
     stack.processes["feed"].kill()
     stack.processes["worker"].kill()
+    wait_for(lambda: stack.page()["trouble", ""] == "No worker is running", "the page to miss the worker")
     stack.kafka.stop()
     wait_for(lambda: stack.page()["trouble", ""] == "No connection to Kafka", "the page to say so")
     assert fetch(f"{stack.url('console')}/readyz")[0] == 503
