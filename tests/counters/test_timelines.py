@@ -146,6 +146,13 @@ def test_new_night_sleep_is_learnt_after_two_nights(stream):
     ]
 
 
+def test_a_new_daily_low_is_learnt_after_three_days_and_hides_no_dead_cell(stream):
+    weak_evenings = [fault(BUSY, day, 18, 5, left=0.12) for day in range(7, 15)]
+    counters = feed(stream, 16, *weak_evenings, fault(BUSY, 15, 18, 5))
+    fired_ms = [time_ms for state, _, time_ms, _ in counters.story() if state == "firing"]
+    assert [(time_ms - at(0)) // HOUR_MS // 24 for time_ms in fired_ms] == [7, 8, 9, 15]
+
+
 def test_added_removed_and_moved_cells_raise_nothing(stream):
     added, removed, moved = 0, BUSY, 12
     counters = feed(

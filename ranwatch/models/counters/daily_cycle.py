@@ -20,6 +20,8 @@ ABSENT = -1.0
 """In place of an hour's traffic: the cell was unavailable or sent no rows."""
 ALARMED = -2.0
 """In place of an hour's traffic: there was next to none, which raised an alarm."""
+WEAKENED = -3.0
+"""The same, with more than next to none."""
 LONGEST_SLEEP_MS = 10 * HOUR_MS
 """An alarm marks the hours up to this age, in case it turns out to be a new nightly habit."""
 _MOST_TRAFFIC = float(np.finfo(np.float16).max)
@@ -127,14 +129,14 @@ class DailyCycle(Columns):
             np.copyto(self.history[slot], mean, casting="same_kind", where=learnt)
 
     def unlearn(self, period: Period, cells: Ints, since_ms: Ints, asleep: Flags) -> None:
-        """Erase the hours of young alarms from their start, and mark those of cells that may be asleep."""
+        """Erase the hours of young alarms from their start, and mark them in case they become a habit."""
         if period.length_ms > HOUR_MS:
             return
         age_ms = period.end_ms - since_ms
         hours_back = np.arange(LONGEST_SLEEP_MS // HOUR_MS)[:, None]
         back, young = np.nonzero((hours_back * HOUR_MS < age_ms) & (age_ms <= LONGEST_SLEEP_MS))
         hours = (period.hour - back) % HOURS, cells[young]
-        self.history[hours] = np.where(asleep[young] | (self.history[hours] == ALARMED), ALARMED, np.nan)
+        self.history[hours] = np.where(asleep[young] | (self.history[hours] == ALARMED), ALARMED, WEAKENED)
         self.hour_totals[:, cells] = 0
 
     def days_learnt(self) -> float:

@@ -6,7 +6,15 @@ from functools import cached_property
 import numpy as np
 
 from ranwatch.models.counters.columns import Flags, Floats, Ints
-from ranwatch.models.counters.daily_cycle import ALARMED, DAYS, DailyCycle, Period, known, median_of_days
+from ranwatch.models.counters.daily_cycle import (
+    ALARMED,
+    DAYS,
+    WEAKENED,
+    DailyCycle,
+    Period,
+    known,
+    median_of_days,
+)
 
 SHIFTS = (0, -1, 1, 2)
 ASLEEP_SHARE = 0.04
@@ -72,6 +80,11 @@ class Habits:
         if repeated.any():
             peak = np.fmax.reduce(self._days, axis=(0, 1))
             repeated &= ~(usual >= MARGIN * peak)
+        return repeated
+
+    def weakens_daily(self) -> Flags:
+        """On three of the last seven days, an alarm around this hour found some traffic left."""
+        repeated: Flags = (self._around[:7, :3] == WEAKENED).any(axis=1).sum(axis=0) >= 3
         return repeated
 
     def may_rest(self) -> Flags:

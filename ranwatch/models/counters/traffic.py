@@ -168,6 +168,7 @@ class TrafficTest(Columns):
         habits = Habits(self.cycle, period, cells, fell)
         at_usual_level = traffic * np.nan_to_num(seen.usual[cells] / expected, nan=1)
         excused = habits.seen_at_this_hour(at_usual_level) | habits.began_to_sleep(seen.usual[cells])
+        excused |= (traffic > 0) & habits.weakens_daily()
         ticking_over = (traffic > 0) & (self.recent[cells] < IDLE_SHARE * seen.usual[cells])
         idle = ~excused & (~fell | ticking_over)
         if idle.any() and (period.day_off or looks_like_day_off(self.cycle, period, seen.traffic)):
