@@ -162,6 +162,18 @@ def test_under_two_percent_of_cells_move_in_a_steady_month(method):
     assert sum(len(alert["cells"]) for alert in month.firing("clusters_changed")) < 0.02 * 150
 
 
+def test_bursts_on_single_relations_seldom_move_cells():
+    random = np.random.default_rng(1)
+
+    def bursty(window):
+        attempts = window.records["attempts"].to_numpy() * random.gamma(0.02, 50, window.records.height)
+        return replace(window, records=window.records.with_columns(attempts=attempts.round()))
+
+    monitor = monitor_after(*map(bursty, windows(town(1, cells=150, days=16), HOUR_MS)))
+    # The clusters of the first day rest on few bursts, and may need mending.
+    assert monitor.state.changes <= 2 and len(groups(monitor)) > 1
+
+
 def test_the_clusters_follow_a_new_road_within_two_periods():
     simulation = town(6, cells=150, days=24, road_day=10, period_ms=PERIOD_MS)
     given = list(windows(simulation, PERIOD_MS))

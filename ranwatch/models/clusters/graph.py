@@ -44,6 +44,8 @@ class HandoverGraph(msgspec.Struct):
     """The attempts for which today's clusters were made."""
     snapshots: list[Snapshot] = []
     """Oldest first, with gaps that grow with their age."""
+    variance: float = 0.0
+    """Of the counts, summed over the relations: how far each period strayed from the usual shares."""
 
     @property
     def source(self) -> Labels:
@@ -52,6 +54,11 @@ class HandoverGraph(msgspec.Struct):
     @property
     def target(self) -> Labels:
         return np.asarray(self.keys & _TARGET_BITS)
+
+    @property
+    def dispersion(self) -> float:
+        """The variance of a count over its size. Trains and crowds make it far more than Poisson's 1."""
+        return max(1.0, self.variance / (float(self.attempts.sum(dtype=float)) or 1))
 
     def ends(self, relations: Labels) -> tuple[Labels, Labels]:
         keys = self.keys[relations]
@@ -71,13 +78,19 @@ class HandoverGraph(msgspec.Struct):
         return np.asarray((at + new.cumsum() - new)[row])
 
     def add(self, relations: Labels, attempts: Floats, failures: Floats) -> None:
+        usual = self.attempts[relations]
+        if usual_total := usual.sum():
+            strayed = attempts - usual * (attempts.sum() / usual_total)
+            self.variance += float(strayed @ strayed)
         np.add.at(self.attempts, relations, attempts.astype(np.float32))
         np.add.at(self.failures, relations, failures.astype(np.float32))
         self.listed[relations] = 1
 
-    def decay(self, factor: float | Floats) -> None:
+    def decay(self, factor: float, paused: NDArray[np.bool_] | None = None) -> None:
+        factors = factor if paused is None else np.where(paused, 1, factor)
         for counts in (self.attempts, self.failures, self.listed):
-            counts *= factor
+            counts *= factors
+        self.variance *= factor**2
 
     def remember(self, time_ms: int) -> None:
         kept = [*self.snapshots, Snapshot(time_ms, self.attempts.copy(), self.failures.copy())]

@@ -22,7 +22,9 @@ def inside_share(network: Network, cluster: Labels | None = None) -> float:
     return float(attempts[start == end].sum() / attempts.sum()) if attempts.any() else 1.0
 
 
-def clearly_better(now: Sectors, earlier: Sectors, old: Labels, new: Labels, min_gain: float) -> bool:
+def clearly_better(
+    now: Sectors, earlier: Sectors, old: Labels, new: Labels, min_gain: float, dispersion: float
+) -> bool:
     """`earlier` has the handovers that `old` was made for.
 
     What `new` would have saved even then is only a luckier search. It does not count, or else the clusters
@@ -32,9 +34,8 @@ def clearly_better(now: Sectors, earlier: Sectors, old: Labels, new: Labels, min
     luck = max(0.0, crossing(earlier.handovers, old) - crossing(earlier.handovers, new))
     saved = crossed - crossing(now.handovers, new) - luck * total / (earlier.handovers.sum() / 2 or 1)
     moved_share = now.cells @ (old != new) / now.cells.sum()
-    return bool(
-        saved > max(min_gain * crossed, _NOISE_SIGMAS * sqrt(crossed), MOVE_COST * moved_share * total)
-    )
+    noise = _NOISE_SIGMAS * sqrt(dispersion * crossed)
+    return bool(saved > max(min_gain * crossed, noise, MOVE_COST * moved_share * total))
 
 
 def change_finding(network: Network, old: Labels, subject: str, trigger: str, time_ms: int) -> Finding:

@@ -191,7 +191,8 @@ class ClusterMonitor(Monitor[ClusterState]):
         if not worse and methods.is_settled(sectors, old, options, spread):
             return old
         new = methods.revised(sectors, old, options, spread)
-        return new if clearly_better(sectors, earlier, old, new, options.min_gain) else old
+        dispersion = self._network.graph.dispersion
+        return new if clearly_better(sectors, earlier, old, new, options.min_gain, dispersion) else old
 
     def _drifted(self, now_ms: int) -> bool:
         """By default a check takes in a whole day, so the daily cycle does not look like drift."""

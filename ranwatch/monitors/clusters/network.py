@@ -24,9 +24,8 @@ _FORGOTTEN = 2**-8
 
 
 def places_km(cells: pl.DataFrame) -> Floats:
-    """Shape (n, 2), NaN where unknown. Exports write an unknown place as 0, 0."""
-    degrees = cells.select("latitude", "longitude").to_numpy(writable=True)
-    degrees[(degrees == 0).all(axis=1)] = np.nan
+    """Shape (n, 2), NaN where unknown."""
+    degrees = cells.select("latitude", "longitude").to_numpy()
     known = degrees[~np.isnan(degrees).any(axis=1)]
     origin = np.sort(known, axis=0)[len(known) // 2] if len(known) else np.zeros(2)
     return east_north_m(degrees[:, 0], degrees[:, 1], (origin[0], origin[1])) / 1000
@@ -105,7 +104,7 @@ class Network(msgspec.Struct, dict=True):
     def decay(self, factor: float, in_maintenance: Collection[str]) -> None:
         if in_maintenance:
             paused = self.among(in_maintenance)
-            self.graph.decay(np.where(paused[self.graph.source] | paused[self.graph.target], 1, factor))
+            self.graph.decay(factor, paused[self.graph.source] | paused[self.graph.target])
         else:
             self.graph.decay(factor)
 
