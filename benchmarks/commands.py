@@ -33,7 +33,7 @@ def main():
         metavar="CELLS:RECORDS",
     )
     options = parser.parse_args()
-    print(f"--help: {min(cost_of('--help')[0] for _ in range(5)):.2f} CPU-s")
+    print(f"seed {options.seed}; --help: {min(cost_of('--help')[0] for _ in range(5)):.2f} CPU-s")
     for stream in options.streams:
         for size in options.sizes:
             cell_count, count = map(int, size.split(":"))

@@ -204,7 +204,7 @@ def speed():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=2)
     parser.add_argument("--plantings", type=int, default=5, help="sets of 30 fresh faults in the real cells")
     parser.add_argument("--only", choices=["kpis", "handovers", "speed"])
     options = parser.parse_args()

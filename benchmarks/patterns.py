@@ -175,7 +175,7 @@ def speed(cells, seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--cells", type=int, nargs="+", default=[60, 500, 5000], help="region sizes to time")
+    parser.add_argument("--cells", type=int, nargs="+", default=[60, 500, 5000, 50_000], help="sizes to time")
     options = parser.parse_args()
 
     simulation = pattern_simulation(options.seed)

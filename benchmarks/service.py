@@ -5,6 +5,7 @@ import asyncio
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from random import randrange
 from tempfile import TemporaryDirectory
 
 import polars as pl
@@ -20,13 +21,14 @@ from tests.cluster.deployment import running_kafka
 def options_parser(description):
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--broker", help="use this broker instead of starting one")
-    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--seed", type=int, default=randrange(10**6), help="a fresh one by default")
     return parser
 
 
 @contextmanager
 def workplace(options):
     """A broker's address and a folder."""
+    print(f"seed {options.seed}")
     with TemporaryDirectory() as folder:
         if options.broker:
             yield options.broker, Path(folder)
