@@ -31,10 +31,10 @@ def trial(case):
 
     contenders = {
         "long search on the truth": lambda: Users(case, USERS, draw=2).ideal_tilts(),
-        "ranwatch": lambda: advised(whole, greedy),
-        "genetic, as in the paper": lambda: advised(whole, genetic),
+        "ranwatch": lambda: advised(whole, genetic),
+        "greedy, cell by cell": lambda: advised(whole, greedy),
         "greedy, as in the paper": lambda: advised(whole, best_of_random),
-        "ranwatch, 40 reports a cell": lambda: advised(thin, greedy),
+        "ranwatch, 40 reports a cell": lambda: advised(thin, genetic),
     }
     for name, plan in contenders.items():
         started_s = process_time()

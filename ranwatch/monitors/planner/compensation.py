@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 
 from ranwatch.models.planning.choices import served_chance
-from ranwatch.models.planning.search import Search, greedy
+from ranwatch.models.planning.genetic import genetic
+from ranwatch.models.planning.search import Search
 from ranwatch.models.planning.tilts import Outage, best_tilts, is_convincing
 from ranwatch.monitors.base import Json
 from ranwatch.monitors.planner.neighbourhood import Neighbourhood, located, neighbourhoods
@@ -22,7 +23,7 @@ def compensate(
     cells: pl.DataFrame,
     lost_ids: Sequence[str],
     settings: PlannerSettings,
-    search: Search = greedy,
+    search: Search = genetic,
 ) -> Plan:
     """`reports` is a sample's table from before the outage, and `cells` the inventory."""
     lost_ids = list(lost_ids)
