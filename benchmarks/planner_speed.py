@@ -3,13 +3,13 @@
 python -m benchmarks.planner_speed
 """
 
-import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import process_time
 
 import polars as pl
 
+from benchmarks.usage import cost_of
 from ranwatch.inventory import Cells
 from ranwatch.monitors.base import Window
 from ranwatch.monitors.planner.monitor import PlannerMonitor, PlannerState
@@ -19,7 +19,6 @@ from ranwatch.producers.simulator.scenarios.dual_stripe import dual_stripe
 from ranwatch.producers.simulator.scenarios.outages import large_network
 from ranwatch.settings import Settings
 from ranwatch.streams.state_codec import encode_state
-from tests.programs import ranwatch
 
 WINDOW_MS = 5000
 WINDOWS_BY_CELLS = {60: 2000, 5000: 100, 50_000: 10}
@@ -52,10 +51,7 @@ def measure(cells, windows):
 def time_command(simulation, *options):
     with TemporaryDirectory() as folder:
         reports = save(simulation, Path(folder), {}, lambda *_: None)
-        before = os.times()
-        ranwatch("plan", folder, *options, "--picture", Path(folder) / "plan.png")
-        after = os.times()
-    cpu_s = after.children_user + after.children_system - before.children_user - before.children_system
+        cpu_s, _ = cost_of("plan", folder, *options, "--picture", Path(folder) / "plan.png")
     print(f"plan {options[0]}, {simulation.cells.height:,} cells, {reports:,} reports: {cpu_s:.1f} CPU s")
 
 

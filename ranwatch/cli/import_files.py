@@ -6,7 +6,6 @@ from typing import Annotated, Literal
 import typer
 
 from ranwatch.cli.options import ConfigOption, SetOption, settings_from
-from ranwatch.streams.kafka.tuning import tune_process
 
 StreamOption = Annotated[
     Literal["cells", "mdt", "handovers", "sinr", "kpis", "maintenance"] | None,
@@ -57,6 +56,8 @@ def command(
     assignments: SetOption = None,
 ) -> None:
     """Turn operators' files into a trace: 3GPP XML, VES, CSV, TSV, xlsx, Parquet and JSON Lines."""
+    from ranwatch.streams.kafka.tuning import tune_process
+
     tune_process()
     from ranwatch.console.terminal import printable, progress
     from ranwatch.errors import InputError

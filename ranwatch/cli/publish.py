@@ -20,7 +20,6 @@ from ranwatch.cli.options import (
     SetOption,
     settings_from,
 )
-from ranwatch.streams.kafka.tuning import tune_process
 
 
 def command(
@@ -53,6 +52,8 @@ def command(
     assignments: SetOption = None,
 ) -> None:
     """Send a trace to Kafka, inventory first, or the files that arrive in a folder."""
+    from ranwatch.streams.kafka.tuning import tune_process
+
     tune_process()
     from ranwatch.errors import InputError
     from ranwatch.streams.kafka.connection import Broker

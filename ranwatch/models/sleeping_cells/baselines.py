@@ -57,9 +57,8 @@ class Baselines(msgspec.Struct):
         self.passers_by = widened(self.passers_by, cells)
 
     def forget(self, cells: Flags) -> None:
-        self.traffic[:, cells] = self.dominance[:, cells] = self.failures[:, cells] = self.passers_by[
-            cells
-        ] = 0
+        self.traffic[:, cells] = self.dominance[:, cells] = self.failures[:, cells] = 0
+        self.passers_by[cells] = 0
 
     def expected_users(self, users: Floats) -> Floats:
         """Each cell's usual share of the present load. A crowd at a few cells does not count as load."""

@@ -159,11 +159,10 @@ class ClusterMonitor(Monitor[ClusterState]):
         made, cells = self.state.made, int(sectors.cells.sum())
         searched = not provisional or attempts >= _ENOUGH_ATTEMPTS * cells
         counted = made.searched or made.attempts >= _ENOUGH_FOR_A_COUNT * cells
-        if made.provisional and counted and not self._unfit(sectors):
-            count, start, searched_before = made.count, completed(sectors, old, made.count), made.searched
-        else:
-            count, start, searched_before = methods.cluster_count(sectors, self._options), None, False
-        if searched_before:
+        improving = made.provisional and counted and not self._unfit(sectors)
+        count = made.count if improving else methods.cluster_count(sectors, self._options)
+        start = completed(sectors, old, count) if improving else None
+        if improving and made.searched:
             searched, effort = True, 0.0 if provisional else _FINISHING_EFFORT
         else:
             effort = float(searched)

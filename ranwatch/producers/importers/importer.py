@@ -42,7 +42,7 @@ class Importer:
         self._options = options
         self._settings = settings
         self._names = load_names(settings.imports.names_file)
-        self._cells = canonical("cells", cells)
+        self._cells = _latest_rows(canonical("cells", cells))
         self._on_rejected = on_rejected
         self._last_rejected = ""
 
@@ -79,7 +79,7 @@ class Importer:
                 records = self._checked(reader.stream, self._completed(reader.stream, raw), table.label)
                 self._warn_of_doubtful_ids(reader.stream, records)
                 if reader.stream == "cells":
-                    self._cells = pl.concat([self._cells, records])
+                    self._cells = _latest_rows(pl.concat([self._cells, records]))
                 yield reader.stream, records
             self.report.describe(table.label, reader.description() + self._how_read(file, kind, reader))
         if unknown and not understood:
@@ -109,8 +109,7 @@ class Importer:
 
     def _completed(self, stream: str, raw: pl.DataFrame) -> pl.DataFrame:
         if stream == "mdt":
-            cells = self._cells.unique("cell_id", keep="last", maintain_order=True)
-            raw = with_strongest_three(with_neighbour_cells(raw, cells, self.report.left_out))
+            raw = with_strongest_three(with_neighbour_cells(raw, self._cells, self.report.left_out))
         if not (self.pseudonyms and "ue_id" in raw):
             return raw
         raw = raw.with_columns(self.pseudonyms.of(raw["ue_id"]))
@@ -156,3 +155,7 @@ class Importer:
         if rejected or (self.report.rejected and not causes):
             return InputError(f"{label}: no usable records; for one, {self._last_rejected}")
         return InputError(f"{label}: no records" + (f"; left out: {'; '.join(causes)}" if causes else ""))
+
+
+def _latest_rows(cells: pl.DataFrame) -> pl.DataFrame:
+    return cells.unique("cell_id", keep="last", maintain_order=True)
