@@ -41,14 +41,18 @@ class DaysOff(msgspec.Struct):
     def observe(self, window: Window, cells: Ints, traffic: Floats) -> None:
         """`cells` are distinct roster numbers. `traffic` is users, or a volume per hour; NaN if unknown."""
         day, hour = divmod(window.calendar.local_hour((window.start_ms + window.end_ms) // 2), 24)
+        self.turn_to(day)
+        if hour in OFFICE_HOURS or window.length_ms > len(OFFICE_HOURS) * HOUR_MS:
+            self.add(day, cells, traffic)
+
+    def turn_to(self, day: int) -> None:
+        """Rows of this date have come. Learns afresh on a new date, and after older rows."""
         today = max(day, self.daytime.newest or day)
         if day < today - 1:
             self.learnt_on = 0
         elif self.learnt_on != today:
             self.daytime.slot(today)
             self._learn(today)
-        if hour in OFFICE_HOURS or window.length_ms > len(OFFICE_HOURS) * HOUR_MS:
-            self.add(day, cells, traffic)
 
     def add(self, day: int, cells: Ints, traffic: Floats) -> None:
         """One period's traffic, from the office hours of the date with this ordinal."""
