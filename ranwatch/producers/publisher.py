@@ -29,7 +29,7 @@ class Publisher:
 
     def __init__(self, broker: Broker, settings: Settings, per_message: int = RECORDS_PER_MESSAGE) -> None:
         self._broker, self._settings, self._per_message = broker, settings, per_message
-        partitions = ensure_topics(broker)
+        partitions = ensure_topics(broker, with_monitors=False)
         self._producer = broker.producer()
         self._sender = Sender(broker, self._producer, partitions)
         self._inventory_topics = InventoryTopics(broker, settings)

@@ -31,8 +31,13 @@ TOPIC_CONFIGS: dict[str, Configs] = {
     **dict.fromkeys(
         ["checkpoints", "manifests", "views", "feeds", "incidents", *_WRITTEN_BY_OPERATORS], _COMPACTED
     ),
-    **dict.fromkeys([entry.topic for entry in installed().values() if entry.topic], _COMPACTED),
 }
+"""The monitors' own topics are not listed. They are compacted."""
+
+
+def topic_names(with_monitors: bool) -> list[str]:
+    monitors = installed().values() if with_monitors else ()
+    return list(dict.fromkeys([*TOPIC_CONFIGS, *(one.topic for one in monitors if one.topic)]))
 
 
 @dataclass(frozen=True)
@@ -67,7 +72,7 @@ def overrides_for(name: str, settings: KafkaSettings) -> Configs:
 
 
 def configs_for_new(name: str, settings: KafkaSettings) -> Configs:
-    configs = TOPIC_CONFIGS[name] | overrides_for(name, settings)
+    configs = TOPIC_CONFIGS.get(name, _COMPACTED) | overrides_for(name, settings)
     return {key: value for key, value in configs.items() if value}
 
 
@@ -75,7 +80,7 @@ def repairs_for(
     name: str, found: FoundConfigs, settings: KafkaSettings, has_keyless_messages: Callable[[], bool]
 ) -> Configs:
     """What `kafka.topics` asks for, and those other changes that cannot lose a message."""
-    wanted, repairs = TOPIC_CONFIGS[name], {}
+    wanted, repairs = TOPIC_CONFIGS.get(name, _COMPACTED), {}
     if "max.message.bytes" not in found.chosen and found.limit_bytes < int(wanted["max.message.bytes"]):
         repairs["max.message.bytes"] = wanted["max.message.bytes"]
     if wanted["cleanup.policy"] == "compact" and "delete" in found.policy:

@@ -17,11 +17,11 @@ from ranwatch.streams.kafka.connection import Broker
 from ranwatch.streams.kafka.reading import read_topics
 from ranwatch.streams.kafka.topic_configs import (
     CHECKED_CONFIGS,
-    TOPIC_CONFIGS,
     FoundConfigs,
     configs_for_new,
     overrides_for,
     repairs_for,
+    topic_names,
 )
 
 log = logging.getLogger("ranwatch")
@@ -32,9 +32,9 @@ CO_PARTITIONED = (*DATA_STREAMS, "checkpoints", "manifests")
 _METADATA_LIMIT_S = 60
 
 
-def ensure_topics(broker: Broker) -> int:
+def ensure_topics(broker: Broker, with_monitors: bool = True) -> int:
     """Create the missing topics and mend the others. Gives the partition count of the data topics."""
-    with broker.errors_explained(), closing(TopicKeeper(broker)) as keeper:
+    with broker.errors_explained(), closing(TopicKeeper(broker, with_monitors)) as keeper:
         return keeper.ensure()
 
 
@@ -47,7 +47,9 @@ def home_partition(region: str, partitions: int) -> int:
 class TopicKeeper:
     """Creates the topics and keeps them fit for use. Any thread may call it."""
 
-    def __init__(self, broker: Broker) -> None:
+    def __init__(self, broker: Broker, with_monitors: bool = True) -> None:
+        """Finding the monitors' own topics means loading them, which takes most of a second."""
+        self._names = topic_names(with_monitors or bool(broker.settings.topics))
         self.limits_bytes: dict[str, int] = {}
         """The largest message that each topic takes, if the broker tells."""
         self._broker, self._admin = broker, broker.admin()
@@ -56,21 +58,21 @@ class TopicKeeper:
 
     def ensure(self) -> int:
         """Gives the partition count of the data topics. Raises InputError if a topic cannot be used."""
-        if unknown := self._broker.settings.topics.keys() - {"all", *TOPIC_CONFIGS}:
-            known = ", ".join(sorted(TOPIC_CONFIGS))
+        if unknown := self._broker.settings.topics.keys() - {"all", *self._names}:
+            known = ", ".join(sorted(self._names))
             raise InputError(f"setting kafka.topics.{min(unknown)}: expected `all` or one of {known}")
         with self._lock:
             counts = self._partition_counts()
             shared = self._shared_count(counts)
-            self._create([name for name in TOPIC_CONFIGS if name not in counts], shared)
+            self._create([name for name in self._names if name not in counts], shared)
             self._mend_configs()
-            return self._equalise(counts if len(counts) == len(TOPIC_CONFIGS) else None, shared)
+            return self._equalise(counts if len(counts) == len(self._names) else None, shared)
 
     def close(self) -> None:
         self._admin.close()
 
     def _partition_counts(self) -> dict[str, int]:
-        names = {self._broker.topic(name): name for name in TOPIC_CONFIGS}
+        names = {self._broker.topic(name): name for name in self._names}
         described = self._admin.describe_topics(list(names))
         return {names[topic["name"]]: len(topic["partitions"]) for topic in described if topic["partitions"]}
 
@@ -130,10 +132,10 @@ class TopicKeeper:
         settings = self._broker.settings
         asked = [
             self._resource(name, dict.fromkeys([*CHECKED_CONFIGS, *overrides_for(name, settings)]))
-            for name in TOPIC_CONFIGS
+            for name in self._names
         ]
         described = self._admin.describe_configs(asked, config_filter="all")["topic"]
-        for name in TOPIC_CONFIGS:
+        for name in self._names:
             # It is empty without the right to describe configs.
             if configs := described.get(self._broker.topic(name)):
                 chosen = {key for key, one in configs.items() if "TOPIC" in one["config_source"]}
