@@ -23,24 +23,20 @@ class Ledger:
             is_locked = getattr(error, "sqlite_errorname", "") == "SQLITE_BUSY"
             cause = "another watcher uses it" if is_locked else f"{error}; name another folder with --state"
             raise InputError(f"{folder}: {cause}") from None
+
+    def sent(self) -> dict[str, Version]:
         rows = self._database.execute("SELECT * FROM sent")
-        self.sent: dict[str, Version] = {
-            os.fsdecode(name): (size, modified_ns) for name, size, modified_ns in rows
-        }
+        return {os.fsdecode(name): (size, modified_ns) for name, size, modified_ns in rows}
 
     def record(self, versions: dict[str, Version]) -> None:
         with self._database:
             rows = ((os.fsencode(name), *version) for name, version in versions.items())
             self._database.executemany("REPLACE INTO sent VALUES (?, ?, ?)", rows)
-        self.sent |= versions
 
-    def forget(self, names: set[str]) -> None:
+    def forget(self, names: list[str]) -> None:
         with self._database:
-            self._database.executemany(
-                "DELETE FROM sent WHERE name = ?", ([os.fsencode(name)] for name in names)
-            )
-        for name in names:
-            del self.sent[name]
+            rows = ([os.fsencode(name)] for name in names)
+            self._database.executemany("DELETE FROM sent WHERE name = ?", rows)
 
     def close(self) -> None:
         self._database.close()

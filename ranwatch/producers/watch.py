@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from functools import partial
 from itertools import chain
+from math import inf
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple, Protocol
@@ -34,6 +35,11 @@ from ranwatch.streams.replay import abreast
 STATE_FOLDER = "ranwatch"
 _REJECTED = "rejected"
 _FILES_READ_TOGETHER = 1000
+_FILES_SENT_TOGETHER = 10_000
+"""A longer backlog goes in lots, so that temporary files stay small and a restart repeats only one lot."""
+_GATHERING_S_PER_FILE = 0.1
+_MOST_GATHERING_S = 10
+"""Each lot has a fixed cost, here and in the workers. So while files pour in, the next is left to grow."""
 
 Parts = list[tuple[str, Spooled]]
 """Each with its stream."""
@@ -85,8 +91,8 @@ class Watcher:
         self._tell = tell
         self._ledger = Ledger(self._state)
         self._cell_ids = CellIds.read(self._state)
-        self._arrivals = Arrivals(folder, self._state, settings.imports.settle_s)
-        self._refused: dict[str, Version] = {}
+        self._arrivals = Arrivals(folder, self._state, settings.imports.settle_s, self._ledger.sent())
+        self._next_send_s = -inf
         self._readings_told: set[tuple[str, ...]] = set()
 
     def close(self) -> None:
@@ -95,13 +101,10 @@ class Watcher:
 
     def poll(self, destination: Destination, inventory: Callable[[], pl.DataFrame], now_s: float) -> None:
         """Sends the files that have become complete, together and in time order, as a backlog needs."""
-        present = self._arrivals.scan(now_s)
-        self._ledger.forget(self._ledger.sent.keys() - present.keys())
-        handled = self._ledger.sent | self._refused
-        new = {name: version for name, version in sorted(present.items()) if handled.get(name) != version}
-        ready = {name: version for name, version in new.items() if self._arrivals.is_complete(name, now_s)}
-        if not ready:
+        self._ledger.forget(self._arrivals.scan(now_s))
+        if now_s < self._next_send_s or not (ready := self._arrivals.complete(now_s, _FILES_SENT_TOGETHER)):
             return
+        self._next_send_s = now_s + min(len(ready) * _GATHERING_S_PER_FILE, _MOST_GATHERING_S)
         with TemporaryDirectory(prefix="ranwatch-") as spool:
             cells = canonical("cells", inventory())
             self._cell_ids.note_inventory(cells["cell_id"].to_list())
@@ -113,11 +116,12 @@ class Watcher:
             if self._cell_ids.has_news:
                 self._cell_ids.write(self._state)
             _send([part for batch in batches for part in batch.parts], destination)
-        self._ledger.record({name: ready[name] for batch in batches for name in batch.names})
+        sent = {name: ready[name] for batch in batches for name in batch.names}
+        self._ledger.record(sent)
+        self._arrivals.mark_handled(sent)
         has_set_aside = (self._state / _REJECTED).exists()
         for names, _, totals in batches:
             for name in names if has_set_aside else ():
-                self._refused.pop(name, None)
                 for path in self._set_aside_paths(name):
                     path.unlink(missing_ok=True)
             more = f" and {len(names) - 1:,} more" if len(names) > 1 else ""
@@ -179,7 +183,7 @@ class Watcher:
 
     def _set_aside(self, name: str, version: Version, reason: str) -> None:
         """It is tried again when it changes, and at each start, when the options may be better."""
-        self._refused[name] = version
+        self._arrivals.mark_handled([name])
         copy, explanation = self._set_aside_paths(name)
         copy.parent.mkdir(parents=True, exist_ok=True)
         # A file that cannot be read or is too large to copy still gets its reason.

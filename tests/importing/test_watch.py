@@ -1,3 +1,4 @@
+import os
 import sys
 from itertools import count
 
@@ -7,6 +8,7 @@ import pytest
 from ranwatch.core.errors import InputError
 from ranwatch.core.records import canonical
 from ranwatch.core.settings import Settings
+from ranwatch.producers import arrivals, watch
 from ranwatch.producers.importers.options import ImportOptions
 from ranwatch.producers.watch import Watcher
 from tests.importing.files import group, performance_file, written
@@ -144,3 +146,44 @@ def test_a_cell_that_was_taken_out_of_the_inventory_stays_out(feed):
 def test_a_second_watcher_is_refused(feed):
     with pytest.raises(InputError, match="another watcher"):
         Feed(feed.folder)
+
+
+def test_a_new_file_is_found_without_a_look_at_each_old_one(feed, monkeypatch):
+    (feed.folder / "node").mkdir()
+    for n in range(40):
+        written(feed.folder / "node" / f"{n}.xml", performance_file({f"n{n}": [group(["a"], {"A": [0]})]}))
+    monkeypatch.setattr(arrivals, "_FILES_SWEPT_PER_S", 0.5)
+    feed.poll(4)
+    looked_at, version_of = set(), arrivals.version_of
+    monkeypatch.setattr(arrivals, "version_of", lambda path: looked_at.add(path) or version_of(path))
+    feed.delivered.clear()
+    written(feed.folder / "node" / "new.csv", table(1))
+    written(feed.folder / "node" / "0.xml", table(2))
+    feed.poll()
+    assert feed.delivered == [1] and len(looked_at) == 3
+    # The next sweep finds the file that was rewritten.
+    feed.poll(12)
+    assert feed.delivered == [1, 2]
+
+
+def test_a_long_backlog_goes_in_lots_with_the_oldest_files_first(feed, monkeypatch):
+    monkeypatch.setattr(watch, "_FILES_SENT_TOGETHER", 2)
+    for name, age in zip("abc", (3, 1, 2), strict=True):
+        written(feed.folder / f"{name}.csv", table(age))
+        os.utime(feed.folder / f"{name}.csv", (age, age))
+    feed.poll()
+    assert feed.delivered == [1, 2]
+    feed.poll(1)
+    assert feed.delivered == [1, 2, 3]
+
+
+def test_a_file_that_was_removed_leaves_the_ledger(feed):
+    path = feed.folder / "a.csv"
+    written(path, table(1))
+    feed.poll()
+    path.rename(feed.folder / ".hidden")
+    feed.poll()
+    feed.restart()
+    (feed.folder / ".hidden").rename(path)
+    feed.poll()
+    assert feed.delivered == [1, 1]
