@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ranwatch.console.exporters.console_metrics import ConsoleCollector
 from ranwatch.console.web import parts
 from ranwatch.console.web.feeds import RECENT_S
 from ranwatch.console.web.history import ALL_TIME
@@ -13,7 +14,7 @@ from ranwatch.console.web.sectors import sectors
 from ranwatch.console.web.state import PageState
 from ranwatch.core.calendar import iso
 from ranwatch.core.inventory import Cells, Inventory
-from ranwatch.streams.reports import FeedView, MonitorView
+from ranwatch.streams.reports import FeedView, MonitorView, SourceHealth
 from tests.console.samples import NOON_S, event, grid
 
 NOON_MS = int(NOON_S * 1000)
@@ -49,6 +50,29 @@ def test_a_browser_gets_only_what_changed():
     state.add_events([event()])
     assert browser.poll(state) == [("monitors", "clusters/north"), ("alerts", "a1"), ("incidents", "a1")]
     assert state.unjudged() == ["c2", "c3"]
+
+
+@pytest.mark.parametrize("stream", ["kpis", "handovers", "mdt"])
+def test_the_metrics_show_no_cell_as_well_while_its_records_do_not_reach_a_monitor(stream):
+    state, cells = PageState(), ["c1", "c2"]
+    state.set_inventory(Inventory(grid(cells).table))
+    state.set_monitor(MonitorView("north", "outages", stream, 1, judged=cells))
+
+    def levels(overdue=(False, False), **records):
+        state.set_feed(FeedView(stream, "north", records, sources=SourceHealth(cells, overdue=[*overdue])))
+        metrics = ConsoleCollector(state.present, lambda: state.cells, unjudged=state.unjudged).collect()
+        (samples,) = (one.samples for one in metrics if one.name == "ranwatch_cell_state")
+        return [one.value for one in sorted(samples, key=lambda one: one.labels["cell_id"])]
+
+    assert levels(accepted=10) == [0, 0]
+    assert levels((False, True), accepted=20) == [0, -1]
+    assert levels(accepted=20, late=30) == [-1, -1]
+    assert levels(accepted=200, late=30) == [0, 0]
+    state.set_fact("trouble", "No worker is running")
+    assert levels(accepted=200, late=30) == [-1, -1]
+    state.set_fact("trouble", "")
+    state.set_monitor(MonitorView("north", "another", "sinr", 1, judged=["c2"]))
+    assert levels((True, True), accepted=200, late=30) == [-1, 0]
 
 
 def test_a_cursor_from_another_run_starts_afresh():

@@ -28,6 +28,7 @@ from ranwatch.streams.reports import FeedView, MonitorView
 LISTED_OVER = 1_000
 """A browser holds this many incidents and alerts that are over, and asks for older incidents."""
 _LISTED_MAINTENANCE = 5_000
+_MOST_DROPPED_SHARE = 0.5
 
 
 class PageState:
@@ -47,8 +48,7 @@ class PageState:
         self._incidents: dict[str, tuple[Incident, bytes]] = {}
         self._outage_times: dict[str, OutageTimes] = {}
         self._over: dict[str, dict[str, None]] = {"alerts": {}, "incidents": {}}
-        self._reached_ms: dict[tuple[str, str], int] = {}
-        self._judged: dict[str, pl.Series] = {}
+        self._monitors: dict[str, MonitorView] = {}
         self._regions: set[str] = set()
 
     def set_inventory(self, inventory: Inventory) -> None:
@@ -84,10 +84,9 @@ class PageState:
         coverage = {"stream": view.stream, "judged": status.pop("judged"), "unjudged": status.pop("unjudged")}
         with self._lock:
             self._note_regions([view.region])
-            self._reached_ms[view.region, view.monitor] = view.watermark_ms or 0
+            self._monitors[key] = msgspec.structs.replace(view, view={}, unjudged={})
             self._parts.put("views", key, status.pop("view") | names)
             self._parts.put("coverage", key, names | coverage)
-            self._judged[key] = pl.Series([] if view.silent else view.judged, dtype=pl.String)
             self._parts.put("monitors", key, status)
 
     def set_feed(self, view: FeedView, key: str = "", published_s: float = 0) -> None:
@@ -129,15 +128,15 @@ class PageState:
     def reached_ms(self, regions: Sequence[str] = ()) -> int:
         """How far the data has been judged in these regions, or in any. 0 before the first window."""
         with self._lock:
-            times_ms = self._reached_ms.items()
-            return max((ms for (region, _), ms in times_ms if not regions or region in regions), default=0)
+            views = [view for view in self._monitors.values() if not regions or view.region in regions]
+        return max((view.watermark_ms or 0 for view in views), default=0)
 
     def unjudged(self) -> list[str]:
-        """The cells of the inventory that no monitor with a running feed can judge."""
+        """The cells of the inventory that no monitor can judge now. `page/network.js` has the same rules."""
         with self._lock:
-            judged = pl.concat([pl.Series(dtype=pl.String), *self._judged.values()])
-        cell_ids = self.cells.table["cell_id"]
-        return cell_ids.filter(~cell_ids.is_in(judged.implode())).to_list()
+            views = [] if self._parts.get("facts", "trouble") else self._monitors.values()
+            judged = {cell for view in views for cell in self._judged_by(view)}
+        return [cell for cell in self.cells.table["cell_id"] if cell not in judged]
 
     def sources(self, cell_ids: Sequence[str] = (), region: str = "") -> pl.DataFrame:
         with self._lock:
@@ -166,6 +165,14 @@ class PageState:
         with self._lock:
             reached_ms = self.reached_ms(self._fold.find(incident_id).regions)
             return self._fold.feedback(action, incident_id, note, now, reached_ms)
+
+    def _judged_by(self, view: MonitorView) -> set[str]:
+        """A monitor's last word on a cell holds only while that cell's records keep coming."""
+        feeds = (self._parts.get("feeds", f"{view.stream}/{region}") for region in (view.region, ""))
+        if view.silent or any(feed and feed["dropped_share"] > _MOST_DROPPED_SHARE for feed in feeds):
+            return set()
+        heard = self._parts.get("heard", f"{view.stream}/{view.region}")
+        return set(view.judged or ()).difference(heard["overdue"] if heard else ())
 
     def _add_story(self, event: Alert) -> None:
         # A worker that was frozen may repeat an event, which must not reopen the alert.

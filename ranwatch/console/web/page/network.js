@@ -151,8 +151,7 @@ const unjudgedCells = remembered(
     for (const [key, coverage] of [...parts.coverage].sort(([a], [b]) => naturally(a, b))) {
       const [doubt, excuse] = verdicts.get(key) ?? [];
       const heard = parts.heard.get(`${coverage.stream}/${coverage.region}`);
-      // In the other streams a quiet cell has no records either, which its monitor takes into account.
-      const overdue = new Set(coverage.stream === "kpis" ? heard?.overdue : []);
+      const overdue = new Set(heard?.overdue);
       const doubtOf = (id) => doubt || (overdue.has(id) && `Its ${sourceName(coverage.stream)} are overdue.`);
       // Only the monitors that look for faults say which cells they judge. The others cannot vouch for one.
       if (!coverage.judged) continue;
