@@ -14,11 +14,12 @@ from ranwatch.monitors.patterns.descriptions import describe
 
 @given(st.lists(st.floats(-1e6, 1e6, width=32) | st.just(np.nan), min_size=1, max_size=25), st.randoms())
 def test_running_statistics_are_numpys_in_any_order_and_with_repeats(hours, random):
-    day, row = DayStatistics.blank(1, 1), np.array([0])
-    for hour in random.sample(2 * [*range(len(hours))], 2 * len(hours)):
-        day.add(row, np.array([[hours[hour]]]), hour)
+    day, order = DayStatistics.blank(1, 1), np.array(random.sample(range(len(hours)), len(hours)))
+    pieces = np.array_split(order, random.randint(1, len(hours)))
+    for piece in random.sample(2 * pieces, 2 * len(pieces)):
+        day.add(np.array(hours, np.float32)[piece, None, None], piece[:, None])
     known = np.array(hours)[~np.isnan(hours)]
-    statistics, count = day.finish(row)
+    statistics, count = day.summary()
     assert count == [len(known)]
     if not len(known):
         assert np.isnan(statistics).all()

@@ -369,12 +369,12 @@ def test_cells_that_trail_across_midnight_keep_their_days_and_their_changes(lag_
     assert days_of(driver, BUSY) == days_of(tidy, BUSY)
 
 
-def days_of(driver, cell):
-    """The mean users of each day that is remembered."""
+def days_of(driver, cell, kpi="users"):
+    """The mean of each day that is remembered."""
     state = driver.monitor.state
     row = state.ids.index(cell)
-    users = state.scale.statistics(state.history.profiles[row])[:, 0, state.kpis.index("users")]
-    days = zip(state.history.days[row].tolist(), users.tolist(), strict=True)
+    means = state.scale.statistics(state.history.profiles[row])[:, 0, state.kpis.index(kpi)]
+    days = zip(state.history.days[row].tolist(), means.tolist(), strict=True)
     return {day: pytest.approx(mean, rel=0.005) for day, mean in days if day}
 
 
@@ -418,3 +418,44 @@ def test_cells_with_different_periods_share_patterns_and_a_new_period_is_no_chan
     driver, tidy = PatternDriver.new().feed(interleaved(*sources)), watch(calm(5))
     assert not driver.alerts
     assert adjusted_rand_score(list(driver.labels.values()), list(tidy.labels.values())) > 0.85
+
+
+def in_quarters(records):
+    return pl.concat(records.with_columns(pl.col("time_ms") + index * 15 * MINUTE_MS) for index in range(4))
+
+
+@pytest.mark.parametrize("period_ms", [15 * MINUTE_MS, HOUR_MS])
+@pytest.mark.parametrize(("room", "hours_later"), [(1_000_000, 9), (1, 1)], ids=["small region", "large"])
+def test_a_corrected_value_stands_and_its_row_keeps_the_others(monkeypatch, period_ms, room, hours_later):
+    right = calm(1) if period_ms == HOUR_MS else in_quarters(calm(1))
+    expected = days_of(PatternDriver.new().feed(windows_of(right, period_ms)), BUSY)
+    monkeypatch.setattr("ranwatch.monitors.patterns.recent_rows._MOST_VALUES", room)
+    spoilt = OF_BUSY & (pl.col("time_ms") == START_MS + 10 * HOUR_MS)
+    wrong = altered(right, spoilt, TRAFFIC * 50, TRAFFIC)
+    (correction,) = windows_of(right.filter(spoilt).select("time_ms", "cell_id", "users"), period_ms)
+
+    driver = PatternDriver.new().feed(windows_of(wrong.filter(10 + hours_later >= HOUR), period_ms))
+    driver = driver.restored()
+    driver.monitor.learn_history(correction)
+    driver.feed(windows_of(wrong.filter(10 + hours_later < HOUR), period_ms))
+    assert days_of(driver, BUSY) == expected
+    assert days_of(driver, BUSY, "dl_volume") != days_of(watch(calm(1)), BUSY, "dl_volume")
+
+
+def test_days_come_out_the_same_however_few_hours_are_kept_while_cells_and_kpis_arrive(monkeypatch):
+    records = in_quarters(calm(2)).filter(OF_BUSY | (HOUR >= 5) | (DAY > 0))
+    windows = windows_of(records.with_columns(late=pl.when(HOUR >= 9).then("users")), 15 * MINUTE_MS)
+    whole_days = PatternDriver.new().feed(windows).monitor.state
+    monkeypatch.setattr("ranwatch.monitors.patterns.recent_rows._MOST_VALUES", 10_000)
+    few_hours = PatternDriver.new().feed(windows).monitor.state
+    assert (len(whole_days.open_days.recent.hours), len(few_hours.open_days.recent.hours)) == (24, 2)
+    assert few_hours.history.profiles == pytest.approx(whole_days.history.profiles, abs=0.002, nan_ok=True)
+
+
+def test_a_map_that_still_fits_is_kept_and_one_that_does_not_is_made_again():
+    driver = watch(calm(5), retrain_days=7)
+    first = driver.monitor.state.catalogue
+    state = driver.feed(windows_of(calm(15).filter(DAY >= 5))).monitor.state
+    assert state.trainings == 2 and state.catalogue is first
+    driver.feed(windows_of(borrowing(calm(22), BUSY, QUIET, DAY >= 15).filter(DAY >= 15)))
+    assert state.trainings == 3 and state.catalogue is not first

@@ -1,12 +1,9 @@
 """A cell's change, put into words and numbers."""
 
-from datetime import date, datetime, time
-from zoneinfo import ZoneInfo
-
 import numpy as np
 
 from ranwatch.core.arrays import Floats
-from ranwatch.core.calendar import SECOND_MS, Calendar
+from ranwatch.core.calendar import Calendar
 from ranwatch.models.patterns.arrays import distance, or_zero
 from ranwatch.models.patterns.daily import MEAN, STATISTICS
 from ranwatch.models.patterns.features import Space
@@ -14,6 +11,7 @@ from ranwatch.monitors.base import Finding, Json
 from ranwatch.monitors.patterns.catalogue import NO_PATTERN
 from ranwatch.monitors.patterns.changes import Moves
 from ranwatch.monitors.patterns.descriptions import is_for_the_better
+from ranwatch.monitors.patterns.local_time import midnight_ms
 from ranwatch.monitors.patterns.reports import description, label, rounded
 from ranwatch.monitors.patterns.state import Change, PatternState
 from ranwatch.monitors.plain_numbers import plain
@@ -77,7 +75,7 @@ def _change(state: PatternState, space: Space, moves: Moves, index: int, calenda
     else:
         what = f"moved from {_name(state, old)} to {_name(state, new)}"
     values = ", ".join(map(_from_to, moved[:_KPIS_IN_SUMMARY]))
-    since_ms = _midnight_ms(int(moves.since[index]), calendar)
+    since_ms = midnight_ms(int(moves.since[index]), calendar.timezone)
     summary = f"Cell {cell} {what}{', for the better' if better else ''}: {values}."
     return Change(cell, int(state.history.last_ended[row]), since_ms, before, summary, evidence, better)
 
@@ -109,7 +107,7 @@ def _series(state: PatternState, row: int, entry: Json, calendar: Calendar) -> J
     slots = [slot for slot in np.argsort(days) if days[slot] and not np.isnan(values[slot])]
     return {
         "label": f"{entry['kpi']}, daily {entry['statistic']}",
-        "time_ms": [_midnight_ms(int(days[slot]), calendar) for slot in slots],
+        "time_ms": [midnight_ms(int(days[slot]), calendar.timezone) for slot in slots],
         "observed": [rounded(values[slot]) for slot in slots],
         "expected": [entry["before"]] * len(slots),
     }
@@ -122,8 +120,3 @@ def _name(state: PatternState, pattern: int) -> str:
 def _from_to(entry: Json) -> str:
     statistic = "" if entry["statistic"] == STATISTICS[MEAN] else f" {entry['statistic']}"
     return f"{entry['kpi']}{statistic} {plain(entry['before'], 4)} → {plain(entry['after'], 4)}"
-
-
-def _midnight_ms(day: int, calendar: Calendar) -> int:
-    midnight = datetime.combine(date.fromordinal(day), time(), ZoneInfo(calendar.timezone))
-    return int(midnight.timestamp()) * SECOND_MS

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from ranwatch.core.arrays import Floats, Ints
+from ranwatch.core.arrays import Flags, Floats, Ints
 from ranwatch.models.patterns import som
 from ranwatch.models.patterns.arrays import or_zero
 from ranwatch.models.patterns.daily import STATISTICS
@@ -39,18 +39,31 @@ class Catalogue(msgspec.Struct):
     neuron_patterns: Ints
     reach: float
     """A point that is further than this from every neuron fits no pattern."""
-    usual_misfit: float
-    """The mean distance of a working day from its nearest neuron."""
-    rows: Floats
-    """The forest is not saved, but grown again from these points and their patterns."""
-    row_patterns: Ints
     next_id: int
+    usual_misfit: float = 0.0
+    """The mean distance of a working day from its nearest neuron."""
+    rows: Floats = msgspec.field(default_factory=lambda: np.zeros((0, 0)))
+    """The forest is not saved, but grown again from these points and their patterns."""
+    row_patterns: Ints = msgspec.field(default_factory=lambda: np.zeros(0, np.int64))
 
     def grow_forest(self) -> Any:
         return grow_forest(self.rows, self.row_patterns)
 
     def misfit(self, profiles: Floats) -> Floats:
         return som.nearest(self.space.filled_points(profiles), self.neurons)[1]
+
+    def misfit_of_days(self, days: Floats) -> float:
+        """The mean over profiles of shape (cells, days, 4, KPIs), which are padded with NaN."""
+        misfits = self.misfit(days[~np.isnan(days).all(axis=(2, 3))])
+        return float(misfits.mean()) if len(misfits) else 0.0
+
+    def would_keep(self, profiles: Floats, patterns: Ints) -> Flags:
+        """Which cells are about as near to their pattern as to any, or are still too far from all."""
+        distances = np.sqrt(som.squared_distances(self.space.filled_points(profiles), self.neurons))
+        misfit = distances.min(axis=1)
+        to_own = np.where(self.neuron_patterns == patterns[:, None], distances, np.inf).min(axis=1)
+        near = (patterns >= FIRST_ID) & (to_own <= _LOYALTY * misfit + self.space.noise)
+        return np.where(misfit <= self.reach, near, patterns == NO_PATTERN)
 
     def cells_by_neuron(self, profiles: Floats, patterns: Ints) -> Ints:
         """Counts each cell at the nearest neuron of its own pattern."""
@@ -105,8 +118,7 @@ def train(
     sizes = np.bincount(groups, won)
     kept = sizes[groups] >= min(ceil(_SMALLEST_SHARE * len(sampled)), sizes.max())
     places, neurons, groups = places[kept], neurons[kept], groups[kept]
-    distances = np.sqrt(som.squared_distances(points, neurons))
-    winners, misfit = distances.argmin(axis=1), distances.min(axis=1)
+    winners, misfit = som.nearest(points, neurons)
     reach = max(_LEAST_REACH, 2 * float(np.quantile(misfit, 0.9)))
     fits = misfit <= reach
 
@@ -115,28 +127,16 @@ def train(
     patterns, next_id = keep_ids(old_ids, np.where(fits, by_size[groups[winners]], NO_PATTERN), next_id)
     id_of_group = np.full(len(sizes), NO_PATTERN)
     id_of_group[groups[winners[fits]]] = patterns[fits]
-    neuron_patterns = id_of_group[groups]
 
+    catalogue = Catalogue(
+        space, detail, som.map_shape(len(sampled)), places, neurons, id_of_group[groups], reach, next_id
+    )
     # A cell on the border between two patterns stays in the one that it had.
-    to_old = np.where(neuron_patterns == old_ids[:, None], distances, np.inf).min(axis=1)
-    patterns = np.where(fits & (old_ids > 0) & (to_old <= _LOYALTY * misfit + space.noise), old_ids, patterns)
+    patterns = np.where(catalogue.would_keep(anchors, old_patterns), old_patterns, patterns)
 
     examples = space.filled_points(np.concatenate([anchors[sampled, None], days], axis=1))
-    rows, row_patterns = _forest_rows(examples, patterns[sampled])
-    day_points = examples[:, 1:][~np.isnan(examples[:, 1:]).all(axis=2)]
-    catalogue = Catalogue(
-        space=space,
-        detail=detail,
-        map_shape=som.map_shape(len(sampled)),
-        places=places,
-        neurons=neurons,
-        neuron_patterns=neuron_patterns,
-        reach=reach,
-        usual_misfit=float(som.nearest(day_points, neurons)[1].mean()),
-        rows=rows,
-        row_patterns=row_patterns,
-        next_id=next_id,
-    )
+    catalogue.rows, catalogue.row_patterns = _forest_rows(examples, patterns[sampled])
+    catalogue.usual_misfit = catalogue.misfit_of_days(days)
     return catalogue, patterns
 
 

@@ -62,9 +62,11 @@ def follow(history: History, space: Space, judged: JudgedDay, least: float, regi
     cells, points, away = judged.cells, judged.points, judged.from_anchor
     day, working, bar = judged.day, judged.working, max(least, regional_bar)
     since = history.novel_since[cells]
-    start = np.where(since > 0, since, day)
-
     novel = away > bar
+    if not (novel.any() or since.any() or history.away_since[cells].any()):
+        return
+
+    start = np.where(since > 0, since, day)
     suspects = cells[novel]
     # The day before a step often holds a part of it.
     earlier = (history.days[suspects] > 0) & (history.days[suspects] < start[novel, None] - 1)
@@ -95,6 +97,9 @@ def lasting_moves(
     lasting_days: int,
 ) -> Moves | None:
     """The runs that have lasted and led somewhere else. The others that are long enough start afresh."""
+    cells = cells[(history.novel_since[cells] > 0) | (history.away_since[cells] > 0)]
+    if not len(cells):
+        return None
     novel_working_days = history.working_days(cells, history.novel_since[cells])
     stepped = (history.novel_days[cells] >= lasting_days) & (novel_working_days >= _LEAST_WORKING_DAYS)
     lasted = stepped | history.slid(cells)

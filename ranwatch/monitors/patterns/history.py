@@ -98,12 +98,13 @@ class History(msgspec.Struct):
         for array in (self.awaits_judgement, self.novel_since, self.novel_days, self.away_since):
             array[cells] = 0
 
-    def follow_period(self, cells: Ints, period_ms: Ints) -> None:
-        """A cell whose period changes starts afresh, since its counters change with the period."""
+    def follow_period(self, cells: Ints, period_ms: Ints) -> bool:
+        """A cell whose period changes starts afresh, as its counters do. Returns whether any did."""
         changed = cells[self.has_other_period(cells, period_ms)]
         for array in (self.days, self.patterns, self.novel_since, self.novel_days, self.away_since):
             array[changed] = 0
         self.period_ms[cells] = period_ms
+        return bool(len(changed))
 
     def remember(self, cells: Ints, profiles: Floats, day: int, working: bool) -> None:
         """Stores the day in place of the oldest. If it is there already, its known values are replaced."""

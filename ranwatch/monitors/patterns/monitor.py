@@ -21,7 +21,8 @@ from ranwatch.monitors.base import Assessment, Json, Monitor, Status, Window
 from ranwatch.monitors.patterns import alerts, changes, reports
 from ranwatch.monitors.patterns.catalogue import UNLABELLED
 from ranwatch.monitors.patterns.history import WORKING_DAYS
-from ranwatch.monitors.patterns.intake import Intake, LocalPeriod
+from ranwatch.monitors.patterns.intake import Intake
+from ranwatch.monitors.patterns.local_time import LocalPeriod
 from ranwatch.monitors.patterns.open_days import MOST_OPEN_DAYS, EndedDays
 from ranwatch.monitors.patterns.settings import PatternSettings
 from ranwatch.monitors.patterns.state import PatternState
@@ -62,10 +63,11 @@ class PatternMonitor(Monitor[PatternState, PatternSettings]):
         cells, history = numbers[numbers >= 0], state.history
 
         last_seen = history.last_seen[cells]
-        if (last_seen != period.day).any():
+        if np.count_nonzero(last_seen != period.day):
             history.forget_after(cells[last_seen > period.day + 1], period.day)
             self._end_days(cells[last_seen < period.day], period.day - 1, window.calendar)
             history.last_seen[cells] = np.maximum(history.last_seen[cells], period.day)
+            state.days_off.turn_to(period.day)
         if len(cells):
             self._intake.add(
                 window, period, numbers, (numbers >= 0) & (history.last_ended[numbers] < period.day)
@@ -73,6 +75,7 @@ class PatternMonitor(Monitor[PatternState, PatternSettings]):
         if period.is_last:
             self._end_days(cells, period.day, window.calendar)
         if state.has_new_history:
+            state.days_off.turn_to(period.day)
             self._train_on_history(window.calendar)
 
         if state.changes is open_changes:
@@ -91,7 +94,9 @@ class PatternMonitor(Monitor[PatternState, PatternSettings]):
         history = state.history
         today = np.maximum(history.last_seen[cells], state.day + 1 if state.day else 0)
         usable = (today == 0) | (today - MOST_OPEN_DAYS < period.day) & (period.day <= today + 1)
-        complete = self._intake.add(window, period, cells, usable & (cells >= 0))
+        usable &= cells >= 0
+        self._intake.add(window, period, cells, usable)
+        complete = cells[usable][state.open_days.lack_nothing(cells[usable], period)]
         # The live feed ends a cell's present day itself, and any days that stay incomplete.
         is_live = (history.last_seen[complete] == period.day) & (history.last_ended[complete] < period.day)
         if not is_live.all():
@@ -153,18 +158,20 @@ class PatternMonitor(Monitor[PatternState, PatternSettings]):
     def _remember(self, ended: EndedDays, calendar: Calendar) -> Ints:
         """Stores the profiles of the cells that had a whole day, and returns those cells."""
         state, history = self.state, self.state.history
+        state.days_off.turn_to(ended.day)
+        state.days_off.add(ended.day, ended.cells, ended.office_traffic)
         whole = history.whole_days(ended)
         # A backlog from before a cell changed its period says nothing about the cell as it counts now.
         is_latest = ended.day > history.last_ended[ended.cells]
-        history.follow_period(ended.cells[whole & is_latest], ended.period_ms[whole & is_latest])
+        following = whole & is_latest
+        self._labels_changed |= history.follow_period(ended.cells[following], ended.period_ms[following])
         whole &= ~history.has_other_period(ended.cells, ended.period_ms)
         cells, statistics = ended.cells[whole], ended.statistics[whole]
         if not len(cells):
             return cells
         if state.scale.is_lacking(statistics):
             # The days that are still open count too, or the first site to arrive would set the scale.
-            others, _ = state.open_days.statistics.so_far(np.flatnonzero(state.open_days.tallies["day"]))
-            state.scale.learn(np.concatenate([statistics, others]))
+            state.scale.learn(np.concatenate([statistics, state.open_days.statistics_so_far()]))
         known = ~np.isnan(statistics[:, MEAN]).all(axis=0)
         state.kpi_last_seen[known] = np.maximum(state.kpi_last_seen[known], ended.day)
         # The hours that a cell lost may have been its quietest, as when it sleeps at night.
@@ -190,12 +197,12 @@ class PatternMonitor(Monitor[PatternState, PatternSettings]):
         self._correct_days_off(calendar)
         any_whole = (history.awaits_judgement & (history.last_ended == day)).any()
         self._judge_waiting(np.arange(len(state.ids)), calendar, reviewed_day=day)
-        state.open_days.shrink()
+        state.open_days.shrink(history.period_ms)
         if any_whole and self._is_working(day, calendar) and self._trainer.is_due():
             self._trainer.train()
-        if state.catalogue:
-            self._trainer.label_newcomers(np.arange(len(state.ids)))
             self._labels_changed = True
+        if state.catalogue:
+            self._labels_changed |= self._trainer.label_newcomers(np.arange(len(state.ids)))
 
     def _judge_waiting(self, cells: Ints, calendar: Calendar, reviewed_day: int = 0) -> None:
         history = self.state.history
@@ -240,6 +247,7 @@ class PatternMonitor(Monitor[PatternState, PatternSettings]):
                 state.history.move_to_days_off(day)
                 if day <= state.trained_day:
                     state.stale_since = state.stale_since or state.day
+                    state.fitted_patterns = state.fitted_patterns[:0]
 
     def _is_working(self, day: int, calendar: Calendar) -> bool:
         days_off = self.state.days_off

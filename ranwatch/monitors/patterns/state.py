@@ -44,8 +44,6 @@ class PatternState(RosterState):
     """New ones go last, so those that the catalogue knows come first."""
     kpi_last_seen: Ints = msgspec.field(default_factory=lambda: np.zeros(0, np.int32))
     kpis_left_out: bool = False
-    traffic_kpis: list[str] = msgspec.field(default_factory=list)
-    """The KPIs that tell a dead cell by being zero, once they have been something else."""
     unit_period_ms: int = 0
     """Volumes and counts are scaled to this period, the first that the feed had."""
 
@@ -62,6 +60,8 @@ class PatternState(RosterState):
     changes: list[Change] = msgspec.field(default_factory=list)
 
     catalogue: Catalogue | None = None
+    fitted_patterns: Ints = msgspec.field(default_factory=lambda: np.zeros(0, np.int64))
+    """The labels that the cells got when the catalogue was made. Empty if it must be made again."""
     descriptions: dict[int, str] = msgspec.field(default_factory=dict)
     importances: list[float] = msgspec.field(default_factory=list)
     trainings: int = 0
@@ -87,17 +87,12 @@ class PatternState(RosterState):
         return RosterState()._blanks()
 
     def set_kpis(self, kpis: Sequence[str]) -> None:
-        index = positions(kpis, self.kpis)
+        position = {name: index for index, name in enumerate(self.kpis)}
+        index = np.array([position.get(name, -1) for name in kpis], np.intp)
         self.kpis = list(kpis)
         self.kpi_last_seen = take(self.kpi_last_seen, index, 0)
-        self.open_days.statistics = self.open_days.statistics.select(index, axis=-1)
+        self.open_days.select_kpis(index)
         self.scale = self.scale.select(index)
         self.history = self.history.select_kpis(index)
         for change in self.changes:
             change.before = take(change.before, index, -1)
-
-
-def positions(names: Sequence[str], known: Sequence[str]) -> Ints:
-    """Of each name among the known ones, or -1."""
-    position = {name: index for index, name in enumerate(known)}
-    return np.array([position.get(name, -1) for name in names], np.intp)

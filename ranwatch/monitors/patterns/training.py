@@ -57,20 +57,12 @@ class PatternTrainer:
         leaving = (history.novel_since > 0) | (history.away_since > 0) & ~history.slid(ALL)
         history.settle(np.flatnonzero(ready & ~leaving))
         cells = np.flatnonzero(ready | (history.patterns != UNLABELLED))
-        catalogue, patterns = catalogues.train(
-            history.anchors[cells],
-            history.settled_profiles(cells[catalogues.sample(len(cells))]),
-            history.patterns[cells],
-            state.catalogue.next_id if state.catalogue else FIRST_ID,
-            self.settings.detail,
-        )
-        state.catalogue, self._forest = catalogue, None
-        # If the training only confirmed the patterns, the forest waits until a cell needs a label.
-        if state.stale_since or not (same_kpis and np.array_equal(patterns, history.patterns[cells])):
-            self._forest = catalogue.grow_forest()
-            state.importances = catalogues.importances(self._forest).tolist()
-        history.patterns[cells] = patterns
+        days = history.settled_profiles(cells[catalogues.sample(len(cells))])
+        catalogue = state.catalogue
+        if catalogue is None or not (same_kpis and self._still_fits(catalogue, cells, days)):
+            catalogue = self._refit(cells, days, same_kpis)
 
+        patterns = history.patterns[cells]
         z = catalogue.space.z_scores(history.anchors[cells])[:, MEAN]
         ids = np.unique(patterns[patterns >= FIRST_ID]).tolist()
         pattern_z = np.stack([known_mean(z[patterns == pattern], axis=0) for pattern in ids])
@@ -104,6 +96,30 @@ class PatternTrainer:
         if self._forest is None:
             self._forest = catalogue.grow_forest()
         return catalogue.classify(self._forest, profiles)
+
+    def _still_fits(self, catalogue: Catalogue, cells: Ints, days: Floats) -> bool:
+        """Whether no label has changed since the map was made, and it suits the cells as well as then."""
+        state, patterns = self.state, self.state.history.patterns[cells]
+        return (
+            catalogue.detail == self.settings.detail
+            and np.array_equal(patterns, state.fitted_patterns)
+            and catalogue.misfit_of_days(days) <= catalogue.usual_misfit + _DRIFT.tolerance
+            and catalogue.would_keep(state.history.anchors[cells], patterns).all().item()
+        )
+
+    def _refit(self, cells: Ints, days: Floats, same_kpis: bool) -> Catalogue:
+        state, history = self.state, self.state.history
+        next_id = state.catalogue.next_id if state.catalogue else FIRST_ID
+        catalogue, patterns = catalogues.train(
+            history.anchors[cells], days, history.patterns[cells], next_id, self.settings.detail
+        )
+        state.catalogue, self._forest = catalogue, None
+        # If the new map only confirmed the patterns, the forest waits until a cell needs a label.
+        if state.stale_since or not (same_kpis and np.array_equal(patterns, history.patterns[cells])):
+            self._forest = catalogue.grow_forest()
+            state.importances = catalogues.importances(self._forest).tolist()
+        history.patterns[cells] = state.fitted_patterns = patterns
+        return catalogue
 
     def _kpis_in_use(self) -> list[str]:
         state = self.state

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from ranwatch.core.calendar import HOUR_MS
+from ranwatch.core.calendar import DAY_MS, HOUR_MS
 from ranwatch.models.patterns.daily import DayStatistics
-from ranwatch.monitors.patterns.open_days import OpenDays
+from ranwatch.monitors.patterns.local_time import LocalPeriod
+from ranwatch.monitors.patterns.open_days import SIGNS_OF_LIFE, OpenDays
 
-_GONE = ("cells", "hour", "period_hours", "today", "idle_night_hours", "serviced_today")
+_GONE = ("cells", "hour", "period_hours", "today", "idle_night_hours", "serviced_today", "traffic_kpis")
 
 
 def from_version_1(old: dict[str, Any]) -> dict[str, Any]:
@@ -35,21 +36,23 @@ def from_version_1(old: dict[str, Any]) -> dict[str, Any]:
 def _open_days(old: dict[str, Any]) -> OpenDays:
     open_days = OpenDays.blank()
     open_days.select_cells(np.full(len(old["cells"]), -1))
-    open_days.statistics = DayStatistics.blank(1, len(old["kpis"]))
+    open_days.select_kpis(np.full(len(old["kpis"]), -1))
+    open_days.traffic_kpis = old["traffic_kpis"]
     if old["hour"] is None:
         return open_days
 
     cells = np.flatnonzero(old["history"]["last_seen"] == old["day"])
-    entries, statistics, today = open_days.entries(cells, old["day"]), open_days.statistics, old["today"]
-    statistics.sums[:, entries] = today["sums"][:, cells]
-    statistics.extremes[:, entries] = today["extremes"][:, cells]
-    periods, hours = today["counts"][:, cells]
-    statistics.open_hour[entries] = old["hour"]
-    statistics.open_periods[entries] = periods
+    entries, today = open_days.entries(cells, old["day"]), old["today"]
+    sums, (periods, hours) = today["sums"][:, cells], today["counts"][:, cells]
     # Only the number of hours was kept, so the day's first hours stand for them.
-    statistics.closed_hours[entries] = _first_bits(hours)
+    closed = DayStatistics(sums[1:], today["extremes"][:, cells], _first_bits(hours))
+    open_days.statistics.store(entries, closed)
+    # The mean of the hour that was open becomes its first row.
+    table = np.full((len(cells), len(old["kpis"]) + len(SIGNS_OF_LIFE)), np.nan)
+    np.divide(sums[0], periods, out=table[:, : len(old["kpis"])], where=periods > 0)
+    period_ms = round(old["period_hours"] * HOUR_MS)
+    open_days.add(cells, LocalPeriod(old["day"], old["hour"], 0, period_ms, DAY_MS, False), table)
     tallies = open_days.tallies
-    tallies["period_ms"][entries] = old["period_hours"] * HOUR_MS
     tallies["delivered_hours"][entries] = _first_bits(hours.max(initial=0) + 1)
     tallies["idle_night_hours"][entries] = _first_bits(old["idle_night_hours"][cells] / old["period_hours"])
     tallies["in_maintenance"][entries] = old["serviced_today"][cells]
