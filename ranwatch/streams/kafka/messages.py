@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from ranwatch.core.frames import constant, distinct, with_column
 from ranwatch.core.inventory import Inventory
 from ranwatch.core.records import DEFAULT_REGION, SCHEMAS, canonical
 from ranwatch.formats.json_lines import count_newlines, decode_lines, kept_text, line_starts
@@ -39,13 +40,15 @@ def decode_messages(stream: str, messages: Sequence[Message], inventory: Invento
     keys = list(map(attrgetter("key"), messages))
     names = {key: key[:MAX_TEXT_BYTES].decode(errors="replace") if key else None for key in set(keys)}
     if len(names) == 1:
-        raw = raw.with_columns(_region=pl.lit(names[keys[0]], pl.String))
+        raw = with_column(raw, constant("_region", names[keys[0]], pl.String, raw.height))
     else:
         message = offsets.searchsorted(raw["_position"].to_numpy() // LINES_PER_OFFSET)
         raw = raw.with_columns(_region=pl.Series(list(map(names.get, keys)), dtype=pl.String).gather(message))
     raw = _without_cell_keys(stream, raw)
 
-    regions = raw["_region"].unique().fill_null(DEFAULT_REGION).to_list() or [DEFAULT_REGION]
+    regions = [DEFAULT_REGION if name is None else name for name in distinct(raw["_region"])] or [
+        DEFAULT_REGION
+    ]
     zones = {name: inventory.calendar_of(name).timezone for name in regions}
     if len(set(zones.values())) == 1:
         checked = validate(stream, raw, next(iter(zones.values())))
@@ -56,7 +59,7 @@ def decode_messages(stream: str, messages: Sequence[Message], inventory: Invento
             for (zone,), rows in zoned.partition_by("_zone", as_dict=True, include_key=False).items()
         ]
         checked = _joined(parts)
-    keyed = checked.records.with_columns(checked.records["_region"].alias("_key"))
+    keyed = with_column(checked.records, checked.records["_region"].alias("_key"))
     return Checked(with_regions(stream, keyed, inventory.latest), checked.rejected, checked.blanked)
 
 
@@ -86,7 +89,7 @@ def by_home(records: pl.DataFrame, partition: int, partitions: int) -> ByHome:
     also those that are at home by chance, or these would run ahead and close the windows on the rest."""
     records = records.clone()
     regions, keys = records["_region"], records.drop_in_place("_key")
-    strangers = [name for name in regions.unique() if home_partition(name, partitions) != partition]
+    strangers = [name for name in distinct(regions) if home_partition(name, partitions) != partition]
     if partitions == 1 or (not strangers and regions.equals(keys)):
         return ByHome(records, records[:0])
     is_away = regions.is_in(strangers) | regions.ne_missing(keys)
@@ -114,8 +117,9 @@ def read_values(stream: str, values: list[bytes | None], offsets: NDArray[np.int
 def _without_cell_keys(stream: str, raw: pl.DataFrame) -> pl.DataFrame:
     """A key that is the record's own cell id names no region. Workers always key by region."""
     cells = raw.get_column(SCHEMAS[stream].cell_column, default=None)
-    if cells is None or not (is_cell := raw["_region"].eq_missing(cells.cast(pl.String))).any():
+    if cells is None or not (is_cell := raw["_region"] == cells.cast(pl.String)).any():
         return raw
+    is_cell = is_cell.fill_null(False)
     for mark in {"_guest", "_via"}.intersection(raw.columns):
         is_cell &= raw[mark].is_null()
     return raw.with_columns(pl.when(~is_cell).then(pl.col("_region")))
