@@ -7,6 +7,7 @@ in `Schema.fields` is present. A `kpis` frame also has whatever numeric columns 
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from math import inf
 from typing import Literal
 
@@ -36,7 +37,7 @@ class Field:
         """Its name in canonical form."""
         return f"{self.name}_ms" if self.kind == "time" else self.name
 
-    @property
+    @cached_property
     def dtype(self) -> pl.DataType:
         return {"text": pl.String(), "number": pl.Float64(), "time": pl.Int64()}[self.kind]
 
@@ -57,8 +58,9 @@ class Schema:
     occasional: tuple[Field, ...] = ()
     """These are checked like `fields`, but a frame has them only if its records give them."""
 
-    @property
+    @cached_property
     def dtypes(self) -> dict[str, pl.DataType]:
+        """By column, in canonical order. Do not change it."""
         return {field.column: field.dtype for field in self.fields}
 
 

@@ -23,11 +23,14 @@ def to_epoch_ms(times: pl.Series, timezone: str, subjects: pl.DataFrame | None =
     if times.dtype == pl.Date:
         times = times.cast(pl.Datetime("ms"))
     if isinstance(times.dtype, pl.Datetime):
-        return times.dt.epoch("ms") if times.dtype.time_zone else _localise(times, timezone, subjects)
+        if not times.dtype.time_zone:
+            return _localise(times, timezone, subjects)
+        return times.cast(pl.Int64) if times.dtype.time_unit == "ms" else times.dt.epoch("ms")
     if times.dtype != pl.String:
         return (times.cast(pl.Float64, strict=False) * 1000).round().cast(pl.Int64, strict=False)
 
-    parsed = to_epoch_ms(times.cast(pl.Float64, strict=False), timezone)
+    seconds = times.cast(pl.Float64, strict=False)
+    parsed = to_epoch_ms(seconds, timezone) if seconds.null_count() < len(seconds) else seconds.cast(pl.Int64)
     for attempt, layout in enumerate(_ZONED[:1] + _ZONED + _LOCAL):
         if parsed.null_count() == times.null_count():
             break
@@ -36,7 +39,8 @@ def to_epoch_ms(times: pl.Series, timezone: str, subjects: pl.DataFrame | None =
             times = times.str.strip_chars().str.to_uppercase().str.replace(" ", "T", literal=True)
         moments = times.str.to_datetime(layout, strict=False, time_unit="ms")
         if moments.null_count() < len(moments):
-            parsed = parsed.fill_null(to_epoch_ms(moments, timezone, subjects))
+            found = to_epoch_ms(moments, timezone, subjects)
+            parsed = parsed.fill_null(found) if parsed.null_count() < len(parsed) else found
     return parsed
 
 

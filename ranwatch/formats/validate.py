@@ -9,6 +9,7 @@ from math import inf, isfinite
 
 import polars as pl
 
+from ranwatch.core.frames import constant
 from ranwatch.core.records import DATA_STREAMS, SCHEMAS, Field
 from ranwatch.formats.times import LATEST_MS, to_epoch_ms
 
@@ -38,19 +39,23 @@ def validate(stream: str, raw: pl.DataFrame, timezone: str) -> Checked:
     raw.columns = list(map(literal_name, raw.columns))
     given = {column.name: column for column in raw.get_columns()}
     arrived = given.pop(ARRIVED.name, None) if stream in DATA_STREAMS else None
-    nothing = pl.repeat(None, raw.height, dtype=pl.String, eager=True)
+    nothing = constant("", None, pl.String, raw.height)
     declared = {name for field in schema.fields for name in (field.name, field.column)}
     extra = sorted(name for name in given if name not in declared and not name.startswith("_"))
     occasional = {field.name: field for field in schema.occasional}
-    kept = (name for name in extra if schema.open_ended or (name in occasional and given[name].count()))
+    kept = (
+        name
+        for name in extra
+        if schema.open_ended or (name in occasional and given[name].null_count() < raw.height)
+    )
     fields = [*schema.fields, *(occasional.get(name) or Field(name, "number") for name in kept)]
-    subjects = raw.select(name for name in schema.key if name in given) if schema.counters else None
+    subjects = raw[:, [name for name in schema.key if name in given]] if schema.counters else None
 
     columns, blanked = [], 0
     reasons = given.get("_problem", nothing)
     for field in fields:
         written = given.get(field.name, nothing)
-        if written.dtype == pl.String and field.kind != "time" and _has_empty_text(written):
+        if written.dtype == pl.String and field.kind != "time" and written.min() == "":
             written = written.replace("", None)
         values = _convert(field, written, timezone, subjects)
         columns.append(values.alias(field.column))
@@ -104,13 +109,9 @@ def _without_null_island(records: pl.DataFrame) -> tuple[pl.DataFrame, int]:
     return records, int(unknown.sum())
 
 
-def _has_empty_text(values: pl.Series) -> bool:
-    return values.null_count() < len(values) and values.str.len_bytes().min() == 0
-
-
 def _convert(field: Field, written: pl.Series, timezone: str, subjects: pl.DataFrame | None) -> pl.Series:
     if written.null_count() == len(written) or written.dtype.is_nested():
-        return pl.Series(dtype=field.dtype).extend_constant(None, len(written))
+        return constant("", None, field.dtype, len(written))
     if field.kind == "time":
         # A maintenance window or a cell may be open-ended, which people write as the year 9999.
         latest_ms = LATEST_MS if field.name == "time" else inf

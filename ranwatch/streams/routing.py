@@ -5,6 +5,8 @@ from functools import lru_cache
 import numpy as np
 import polars as pl
 
+from ranwatch.core.cell_index import CellIndex
+from ranwatch.core.frames import constant, with_column
 from ranwatch.core.inventory import Cells, east_north_m
 from ranwatch.core.records import DEFAULT_REGION, SCHEMAS
 from ranwatch.formats.neighbours import with_neighbour_cells
@@ -21,13 +23,18 @@ def with_regions(stream: str, records: pl.DataFrame, cells: Cells) -> pl.DataFra
     Guests and forwarded records keep theirs, so that workers whose inventories differ for a moment do not
     pass a record back and forth.
     """
-    given = pl.col("_region") if "_region" in records.columns else pl.lit(None, pl.String)
-    choices = [given, pl.lit(DEFAULT_REGION)]
+    records = with_neighbour_cells(records, cells)
+    regions = records.get_column("_region", default=None)
     if cells.region_of:
-        known = _region_of(pl.col(SCHEMAS[stream].cell_column), cells)
-        unsettled = [pl.col(name).is_null() for name in ("_guest", "_via") if name in records.columns]
-        choices.insert(0, pl.when(unsettled).then(known) if unsettled else known)
-    return with_neighbour_cells(records, cells).with_columns(_region=pl.coalesce(choices))
+        listed = _regions_of(records[SCHEMAS[stream].cell_column], cells)
+        for mark in {"_guest", "_via"}.intersection(records.columns):
+            listed = listed.set(records[mark].is_not_null(), None)
+        regions = listed.fill_null(regions) if regions is not None and listed.has_nulls() else listed
+    if regions is None:
+        regions = constant("", DEFAULT_REGION, pl.String, records.height)
+    elif regions.has_nulls():
+        regions = regions.fill_null(DEFAULT_REGION)
+    return with_column(records, regions.alias("_region"))
 
 
 def guests_of(stream: str, records: pl.DataFrame, cells: Cells) -> pl.DataFrame:
@@ -37,7 +44,7 @@ def guests_of(stream: str, records: pl.DataFrame, cells: Cells) -> pl.DataFrame:
     if "_guest" in records.columns:
         records = records.filter(pl.col("_guest").is_null())
     if stream == "handovers":
-        copies = records.with_columns(_host=_region_of(pl.col("target_cell_id"), cells))
+        copies = records.with_columns(_host=_regions_of(records["target_cell_id"], cells))
     else:
         copies = records.join(_bordering_regions(cells), on="cell_id", maintain_order="left_right")
     crossing = copies.filter(pl.col("_host") != pl.col("_region"))
@@ -65,8 +72,17 @@ def _has_borders(stream: str, cells: Cells) -> bool:
     return stream in ("mdt", "handovers") and _region_count(cells) > 1
 
 
-def _region_of(cell_ids: pl.Expr, cells: Cells) -> pl.Expr:
-    return cell_ids.replace_strict(cells.table["cell_id"], cells.table["region"], default=None)
+def _regions_of(cell_ids: pl.Series, cells: Cells) -> pl.Series:
+    """Null for a cell that the inventory gives no region."""
+    index, regions = _region_index(cells)
+    return regions.gather(index.find(cell_ids) + 1)
+
+
+@lru_cache(maxsize=2)
+def _region_index(cells: Cells) -> tuple[CellIndex, pl.Series]:
+    """The regions follow a null, which stands for any cell that is not listed."""
+    regions = pl.concat([constant("region", None, pl.String, 1), cells.table["region"]], rechunk=True)
+    return CellIndex(cells.table["cell_id"]), regions
 
 
 @lru_cache(maxsize=2)

@@ -73,7 +73,7 @@ class Engine:
     def feed(self, batch: Checked, inventory: Inventory, next_position: int) -> EngineOutput:
         """`batch` has what is ours of the positions before `next_position`, with `_region` set."""
         output, records, rejected = EngineOutput(), batch.records, batch.rejected
-        seen = int(records["_position"].search_sorted(self.next_position)) if records.height else 0
+        seen = int(records["_position"].to_numpy().searchsorted(self.next_position)) if records.height else 0
         if seen:
             for name, rows in by_region(records[:seen]):
                 if name in self.regions:
