@@ -24,9 +24,10 @@ from ranwatch.models.clusters.missing import likely_missing
 from ranwatch.models.clusters.sectors import crossing
 from ranwatch.monitors.base import Window
 from ranwatch.monitors.clusters import methods
-from ranwatch.monitors.clusters.monitor import ClusterMonitor, ClusterState
+from ranwatch.monitors.clusters.monitor import ClusterMonitor
 from ranwatch.monitors.clusters.network import HandoverNetwork
 from ranwatch.monitors.clusters.settings import ClusterSettings
+from ranwatch.monitors.clusters.state import ClusterState
 from ranwatch.producers.simulator.scenarios.clusters import town
 from ranwatch.producers.trace.reader import Trace
 from ranwatch.streams.state_codec import encode_state

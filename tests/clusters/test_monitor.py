@@ -8,8 +8,9 @@ from benchmarks.cluster_feeds import inside, windows
 from ranwatch.core.calendar import DAY_MS, HOUR_MS
 from ranwatch.core.settings import Settings
 from ranwatch.monitors.base import Window
-from ranwatch.monitors.clusters.monitor import ClusterMonitor, ClusterState
+from ranwatch.monitors.clusters.monitor import ClusterMonitor
 from ranwatch.monitors.clusters.network import HandoverNetwork
+from ranwatch.monitors.clusters.state import ClusterState
 from ranwatch.producers.simulator.scenarios.clusters import town
 from ranwatch.streams.state_codec import decode_state, encode_state
 from tests.clusters.towns import cliques, day, groups, handovers, inventory, monitor_after

@@ -9,7 +9,8 @@ from ranwatch.core.records import canonical
 from ranwatch.core.settings import Settings
 from ranwatch.models.clusters.sectors import Sectors
 from ranwatch.monitors.base import Window
-from ranwatch.monitors.clusters.monitor import ClusterMonitor, ClusterState
+from ranwatch.monitors.clusters.monitor import ClusterMonitor
+from ranwatch.monitors.clusters.state import ClusterState
 
 
 def handovers(*rows):

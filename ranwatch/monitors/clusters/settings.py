@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from ranwatch.core.calendar import DAY_MS
 from ranwatch.core.settings.section import Section
 
 Method = Literal["partition", "location", "distance"]
@@ -22,3 +23,7 @@ class ClusterSettings(Section):
     """The time between scheduled reclusterings. Handovers lose half their weight in half of it."""
     min_gain: float = Field(0.02, ge=0, le=1)
     """New clusters must save this share of the handovers that cross today's."""
+
+    @property
+    def period_ms(self) -> int:
+        return round(self.period_days * DAY_MS)
