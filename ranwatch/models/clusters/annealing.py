@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from ranwatch.core.arrays import Floats, Ints
-from ranwatch.models.clusters.sectors import crossing, merged
+from ranwatch.models.clusters.sectors import crossing
 
 # Nodes that move together do not see each other's moves, so only a fraction moves in one step.
 _STEPS_PER_SWEEP = 6
@@ -94,24 +94,26 @@ class Annealer:
         )
 
     def _sweep(self, noise: Floats | None) -> None:
-        labels, count = self.labels, self._limits.count
-        starts = self._random.integers(len(self._noise) // 2, size=len(self._batches))
+        labels, count, price = self.labels, self._limits.count, 2 * self.price
+        starts = self._random.integers(len(self._noise) // 2, size=len(self._batches)).tolist()
         for batch, start in zip(self._batches, starts, strict=True):
             now = labels[batch.nodes]
             at = batch.first_of_tie + self._columns[batch.row_of_tie + labels[batch.neighbours]]
             pull = np.bincount(at, batch.weights, batch.choices.size)
-            score: Floats = np.where(pull == 0, _NEVER, pull)
+            score: Floats = np.where(pull, pull, _NEVER)
             here = batch.first + self._columns[batch.row + now]
             # A node that is cut off from its cluster leaves it, unless it has nowhere to go. And its own
             # cells are no part of the size that it would join by staying.
-            score[here] = np.maximum(score[here], _NEVER / 2) + 2 * self.price * batch.cells**2
-            score -= (batch.cells[:, None] * (2 * self.price * self._sizes)[batch.choices]).ravel()
+            score[here] = np.maximum(score[here], _NEVER / 2) + price * batch.squared_cells
+            score -= batch.cells_by_choice * (price * self._sizes)[batch.choices]
             score += batch.bias
             # The highest of scores with Gumbel noise is a draw from the Boltzmann distribution.
             if noise is not None:
                 score += noise[start : start + len(score)]
-            chosen = batch.choices.take(batch.first + score.reshape(len(now), -1).argmax(axis=1))
-            left = self._sizes - np.bincount(now, batch.cells * (chosen != now), count)
+            chosen = batch.choices[batch.first + score.reshape(len(now), -1).argmax(axis=1)]
+            if not np.count_nonzero(moving := chosen != now):
+                continue
+            left = self._sizes - np.bincount(now, batch.cells * moving, count)
             chosen = np.where(left[now] < self._limits.least_cells, now, chosen)
             labels[batch.nodes] = chosen
             arrived = np.bincount(chosen, batch.cells, count) - np.bincount(now, batch.cells, count)
@@ -132,7 +134,8 @@ class _Choices:
     """For each cluster, those that its nodes may join. A last column stands for all others."""
 
     def __init__(self, ties: sparse.csr_array, labels: Ints, count: int) -> None:
-        between_clusters = merged(ties, labels).toarray()
+        pairs = np.repeat(count * labels, np.diff(ties.indptr)) + labels[ties.indices]
+        between_clusters = np.bincount(pairs, ties.data, count**2).astype(float).reshape(count, count)
         np.fill_diagonal(between_clusters, np.inf)
         width = min(MOST_CHOICES, count)
         nearest = np.argsort(-between_clusters, axis=1, kind="stable")[:, :width]
@@ -146,15 +149,19 @@ class _MovingNodes:
     """Nodes that move in one step. Their scores are a flat array with an entry for each node and choice."""
 
     def __init__(self, level: GraphLevel, nodes: Ints, labels: Ints, choices: _Choices) -> None:
-        ties = level.ties[nodes]
-        self.nodes, self.cells, self.choices = nodes, level.cells[nodes], choices.clusters[labels]
-        self.neighbours, self.weights = ties.indices.astype(np.intp), ties.data
-        self.first, self.row = self.choices.shape[1] * np.arange(len(nodes)), len(choices.columns) * labels
-        self.first_of_tie, self.row_of_tie = (
-            one.repeat(np.diff(ties.indptr)) for one in (self.first, self.row)
-        )
-        bias = np.zeros(self.choices.shape)
+        # These nodes' rows of the matrix. SciPy's indexing costs more than a small graph's whole sweep.
+        ties = level.ties
+        starts = ties.indptr[nodes]
+        degrees = ties.indptr[nodes + 1] - starts
+        own = np.arange(degrees.sum()) + np.repeat(starts + degrees - degrees.cumsum(), degrees)
+        self.nodes, self.cells, clusters = nodes, level.cells[nodes], choices.clusters[labels]
+        self.choices, self.cells_by_choice = clusters.ravel(), self.cells.repeat(clusters.shape[1])
+        self.squared_cells = self.cells**2
+        self.neighbours, self.weights = ties.indices[own].astype(np.intp), ties.data[own]
+        self.first, self.row = clusters.shape[1] * np.arange(len(nodes)), len(choices.columns) * labels
+        self.first_of_tie, self.row_of_tie = self.first.repeat(degrees), self.row.repeat(degrees)
+        bias = np.zeros(clusters.shape)
         if level.home is not None:
-            bias += (self.choices == level.home[nodes, None]) * level.move_cost * self.cells[:, None]
+            bias += (clusters == level.home[nodes, None]) * level.move_cost * self.cells[:, None]
         bias[:, -1] = 2 * _NEVER
         self.bias = bias.ravel()

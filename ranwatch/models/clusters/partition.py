@@ -30,6 +30,8 @@ _FIRST_PRICE = 0.04
 # A full search visits about this many ties and scores in a sweep, summed over its rounds.
 _FULL_WORK = 2_000_000
 _MOST_ROUNDS = 100
+# A smaller graph's best clusters are found early, so its search ends once some rounds have gained nothing.
+_SECTORS_FOR_ALL_ROUNDS = 250
 _REVISING_EFFORT = 0.125
 
 
@@ -59,11 +61,17 @@ class PartitionSearch:
         rounds = self._rounds(effort)
         cuts = [self._cut() for _ in range(max(2, round(sqrt(rounds))) - len(starts))]
         trials = [self._improved(self._trial(labels)) for labels in [*cuts, *starts]]
+        patience = rounds * min(1, len(self._sectors) / _SECTORS_FOR_ALL_ROUNDS)
+        rounds_in_vain = 0
         for _ in range(rounds - len(trials)):
+            if rounds_in_vain >= patience:
+                break
             trials.sort(key=lambda trial: trial.rank)
+            best_rank = trials[0].rank
             better, worse = sorted(self._random.integers(len(trials), size=2))
             # A child replaces the parent that it resembles, which keeps the trials different.
             trials[better] = self._improved(trials[better], trials[worse].labels)
+            rounds_in_vain = 0 if trials[better].rank < best_rank else rounds_in_vain + 1
         return min(trials, key=lambda trial: trial.rank).labels
 
     def near(self, labels: Ints, rival: Ints, move_cost: float) -> Ints:
