@@ -84,3 +84,32 @@ def test_the_number_of_clusters_is_chosen_again_when_the_rest_of_the_first_perio
     monitor.learn_history(day(0, towns.remove(early), cells))
     assert not monitor.assess(day(1, towns, cells)).findings
     assert len(groups(monitor)) == 6
+
+
+def counts_of(monitor):
+    network = monitor.state.network
+    return [*network.attempts, *network.failures, *network.covered_ms]
+
+
+@pytest.mark.parametrize("periods_per_window", [1, 4])
+@pytest.mark.parametrize("wrong_attempts", [0, 1e6])
+def test_a_corrected_row_takes_the_place_of_the_first(periods_per_window, wrong_attempts):
+    period_ms = HOUR_MS // periods_per_window
+    towns = TOWNS.with_columns(successes=0.9 * pl.col("attempts"))
+    rows = pl.concat(
+        towns.with_columns(time_ms=pl.lit(at, pl.Int64)) for at in range(0, 40 * HOUR_MS, period_ms)
+    )
+    spoilt = OF_D & (pl.col("target_cell_id") == "w") & (pl.col("time_ms") == 30 * HOUR_MS)
+    wrong = rows.with_columns(attempts=pl.when(spoilt).then(wrong_attempts).otherwise("attempts"))
+
+    def after(records):
+        hours = records.group_by(pl.col("time_ms") // HOUR_MS * HOUR_MS, maintain_order=True)
+        return monitor_after(*(Window(at, at + HOUR_MS, part) for (at,), part in hours), count=2)
+
+    monitor, right = after(wrong), after(rows)
+    assert counts_of(monitor) != pytest.approx(counts_of(right), rel=1e-3)
+    for attempts in (5000.0, 100.0):
+        correction = rows.filter(spoilt).with_columns(attempts=attempts, successes=pl.lit(None, pl.Float64))
+        monitor.learn_history(Window(30 * HOUR_MS, 30 * HOUR_MS + period_ms, correction))
+    assert counts_of(monitor) == pytest.approx(counts_of(right), rel=1e-3)
+    assert monitor.state.network.graph.dispersion < 10

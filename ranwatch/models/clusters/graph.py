@@ -85,6 +85,15 @@ class HandoverGraph(msgspec.Struct):
         np.add.at(self.failures, relations, failures.astype(np.float32))
         self.listed[relations] = 1
 
+    def correct(self, relations: Ints, attempts: Floats, failures: Floats, variance_before: float) -> None:
+        """Adds what corrected rows differ by. `variance_before` is from before the wrong rows came."""
+        for counts, differences in ((self.attempts, attempts), (self.failures, failures)):
+            np.add.at(counts, relations, differences)
+            counts[relations] = np.maximum(counts[relations], 0)
+        # A grossly wrong count has passed for noise ever since.
+        if attempts @ attempts > variance_before:
+            self.variance = min(self.variance, variance_before)
+
     def decay(self, factor: float, paused: Flags | None = None) -> None:
         factors = factor if paused is None else np.where(paused, 1, factor)
         for counts in (self.attempts, self.failures, self.listed):

@@ -1,18 +1,20 @@
 """A region's cells and the handovers between them, kept in step with the feed and the inventory."""
 
 from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 import polars as pl
 
-from ranwatch.core.arrays import Flags, Floats, Ints
+from ranwatch.core.arrays import Flags, Floats, Hashes, Ints
 from ranwatch.core.cell_index import UNKNOWN, CellIndex
 from ranwatch.core.inventory import Cells, east_north_m
 from ranwatch.core.records import DEFAULT_REGION
 from ranwatch.models.clusters.graph import HandoverGraph
 from ranwatch.models.clusters.sectors import Sectors
 from ranwatch.monitors.base import Window
+from ranwatch.monitors.clusters.recent_counts import RecentCounts
 
 ENDS = ("source_cell_id", "target_cell_id")
 _FACTS = ("cell_id", "site_id", "sector_id", "latitude", "longitude", "azimuth", "earfcn", "pci", "tac")
@@ -60,6 +62,25 @@ def _countable(window: Window, attempts: Floats) -> Flags:
     return countable
 
 
+class CountedRows(NamedTuple):
+    """The rows of a window that go into the graph."""
+
+    source: Ints
+    target: Ints
+    ids: Hashes
+    """Of each row's time and relation."""
+    attempts: Floats
+    successes: Floats
+
+    def where(self, chosen: Flags) -> "CountedRows":
+        return CountedRows._make(column[chosen] for column in self)
+
+
+def _failures(attempts: Floats, successes: Floats) -> Floats:
+    """Zero where the successes are unknown."""
+    return np.fmax(attempts - successes, 0)
+
+
 class HandoverNetwork(msgspec.Struct, dict=True):
     """The handover graph with the ids, inventory entries and clusters of its cells."""
 
@@ -73,6 +94,7 @@ class HandoverNetwork(msgspec.Struct, dict=True):
     region: str = DEFAULT_REGION
     covered_ms: np.ndarray = msgspec.field(default_factory=lambda: np.empty(0))
     """For each cell, the time that its counts cover, decayed as they are."""
+    recent: RecentCounts = msgspec.field(default_factory=RecentCounts)
 
     def __post_init__(self) -> None:
         self._inventory: Cells | None = None
@@ -111,52 +133,73 @@ class HandoverNetwork(msgspec.Struct, dict=True):
     def among(self, ids: Iterable[str]) -> Flags:
         return self.cells["cell_id"].is_in(sorted(ids)).to_numpy()
 
-    def learn(self, window: Window) -> tuple[bool, Ints, Ints, Floats]:
-        """Returns whether the region's cells changed, and each counted row's two cells and attempts."""
+    def learn(self, window: Window) -> tuple[bool, CountedRows]:
+        """Returns whether the region's cells changed, and the rows that were counted."""
         cells, keys = self.cells, self.graph.keys
-        source, target, attempts, failures = self._rows(window)
-        self.graph.add(self.graph.enter(source, target), attempts, failures)
+        rows = self._rows(window)
+        relations = self.graph.enter(rows.source, rows.target)
+        period = self.recent.begin(window.start_ms, window.end_ms, 1.0, self.graph.variance)
+        period.append(rows.ids, rows.attempts, rows.successes)
+        self.graph.add(relations, rows.attempts, _failures(rows.attempts, rows.successes))
         if self.cells is not cells:
             # A cell that is new to a feed that has been delivering had no handovers so far.
             self.covered_ms[~self.among(cells["cell_id"])] = self._usual_cover_ms()
         if window.unknown:
             delivered = ~self.among(window.unknown)
-            delivered[source] = True
+            delivered[rows.source] = True
             self.covered_ms[delivered] += window.length_ms
         else:
             self.covered_ms += window.length_ms
         grown = self.graph.keys is not keys
         changed = self.cells is not cells or (grown and bool((self.own & (self.cluster < 0)).any()))
-        return changed, source, target, attempts
+        return changed, rows
 
     def learn_history(self, window: Window, weight: float) -> None:
         """`weight` is what is left of a count of that age."""
-        source, target, attempts, failures = self._rows(window)
-        graph, count, relations = self.graph, self.cells.height, self.graph.enter(source, target)
-        # A few corrected rows cover only their share of the cell's handovers.
+        rows, graph = self._rows(window), self.graph
+        period = self.recent.at((window.start_ms + window.end_ms) // 2)
+        period = period or self.recent.begin(window.start_ms, window.end_ms, weight, graph.variance)
+        old_attempts, old_successes = period.take_out(rows.ids)
+        # A correction without successes says nothing about them.
+        successes = np.where(np.isnan(rows.successes), old_successes, rows.successes)
+        period.append(rows.ids, rows.attempts, successes)
+
+        relations, again = graph.enter(rows.source, rows.target), ~np.isnan(old_attempts)
+        counts = period.weight * np.array([rows.attempts, _failures(rows.attempts, successes)])
+        old_counts = period.weight * np.array([old_attempts, _failures(old_attempts, old_successes)])
+        more_attempts, more_failures = (counts - old_counts)[:, again]
+        graph.correct(relations[again], more_attempts, more_failures, period.variance_before)
+        self._extend_cover(relations[~again], period.weight * window.length_ms)
+        graph.add(relations[~again], *counts[:, ~again])
+
+    def _extend_cover(self, relations: Ints, length_ms: float) -> None:
+        """Rows for a few of a cell's relations cover only their share of its handovers."""
+        graph, count = self.graph, self.cells.height
         present = np.unique(relations)
         sources = graph.source[present]
         total = np.bincount(graph.source, graph.attempts, count)
         share = (np.bincount(sources, minlength=count) > 0).astype(float)
         np.divide(np.bincount(sources, graph.attempts[present], count), total, share, where=total > 0)
         self.covered_ms[(total == 0) & (share > 0)] = 0
-        self.covered_ms += weight * window.length_ms * share
-        graph.add(relations, weight * attempts, weight * failures)
+        self.covered_ms += length_ms * share
 
-    def _rows(self, window: Window) -> tuple[Ints, Ints, Floats, Floats]:
-        """The source, target, attempts and failures of each counted row. New cells are entered."""
+    def _rows(self, window: Window) -> CountedRows:
+        """New cells are entered."""
         self.region = window.region
         if window.cells is not self._inventory:
             self._describe(self.cells["cell_id"], window.cells)
         attempts, successes = window.rows.values(("attempts", "successes"))
-        failures, countable = np.fmax(attempts - successes, 0), _countable(window, attempts)
-        source, target = self._cell_numbers(window, countable)
-        if (counted := countable & (source != target)).all():
-            return source, target, attempts, failures
-        return source[counted], target[counted], attempts[counted], failures[counted]
+        countable = _countable(window, attempts)
+        times, sources, targets = (window.rows.hashes((name,)) for name in ("time_ms", *ENDS))
+        source, target = self._cell_numbers(window, np.concatenate([sources, targets]), countable)
+        # The shift tells a relation from its reverse.
+        rows = CountedRows(source, target, times ^ sources ^ (targets >> 1), attempts, successes)
+        counted = countable & (source != target)
+        return rows if np.count_nonzero(counted) == len(counted) else rows.where(counted)
 
     def decay(self, factor: float, in_maintenance: Collection[str]) -> None:
         self.covered_ms *= factor
+        self.recent.decay(factor)
         if in_maintenance:
             paused = self.among(in_maintenance)
             self.graph.decay(factor, paused[self.graph.source] | paused[self.graph.target])
@@ -177,9 +220,8 @@ class HandoverNetwork(msgspec.Struct, dict=True):
         sector, ends = sector_numbers(cells), (number[source[inner]], number[target[inner]])
         return sector, Sectors.of_cells(sector, places_km(cells), *ends, attempts[inner].astype(float))
 
-    def _cell_numbers(self, window: Window, countable: Flags) -> list[Ints]:
-        """Of each row's source and target. The new cells of countable rows are added first."""
-        hashes = np.concatenate([window.rows.hashes((end,)) for end in ENDS])
+    def _cell_numbers(self, window: Window, hashes: Hashes, countable: Flags) -> list[Ints]:
+        """`hashes` are the rows' sources, then their targets. New cells of countable rows are added first."""
         numbers = self._numbering.find_hashed(hashes).reshape(2, -1)
         if numbers.min() != UNKNOWN or not (new := countable & (numbers.min(axis=0) == UNKNOWN)).any():
             return list(numbers)
