@@ -7,10 +7,10 @@ import msgspec
 import numpy as np
 
 from ranwatch.core.arrays import Flags, Floats, Ints
+from ranwatch.models.sorted_keys import places_among
 
 _SHIFT = 32
 _TARGET_BITS = (1 << _SHIFT) - 1
-_FEW_RELATIONS = 10_000
 _MOST_SNAPSHOTS = 5
 _SNAPSHOT_REACH_MS = 2 * 86_400_000
 
@@ -61,19 +61,12 @@ class HandoverGraph(msgspec.Struct):
 
     def enter(self, source: Ints, target: Ints) -> Ints:
         """The relation of each pair. New ones start with no attempts, and move those after them."""
-        keys = source << _SHIFT | target
-        # In a large graph it is several times as fast to look keys up in order.
-        order = keys.argsort() if len(self.keys) > _FEW_RELATIONS else slice(None)
-        relations = np.empty(len(keys), np.intp)
-        relations[order] = self.keys.searchsorted(keys[order])
-        unmet = keys[self.keys.take(relations, mode="clip") != keys] if len(self.keys) else keys
-        if not len(unmet):
-            return relations
-        new = np.unique(unmet)
-        places = self.keys.searchsorted(new)
-        self._each(lambda values: np.insert(values, places, 0))
-        self.keys[places + np.arange(len(new))] = new
-        return relations + new.searchsorted(keys)
+        relations, new = places_among(self.keys, source << _SHIFT | target)
+        if len(new):
+            places = self.keys.searchsorted(new)
+            self._each(lambda values: np.insert(values, places, 0))
+            self.keys[places + np.arange(len(new))] = new
+        return relations
 
     def add(self, relations: Ints, attempts: Floats, failures: Floats) -> None:
         attempts = attempts.astype(np.float32)

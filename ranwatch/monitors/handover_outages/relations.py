@@ -6,7 +6,7 @@ import numpy as np
 from ranwatch.core.arrays import Flags, Floats, Ints
 from ranwatch.core.calendar import DAY_MS
 from ranwatch.core.columns import BLANK, Columns, column
-from ranwatch.core.sorting import rising_order, run_starts
+from ranwatch.models.sorted_keys import places_among
 from ranwatch.monitors.counters.period import Period
 from ranwatch.monitors.counters.runs import Runs
 
@@ -39,20 +39,12 @@ class Relations(Columns):
 
     def locate(self, source: Ints, target: Ints) -> Ints:
         """The entries of these relations. New ones are added."""
-        keys, wanted = self.target * _STRIDE + self.source, target * _STRIDE + source
-        # Searching in order keeps to the processor's cache, which more than pays for the sort.
-        order = rising_order(wanted)
-        wanted = wanted[order]
-        places = keys.searchsorted(wanted)
-        missing = wanted[keys.take(places, mode="clip") != wanted] if len(keys) else wanted
-        if len(missing):
-            new = missing[run_starts(missing)]
+        keys = self.target * _STRIDE + self.source
+        entries, new = places_among(keys, target * _STRIDE + source)
+        if len(new):
             before = keys.searchsorted(new)
             self.rearrange(np.insert(np.arange(len(keys)), before, BLANK))
             self.target, self.source = np.divmod(np.insert(keys, before, new), _STRIDE)
-            places += new.searchsorted(wanted)
-        entries = np.empty_like(places)
-        entries[order] = places
         return entries
 
     def drop(self, cells: Ints) -> None:
