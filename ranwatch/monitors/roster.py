@@ -26,7 +26,7 @@ TURNED_DEGREES = 20.0
 _SPARE_SHARE = 0.125
 """Arrays grow by at least this share, so that cells which arrive site by site cause few copies."""
 _FEW_ROWS = 700
-"""Up to here ids are looked up one by one, which needs no index to be rebuilt when cells are new."""
+"""A large roster looks up so few ids one by one, which needs no index to be rebuilt when cells are new."""
 
 
 class RosterState(Columns):
@@ -128,7 +128,7 @@ class CellRoster:
         return self.state.silent_days[cells] - np.where(brief, BRIEF_DAYS, GIVEN_UP_AFTER_DAYS)
 
     def _find(self, window: Window, column: str) -> Ints:
-        if window.records.height <= _FEW_ROWS:
+        if len(self) > _FEW_ROWS >= window.records.height:
             ids = window.records.get_column(column).to_list()
             return np.fromiter(map(self.number_of.get, ids, repeat(UNKNOWN)), np.intp, len(ids))
         self._index = self._index or CellIndex(self.state.ids)

@@ -24,7 +24,7 @@ class Rows:
     _stop: int | None = None
     _values: dict[tuple[str, ...], NDArray[np.float64]] = field(default_factory=dict)
     _hashes: dict[tuple[str, ...], NDArray[np.uint64]] = field(default_factory=dict)
-    _numbers: dict[str, tuple[CellIndex, NDArray[np.intp]]] = field(default_factory=dict)
+    _numbers: dict[tuple[str, CellIndex], NDArray[np.intp]] = field(default_factory=dict)
 
     def stretch(self, start: int, stop: int) -> "Rows":
         return Rows(self._records, start, stop, self._values, self._hashes, self._numbers)
@@ -48,9 +48,8 @@ class Rows:
 
     def numbers(self, name: str, numbering: CellIndex) -> NDArray[np.intp]:
         """`numbering.find` of a column of ids."""
-        used, numbers = self._numbers.get(name, (None, None))
-        if numbers is None or used is not numbering:
-            numbers = numbering.find(self._records.get_column(name))
+        numbers = self._numbers.get((name, numbering))
+        if numbers is None:
+            numbers = self._numbers[name, numbering] = numbering.find(self._records.get_column(name))
             numbers.flags.writeable = False
-            self._numbers[name] = numbering, numbers
         return numbers[self._start : self._stop]
