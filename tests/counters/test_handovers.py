@@ -1,9 +1,13 @@
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 import pytest
 
-from ranwatch.core.calendar import SECOND_MS
+from ranwatch.core.calendar import MINUTE_MS, SECOND_MS
+from ranwatch.core.settings import Settings
+from ranwatch.monitors.base import Window
+from ranwatch.monitors.handover_outages.monitor import HandoverOutageMonitor, HandoverState
 from tests.counters.timeline import BUSY, at, during, fault, feed, name, of, outage, story
 
 INTO_BUSY = of(BUSY, column="target_cell_id")
@@ -73,3 +77,21 @@ def test_a_relation_whose_success_rate_collapses_is_a_minor_alert():
 def test_a_relation_that_was_always_poor_and_missing_successes_raise_nothing():
     counters = feed("handovers", 2).setting(INTO_BUSY, successes=pl.col("attempts") // 5)
     assert counters.setting(during(1, 12, 6), successes=None).story() == []
+
+
+def test_one_corrected_row_of_a_short_period_leaves_the_rest_of_its_hour_alone():
+    rows, monitor = (
+        feed("handovers", 0.1, period_s=900).rows,
+        HandoverOutageMonitor(Settings(), HandoverState()),
+    )
+    quarters = [
+        Window(time_ms, time_ms + 15 * MINUTE_MS, part)
+        for (time_ms,), part in rows.group_by("time_ms", maintain_order=True)
+    ]
+    for window in quarters:
+        monitor.learn_history(window)
+    hourly = monitor.state.cells.traffic.history.hourly.values
+    before = hourly.copy()
+    correction = quarters[0].records.head(1).with_columns(pl.col("attempts") + 1)
+    monitor.learn_history(replace(quarters[0], records=correction))
+    assert np.nansum(before) > 0 and hourly == pytest.approx(before, abs=0.5, nan_ok=True)

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import msgspec
 import numpy as np
-import polars as pl
 
 from ranwatch.core.arrays import Flags, Floats, Ints
 from ranwatch.core.calendar import DAY_MS, HOUR_MS, MINUTE_MS
@@ -53,6 +52,8 @@ class HandoverState(msgspec.Struct):
     period_ms: int = HOUR_MS
     live_since_ms: int | None = None
     """The start of the first window that was judged."""
+    history_until_ms: int = 0
+    """The middle of the latest period that has come from before then."""
 
 
 class HandoverOutageMonitor(Monitor[HandoverState, HandoverOutageSettings]):
@@ -67,7 +68,7 @@ class HandoverOutageMonitor(Monitor[HandoverState, HandoverOutageSettings]):
         super().__init__(settings, state)
         state.relations.rearrange(np.arange(len(state.relations.source)))
         self._roster = CellRoster(state.cells)
-        self._borders = Borders()
+        self._borders = Borders(self._roster)
 
     def assess(self, window: Window) -> Assessment:
         if window.records.is_empty():
@@ -80,6 +81,7 @@ class HandoverOutageMonitor(Monitor[HandoverState, HandoverOutageSettings]):
         if len(dropped := roster.review(window)) or new_day:
             relations.drop(dropped)
         attempts, tried, succeeded = self._read(window)
+        self._borders.follow(window)
 
         watched = roster.in_use
         if window.in_maintenance:
@@ -99,8 +101,9 @@ class HandoverOutageMonitor(Monitor[HandoverState, HandoverOutageSettings]):
         refused = relations.blame_targets(len(roster))
         refusals = state.cells.refusals
         refusals.alarmed.fill(False)
-        refusals.alarmed[relations.target[refused]] = True
-        np.maximum.at(refusals.until_ms, relations.target[refused], relations.runs.until_ms[refused])
+        if len(refused):
+            refusals.alarmed[relations.target[refused]] = True
+            np.maximum.at(refusals.until_ms, relations.target[refused], relations.runs.until_ms[refused])
 
         given_up = roster.given_up(seen.cells)
         reporter = reporting.Reporter(test, roster, "inbound handovers", seen.counts_per_unit)
@@ -123,9 +126,10 @@ class HandoverOutageMonitor(Monitor[HandoverState, HandoverOutageSettings]):
         inbound = np.bincount(target[target >= 0], attempts, len(roster)) / _counts_per_unit(period)
         cells = np.setdiff1d(roster.in_use.nonzero()[0], roster.numbers_of(window.in_maintenance))
         history, traffic = state.cells.traffic.history, inbound[cells]
-        if period.length_ms >= HOUR_MS:
-            # A period may come in parts or twice. The largest part errs on the quiet side.
+        if window.start_ms < state.history_until_ms:
+            # It may be a part of a period, or a few corrections. The largest part errs on the quiet side.
             traffic = np.fmax(traffic, history.hourly.get(np.array(period.hour), cells))
+        state.history_until_ms = max(state.history_until_ms, window.start_ms + window.length_ms // 2)
         history.learn(period, cells, traffic)
         state.days_off.observe(window, cells, traffic)
 
@@ -137,7 +141,7 @@ class HandoverOutageMonitor(Monitor[HandoverState, HandoverOutageSettings]):
 
     def status(self) -> Status:
         state, roster, test = self.state, self._roster, self.state.cells.traffic
-        cells = (roster.in_use & self._borders.own(len(roster))).nonzero()[0]
+        cells = (roster.in_use & self._borders.own()).nonzero()[0]
         learnt, refusing = reporting.share_learnt(test, cells), state.cells.refusals.alarmed
         if state.period_ms <= FAST_PERIOD_MS:
             learnt = min(1.0, float(test.periods_learnt.max(initial=0)) / PERIODS_FOR_LEVEL)
@@ -163,7 +167,7 @@ class HandoverOutageMonitor(Monitor[HandoverState, HandoverOutageSettings]):
         attempts = np.minimum(attempts, MOST_ATTEMPTS)
         successes = np.minimum(successes, attempts)
         between_cells = (source != target) & ((source | target) >= 0)
-        if not between_cells.all():
+        if np.count_nonzero(between_cells) < len(source):
             source, target = source[between_cells], target[between_cells]
             attempts, successes = attempts[between_cells], successes[between_cells]
         entries: Ints = self.state.relations.locate(source, target)
@@ -173,7 +177,7 @@ class HandoverOutageMonitor(Monitor[HandoverState, HandoverOutageSettings]):
 
     def _unheard(self, window: Window, attempts: Floats) -> Flags | None:
         """The sources whose files have not come, here or in another region."""
-        unheard = self._borders.unheard(window, self._roster, self.state.relations.source, attempts)
+        unheard = self._borders.unheard(self.state.relations.source, attempts)
         if window.unknown:
             unheard = np.zeros(len(self._roster), np.bool_) if unheard is None else unheard
             unheard[self._roster.numbers_of(window.unknown)] = True
@@ -193,11 +197,8 @@ class HandoverOutageMonitor(Monitor[HandoverState, HandoverOutageSettings]):
         return seen
 
     def _readings(self, seen: Observation) -> Readings:
-        cells = ((seen.traffic >= 0) & self._borders.own(len(self._roster))).nonzero()[0]
-        ids = pl.Series(self.state.cells.ids, dtype=pl.String).gather(cells)
-        observed, expected = (
-            values[cells] * seen.counts_per_unit for values in (seen.traffic, seen.expected)
-        )
+        cells, ids = self._borders.own_among(seen.traffic >= 0)
+        observed, expected = (one[cells] * seen.counts_per_unit for one in (seen.traffic, seen.expected))
         return Readings("inbound_handovers", ids, observed.round(), expected)
 
 

@@ -64,8 +64,8 @@ class Relations(Columns):
         """
         count = len(forecast)
         shares = self.shares(count)
-        judged = forecast[self.target] >= 0
-        expected, observed = np.where(judged, shares * forecast[self.target], 0), attempts * judged
+        of_target = forecast[self.target]
+        expected, observed = shares * np.fmax(of_target, 0), attempts * (of_target >= 0)
         observed_elsewhere = np.bincount(self.source, observed, count)[self.source] - observed
         expected_elsewhere = np.bincount(self.source, expected, count)[self.source] - expected
         activity = (observed_elsewhere + PRIOR_ATTEMPTS) / (expected_elsewhere + PRIOR_ATTEMPTS)
