@@ -98,7 +98,14 @@ class HandoverNetwork(msgspec.Struct, dict=True):
 
     def __post_init__(self) -> None:
         self._inventory: Cells | None = None
+        self._index_cells()
+
+    def _index_cells(self) -> None:
+        """Call this when `cells` has been replaced."""
         self._numbering = CellIndex(self.cells["cell_id"])
+        # The last entry stands for an unknown cell.
+        self._hashes = np.append(self.cells["cell_id"].hash().to_numpy(), np.uint64(0))
+        self._layout: tuple[Flags, Ints, Floats] | None = None
 
     @property
     def own(self) -> Flags:
@@ -190,10 +197,10 @@ class HandoverNetwork(msgspec.Struct, dict=True):
             self._describe(self.cells["cell_id"], window.cells)
         attempts, successes = window.rows.values(("attempts", "successes"))
         countable = _countable(window, attempts)
-        times, sources, targets = (window.rows.hashes((name,)) for name in ("time_ms", *ENDS))
-        source, target = self._cell_numbers(window, np.concatenate([sources, targets]), countable)
+        source, target = self._cell_numbers(window, countable)
         # The shift tells a relation from its reverse.
-        rows = CountedRows(source, target, times ^ sources ^ (targets >> 1), attempts, successes)
+        ids = window.rows.hashes(("time_ms",)) ^ self._hashes[source] ^ (self._hashes[target] >> 1)
+        rows = CountedRows(source, target, ids, attempts, successes)
         counted = countable & (source != target)
         return rows if np.count_nonzero(counted) == len(counted) else rows.where(counted)
 
@@ -216,19 +223,22 @@ class HandoverNetwork(msgspec.Struct, dict=True):
     def sectors(self, attempts: np.ndarray) -> tuple[Ints, Sectors]:
         """The region's own cells as sectors, and the sector of each."""
         own, source, target = self.own, self.graph.source, self.graph.target
-        cells, number, inner = self.cells.filter(own), own.cumsum() - 1, own[source] & own[target]
-        sector, ends = sector_numbers(cells), (number[source[inner]], number[target[inner]])
-        return sector, Sectors.of_cells(sector, places_km(cells), *ends, attempts[inner].astype(float))
+        if self._layout is None or not np.array_equal(own, self._layout[0]):
+            cells = self.cells.filter(own)
+            self._layout = own, sector_numbers(cells), places_km(cells)
+        _, sector, place_km = self._layout
+        number, inner = own.cumsum() - 1, own[source] & own[target]
+        ends = number[source[inner]], number[target[inner]]
+        return sector, Sectors.of_cells(sector, place_km, *ends, attempts[inner].astype(float))
 
-    def _cell_numbers(self, window: Window, hashes: Hashes, countable: Flags) -> list[Ints]:
-        """`hashes` are the rows' sources, then their targets. New cells of countable rows are added first."""
-        numbers = self._numbering.find_hashed(hashes).reshape(2, -1)
-        if numbers.min() != UNKNOWN or not (new := countable & (numbers.min(axis=0) == UNKNOWN)).any():
-            return list(numbers)
-        pairs = window.records[:, ENDS]
-        named = (end.unique() for end in pairs.filter(new))
+    def _cell_numbers(self, window: Window, countable: Flags) -> list[Ints]:
+        """Of each row's source and target. The new cells of countable rows are added first."""
+        numbers = [window.rows.numbers(end, self._numbering) for end in ENDS]
+        if not np.count_nonzero(new := countable & (np.minimum(*numbers) == UNKNOWN)):
+            return numbers
+        named = (end.unique() for end in window.records[:, ENDS].filter(new))
         self._describe(pl.concat([self.cells["cell_id"], *named]), window.cells)
-        return [self._numbering.find(end) for end in pairs]
+        return [window.rows.numbers(end, self._numbering) for end in ENDS]
 
     def _describe(self, seen: pl.Series, inventory: Cells) -> None:
         """The cells become those `seen` and the inventory's for this region."""
@@ -237,11 +247,11 @@ class HandoverNetwork(msgspec.Struct, dict=True):
         self._inventory = inventory
         if cells.equals(self.cells):
             return
-        self._numbering = CellIndex(cells["cell_id"])
-        number = self._numbering.find(self.cells["cell_id"])
-        cluster = np.full(cells.height, -1, np.int64)
+        old_ids, self.cells = self.cells["cell_id"], cells
+        self._index_cells()
+        number = self._numbering.find(old_ids)
+        cluster, covered_ms = np.full(cells.height, -1, np.int64), np.zeros(cells.height)
         cluster[number[number >= 0]] = self.cluster[number >= 0]
-        covered_ms = np.zeros(cells.height)
         covered_ms[number[number >= 0]] = self.covered_ms[number >= 0]
-        self.cells, self.cluster, self.covered_ms = cells, cluster, covered_ms
+        self.cluster, self.covered_ms = cluster, covered_ms
         self.graph.renumber(number)
