@@ -87,8 +87,7 @@ def history(cells: int, hours: int, kpis: int) -> Iterator[Entry]:
 
 def publish(broker: Broker, cells: int, hours: int, kpis: int) -> None:
     ensure_topics(broker)
-    with closing(broker.producer()) as producer:
-        sender = Sender(broker, producer, partitions=1)
+    with closing(Sender(broker)) as sender:
         for entries in (present(cells, hours), history(cells, hours, kpis)):
             for entry in entries:
                 sender.send(*entry)

@@ -10,13 +10,13 @@ import typer
 
 from ranwatch.cli.options import DEFAULT_BROKER, BrokerOption, ConfigOption, SetOption, settings_from
 from ranwatch.console.exporters.ves import FaultEvents
-from ranwatch.console.following import decoded, topics_exist
+from ranwatch.console.following import topics_exist
 from ranwatch.console.terminal.alert_printer import AlertPrinter
 from ranwatch.console.terminal.notes import note
 from ranwatch.monitors.base import Severity
 from ranwatch.streams.alerts import SEVERITIES, Alert
 from ranwatch.streams.kafka.connection import Broker
-from ranwatch.streams.kafka.reading import read_topics
+from ranwatch.streams.kafka.reading import decoded, read_topics
 
 
 def command(

@@ -15,7 +15,7 @@ from ranwatch.core.settings import Settings
 from ranwatch.streams.kafka.connection import Broker
 from ranwatch.streams.kafka.incident_topic import IncidentReader
 from ranwatch.streams.kafka.inventory_topics import ENTRY_TOPICS, InventoryTopics
-from ranwatch.streams.kafka.operator_input import require_topics, send_feedback
+from ranwatch.streams.kafka.operator_input import KafkaInput, require_topics
 
 IdArgument = Annotated[
     str,
@@ -83,7 +83,8 @@ def _answer(action: Action, incident_id: str, text: str, address: str, settings:
     with _reader(broker, settings) as reader:
         incident = reader.fold.find(incident_id)
         reached_ms = reader.reached_ms(incident.regions) if action == "dismiss" else 0
-        send_feedback(broker, reader.fold.feedback(action, incident.id, text, datetime.now(UTC), reached_ms))
+        feedback = reader.fold.feedback(action, incident.id, text, datetime.now(UTC), reached_ms)
+    KafkaInput(broker, settings).send_feedback(feedback)
     done = "Dismissed" if action == "dismiss" else "Acknowledged"
     over = ", which is already over" if incident.end and action == "ack" else ""
     note(f"{done} {incident.id}{over}: {incident.summary}")

@@ -2,8 +2,6 @@
 
 import re
 import sys
-from contextlib import closing
-from time import time
 from typing import Annotated
 
 import msgspec
@@ -15,12 +13,10 @@ from ranwatch.console.terminal.notes import note, print_table
 from ranwatch.core.calendar import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS, Calendar
 from ranwatch.core.errors import InputError
 from ranwatch.core.inventory import Inventory
-from ranwatch.core.settings import Settings
 from ranwatch.formats.times import LATEST_MS, to_epoch_ms
 from ranwatch.streams.incidents.maintenance import Maintenance, Scope, maintenance_in
 from ranwatch.streams.kafka.connection import Broker
-from ranwatch.streams.kafka.inventory_topics import InventoryTopics
-from ranwatch.streams.kafka.operator_input import end_maintenance, start_maintenance
+from ranwatch.streams.kafka.operator_input import KafkaInput
 from ranwatch.streams.kafka.topics import ensure_topics
 
 _UNITS_MS = {"d": DAY_MS, "h": HOUR_MS, "min": MINUTE_MS, "m": MINUTE_MS, "s": SECOND_MS}
@@ -59,30 +55,23 @@ def command(
         )
     length_ms = 0 if length is None else _length_ms(length)
     settings = settings_from(config, assignments)
-    kafka, now_ms = Broker(broker, settings.kafka), int(time()) * SECOND_MS
-    if length is not None:
-        ensure_topics(kafka)
+    kafka = KafkaInput(Broker(broker, settings.kafka), settings)
+    now_ms = kafka.now_ms()
     if end:
         for scope, name in targets:
-            count = end_maintenance(kafka, settings, scope, name, now_ms)
-            note(f"Maintenance of {scope} {name}: {count} ended or cancelled.")
+            note(f"Maintenance of {scope} {name}: {kafka.end_maintenance(scope, name)} ended or cancelled.")
     elif listing:
-        _print(_inventory(kafka, settings), targets, now_ms)
+        _print(kafka.entries().inventory(), targets, now_ms)
     else:
-        inventory = _inventory(kafka, settings)
-        entries = []
+        ensure_topics(kafka.broker)
+        inventory, entries = kafka.entries().inventory(), []
         for scope, name in targets:
             calendar = Maintenance(scope, name, 0, 0).calendar(inventory)
             start_ms = now_ms if start in (None, "now") else _start_ms(str(start), calendar)
             entries.append(Maintenance(scope, name, start_ms, start_ms + length_ms, reason).checked())
         for entry in entries:
-            start_maintenance(kafka, entry)
+            kafka.start_maintenance(entry)
             _confirm(entry, inventory, now_ms)
-
-
-def _inventory(broker: Broker, settings: Settings) -> Inventory:
-    with broker.errors_explained(), closing(InventoryTopics(broker, settings)) as topics:
-        return topics.current()
 
 
 def _length_ms(text: str) -> int:

@@ -38,7 +38,7 @@ from ranwatch.producers.trace.reader import Trace, trace_files
 from ranwatch.producers.watch import Watcher
 from ranwatch.streams.kafka.connection import Broker
 from ranwatch.streams.kafka.inventory_topics import InventoryTopics
-from ranwatch.streams.kafka.operator_input import send_feedback
+from ranwatch.streams.kafka.operator_input import KafkaInput
 from ranwatch.streams.kafka.topics import INVENTORY_TOPICS
 from ranwatch.streams.kafka.tuning import tune_process
 from ranwatch.streams.replay import abreast
@@ -120,7 +120,7 @@ def publish_trace(
         publisher.send("maintenance", trace.maintenance.with_columns(shifted))
         # Feedback names incidents by id, and ids change with the times.
         for feedback in () if shift_ms else trace.inventory.feedback:
-            send_feedback(broker, feedback)
+            KafkaInput(broker, settings).send_feedback(feedback)
         steps = chain([first], steps)
         for frames in paced(steps, speed) if speed else steps:
             for stream, records in frames.items():

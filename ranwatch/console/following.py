@@ -1,13 +1,11 @@
 """Reading the output topics into the page's state. The console creates no topic."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from threading import Event
 from time import monotonic, sleep
-from typing import TypeVar
 
-import msgspec
 from kafka.errors import KafkaError
 
 from ranwatch.console.web.state import PageState
@@ -15,36 +13,23 @@ from ranwatch.core.settings import Settings
 from ranwatch.streams.alerts import Alert
 from ranwatch.streams.kafka.connection import Broker
 from ranwatch.streams.kafka.inventory_topics import ENTRY_TOPICS, InventoryTopics
-from ranwatch.streams.kafka.reading import Message, read_topics
+from ranwatch.streams.kafka.reading import decoded, missing_topic, newest, read_topics
 from ranwatch.streams.reports import FeedView, MonitorView
 
 ASK_EVERY_S = 2
 CUT_OFF_AFTER_S = 15
 _FOLLOWED = ("alerts", "views", "feeds")
 
-Shape = TypeVar("Shape")
 log = logging.getLogger(__name__)
 
 
 def topics_exist(broker: Broker, names: Sequence[str], wait: bool) -> bool:
-    wanted = set(map(broker.topic, names))
-    with broker.errors_explained(), closing(broker.admin()) as admin:
-        if missing := wanted.difference(admin.list_topics()):
-            log.warning("There is no topic %s yet; `ranwatch worker` creates it.", min(missing))
-        while missing and wait:
-            sleep(1)
-            missing = wanted.difference(admin.list_topics())
+    if missing := missing_topic(broker, names):
+        log.warning("There is no topic %s yet; `ranwatch worker` creates it.", missing)
+    while missing and wait:
+        sleep(1)
+        missing = missing_topic(broker, names)
     return not missing
-
-
-def decoded(messages: Iterable[Message], shape: type[Shape]) -> Iterator[tuple[Message, Shape]]:
-    """One stray message must not hide the alerts after it."""
-    for message in messages:
-        try:
-            if message.value:
-                yield message, msgspec.json.decode(message.value, type=shape)
-        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-            log.warning("Message %d of %s is skipped: %s", message.offset, message.topic, error)
 
 
 class Follower:
@@ -76,12 +61,11 @@ class Follower:
         self._has_inventory.wait()
         alerts, views, feeds = map(self._broker.topic, _FOLLOWED)
         for messages, caught_up in read_topics(self._broker, _FOLLOWED, follow=True):
-            newest = {(one.topic, one.key): one for one in messages if one.topic != alerts}.values()
-            for message, view in decoded((one for one in newest if one.topic == views), MonitorView):
+            for message, view in newest((one for one in messages if one.topic == views), MonitorView):
                 self._state.set_monitor(view)
                 published_s = message.timestamp / 1000
                 self._state.present.add_progress(view.region, view.stream, view.watermark_ms, published_s)
-            for message, feed in decoded((one for one in newest if one.topic == feeds), FeedView):
+            for message, feed in newest((one for one in messages if one.topic == feeds), FeedView):
                 self._state.set_feed(feed, repr(message.key), message.timestamp / 1000)
             if events := list(decoded((one for one in messages if one.topic == alerts), Alert)):
                 self._state.add_events(

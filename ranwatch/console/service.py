@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from dataclasses import dataclass
 from functools import partial
 from queue import Empty, SimpleQueue
 from threading import Thread
@@ -21,33 +20,11 @@ from ranwatch.console.web.actions import action_routes
 from ranwatch.console.web.history import HistoryStore
 from ranwatch.console.web.live import page_routes
 from ranwatch.console.web.state import PageState
-from ranwatch.core.feedback import Feedback
 from ranwatch.core.settings import Settings
-from ranwatch.streams.incidents.maintenance import Maintenance, Scope
-from ranwatch.streams.kafka import operator_input
 from ranwatch.streams.kafka.connection import Broker
+from ranwatch.streams.kafka.operator_input import KafkaInput
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class KafkaInput:
-    """The page's writes go to Kafka, and come back to the page as everyone else's do."""
-
-    broker: Broker
-    settings: Settings
-
-    def now_ms(self) -> int:
-        return int(time()) * 1000
-
-    def send_feedback(self, feedback: Feedback) -> None:
-        operator_input.send_feedback(self.broker, feedback)
-
-    def start_maintenance(self, maintenance: Maintenance) -> None:
-        operator_input.start_maintenance(self.broker, maintenance)
-
-    def end_maintenance(self, scope: Scope, name: str) -> None:
-        operator_input.end_maintenance(self.broker, self.settings, scope, name, self.now_ms())
 
 
 class ConsoleService(Collector):

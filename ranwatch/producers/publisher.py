@@ -17,7 +17,7 @@ from ranwatch.streams.arrivals import order_column
 from ranwatch.streams.by_region import by_region
 from ranwatch.streams.kafka.connection import Broker
 from ranwatch.streams.kafka.inventory_topics import InventoryTopics, inventory_entries
-from ranwatch.streams.kafka.sending import RECORDS_PER_MESSAGE, Sender, close_producer
+from ranwatch.streams.kafka.sending import RECORDS_PER_MESSAGE, Sender
 from ranwatch.streams.kafka.topics import CALENDAR_KEY, INVENTORY_TOPICS, ensure_topics
 from ranwatch.streams.routing import with_guests, with_regions
 
@@ -29,9 +29,7 @@ class Publisher:
 
     def __init__(self, broker: Broker, settings: Settings, per_message: int = RECORDS_PER_MESSAGE) -> None:
         self._broker, self._settings, self._per_message = broker, settings, per_message
-        partitions = ensure_topics(broker, with_monitors=False)
-        self._producer = broker.producer()
-        self._sender = Sender(broker, self._producer, partitions)
+        self._sender = Sender(broker, ensure_topics(broker, with_monitors=False))
         self._inventory_topics = InventoryTopics(broker, settings)
         self.timeliness = Timeliness(broker)
         self._inventory: Inventory | None = None
@@ -47,7 +45,7 @@ class Publisher:
             if error is None:
                 self.flush()
         finally:
-            close_producer(self._producer)
+            self._sender.close()
             self._inventory_topics.close()
 
     def send(self, stream: str, records: pl.DataFrame, recorded: bool = False) -> None:

@@ -30,7 +30,8 @@ class RecordedInventory:
         self._in_force_by_file: dict[str, int] = {}
         (path / HISTORY_NAME).write_bytes(b"")
         found = list(topics.unread())
-        self._add(sorted(_backdated(found, {"cells", *topics.incomplete} - {"feedback"}), key=itemgetter(1)))
+        backdated = ("cells", "maintenance") if topics.tails["maintenance"].has_gaps else ("cells",)
+        self._add(sorted(_backdated(found, backdated), key=itemgetter(1)))
         self._write_last()
 
     def add(self, entries: Iterable[tuple[Entry, int]]) -> None:

@@ -68,12 +68,8 @@ class Recorder(ExitStack):
             stream = topic.rpartition(".")[2]
             for entries, run in self._inventory.runs(stream, list(batch), are_live):
                 inventory = self._inventory.in_force_from(stream, self.lines[stream] + 1, entries)
-                self._add(
-                    stream,
-                    partition,
-                    partitions,
-                    _with_arrival(decode_or_reject(stream, run, inventory), run),
-                )
+                checked = _with_arrival(decode_or_reject(stream, run, inventory), run)
+                self._add(stream, partition, partitions, checked)
 
     def finish(self) -> None:
         for key, spool in self._strays.items():
@@ -83,8 +79,8 @@ class Recorder(ExitStack):
                 self.lines[key[0]] += 1
 
     def _add(self, stream: str, partition: int, partitions: int, checked: Checked) -> None:
-        routed = by_home(checked.records.drop("_position"), partition, partitions)
-        file, home = self._file(stream), routed.home
+        home, away = by_home(checked.records.drop("_position"), partition, partitions)
+        file = self._file(stream)
         lines = encode_lines(home) if home.height else b""
         lines += "".join(record + "\n" for record in checked.rejected["_record"]).encode()
         file.write(lines)
@@ -95,15 +91,10 @@ class Recorder(ExitStack):
         self._ended |= {(stream, region): tick == "end" for region, tick in last_ticks.iter_rows()}
         if "_via" in home.columns:
             copies = home.filter(pl.col("_via").is_not_null(), is_own(home))
-            self._forwarded.update(
-                {
-                    (stream, via, region): n
-                    for via, region, n in copies.group_by("_via", "_region").len().rows()
-                }
-            )
+            for via, region, count in copies.group_by("_via", "_region").len().rows():
+                self._forwarded[stream, via, region] += count
         # Guests are left out, as they are from the count of forwarded copies.
-        strays = routed.away.filter(is_own(routed.away))
-        for (region,), rows in strays.partition_by("_region", as_dict=True).items():
+        for (region,), rows in away.filter(is_own(away)).partition_by("_region", as_dict=True).items():
             if (stream, partition, region) not in self._strays:
                 self._strays[stream, partition, region] = self.enter_context(TemporaryFile(dir=self._path))  # noqa: SIM115
             self._strays[stream, partition, region].write(encode_lines(rows))

@@ -1,29 +1,20 @@
 """Telling the sender when records will come too late, or too early, for the workers."""
 
 from collections import Counter
-from contextlib import suppress
+from contextlib import closing
 from time import monotonic
 
-import msgspec
 import polars as pl
 
 from ranwatch.core.calendar import DAY_MS, SECOND_MS, iso
 from ranwatch.core.records import SCHEMAS
 from ranwatch.streams.kafka.connection import Broker
-from ranwatch.streams.kafka.reading import read_topics
+from ranwatch.streams.kafka.reading import LogReader
+from ranwatch.streams.reports import FeedView
 from ranwatch.streams.windows.counters import OLDEST_HISTORY_MS
 
 _ASK_EVERY_S = 600
 _FAR_AHEAD_MS = 60 * DAY_MS
-
-
-class _FeedProgress(msgspec.Struct):
-    """The part of a `FeedView` that is needed here."""
-
-    stream: str
-    region: str
-    heard_until_ms: int | None = None
-    period_s: float = 0
 
 
 class Timeliness:
@@ -31,7 +22,7 @@ class Timeliness:
 
     def __init__(self, broker: Broker) -> None:
         self._broker = broker
-        self._feeds: dict[tuple[str, str], _FeedProgress] = {}
+        self._feeds: dict[tuple[str, str], FeedView] = {}
         self._asked_s: float | None = None
         self._counts: Counter[tuple[str, str]] = Counter()
 
@@ -50,16 +41,9 @@ class Timeliness:
         counts, self._counts = +self._counts, Counter()
         return [f"Warning: {count:,} {stream} records {fate}." for (stream, fate), count in counts.items()]
 
-    def _progress(self) -> dict[tuple[str, str], _FeedProgress]:
+    def _progress(self) -> dict[tuple[str, str], FeedView]:
         if self._asked_s is None or monotonic() - self._asked_s > _ASK_EVERY_S:
-            newest = {
-                one.key: one.value
-                for batch, _ in read_topics(self._broker, ["feeds"], False)
-                for one in batch
-            }
-            feeds = []
-            for value in filter(None, newest.values()):
-                with suppress(msgspec.MsgspecError):
-                    feeds.append(msgspec.json.decode(value, type=_FeedProgress))
-            self._feeds, self._asked_s = {(feed.stream, feed.region): feed for feed in feeds}, monotonic()
+            with self._broker.errors_explained(), closing(LogReader(self._broker)) as reader:
+                self._feeds = {(feed.stream, feed.region): feed for feed in reader.current("feeds", FeedView)}
+            self._asked_s = monotonic()
         return self._feeds

@@ -133,7 +133,7 @@ class Snapshot:
     checkpoint_time: TimeSpent = TimeSpent()
     lag_messages: Mapping[tuple[str, int], int] = field(default_factory=dict)
     """By stream and partition."""
-    incidents: Mapping[str, int] = field(default_factory=dict)
+    mishaps: Mapping[str, int] = field(default_factory=dict)
     """By cause: `damaged_checkpoint`, `offsets_lost`, `commit_refused`."""
     feeds: Sequence[FeedView] = ()
 
@@ -153,7 +153,7 @@ def combined(snapshots: Iterable[Snapshot]) -> Snapshot:
         window_time,
         checkpoint_time,
         _summed(part.lag_messages for part in parts),
-        _summed(part.incidents for part in parts),
+        _summed(part.mishaps for part in parts),
         [feed for part in parts for feed in part.feeds],
     )
 

@@ -10,7 +10,7 @@ from ranwatch.core.records import DATA_STREAMS
 from ranwatch.streams.reports import OUTCOMES, FeedView, MonitorReport, Snapshot
 
 MAX_CELL_SERIES = 1_000
-INCIDENTS = ("damaged_checkpoint", "offsets_lost", "commit_refused")
+MISHAPS = ("damaged_checkpoint", "offsets_lost", "commit_refused")
 
 
 def family(
@@ -65,7 +65,7 @@ def _service(snapshot: Snapshot) -> Iterator[Metric]:
         "incidents",
         "Damaged checkpoints, offsets lost to retention and refused commits.",
         ("cause",),
-        _from_zero(INCIDENTS, snapshot.incidents),
+        _from_zero(MISHAPS, snapshot.mishaps),
     )
     yield family(
         GaugeMetricFamily,

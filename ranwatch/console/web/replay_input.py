@@ -1,15 +1,14 @@
 """The page's writes in the demo, which has no broker."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from threading import Lock
 
 import polars as pl
 
 from ranwatch.console.web.state import PageState
-from ranwatch.core.errors import InputError
 from ranwatch.core.feedback import Feedback
 from ranwatch.core.inventory import Inventory
-from ranwatch.streams.incidents.maintenance import Maintenance, Scope, maintenance_in
+from ranwatch.streams.incidents.maintenance import Maintenance, Scope, with_maintenance_ended
 from ranwatch.streams.replay import Replay
 
 
@@ -32,24 +31,14 @@ class ReplayInput:
 
     def start_maintenance(self, maintenance: Maintenance) -> None:
         with self._lock:
-            self._plan([*maintenance_in(self.replay.inventory), maintenance])
+            inventory = self.replay.inventory
+            self._use(inventory.changed(maintenance=pl.concat([inventory.maintenance, maintenance.row()])))
 
     def end_maintenance(self, scope: Scope, name: str) -> None:
-        """As on Kafka: it ends what is under way, or else cancels what is planned."""
         with self._lock:
-            now_ms, entries = self.now_ms(), maintenance_in(self.replay.inventory)
-            coming = [
-                one for one in entries if (one.scope, one.name) == (scope, name) and one.end_ms > now_ms
-            ]
-            if not coming:
-                raise InputError(f"{scope} {name} has no maintenance under way or planned")
-            ending = [one for one in coming if one.start_ms <= now_ms] or coming
-            self._plan([replace(one, end_ms=now_ms) if one in ending else one for one in entries])
-
-    def _plan(self, entries: list[Maintenance]) -> None:
-        inventory = self.replay.inventory
-        rows = [entry.row() for entry in entries if entry.end_ms > entry.start_ms]
-        self._use(inventory.changed(maintenance=pl.concat([inventory.maintenance.clear(), *rows])))
+            inventory = self.replay.inventory
+            rows = with_maintenance_ended(inventory.maintenance, scope, name, self.now_ms())
+            self._use(inventory.changed(maintenance=rows.filter(pl.col("end_ms") > pl.col("start_ms"))))
 
     def _use(self, inventory: Inventory) -> None:
         self.replay.inventory = inventory

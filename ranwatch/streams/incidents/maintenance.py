@@ -90,6 +90,22 @@ def maintenance_in(inventory: Inventory) -> list[Maintenance]:
     return entries
 
 
+def with_maintenance_ended(rows: pl.DataFrame, scope: Scope, name: str, now_ms: int) -> pl.DataFrame:
+    """Ends this name's entries that are under way, or else those that are planned, and marks them `_ends`.
+
+    A planned entry then ends before it starts. Raises InputError if there are neither.
+    """
+    narrowest = pl.coalesce(f"{one} " + pl.col(column) for one, column in _COLUMNS.items())
+    coming = narrowest.eq_missing(f"{scope} {name}") & (pl.col("end_ms") > now_ms)
+    under_way = coming & (pl.col("start_ms") <= now_ms)
+    rows = rows.with_columns(_ends=under_way if rows.filter(under_way).height else coming)
+    if not rows["_ends"].any():
+        raise InputError(
+            f"{scope} {name} has no maintenance under way or planned; `--list` shows what there is"
+        )
+    return rows.with_columns(end_ms=pl.when("_ends").then(now_ms).otherwise("end_ms"))
+
+
 def unmatched_maintenance(inventory: Inventory) -> Iterator[str]:
     """Warnings about the first entries that match no cell. Without an inventory only sites can be checked."""
     cells = inventory.latest

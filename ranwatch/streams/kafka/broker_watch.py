@@ -24,7 +24,7 @@ class BrokerWatch(Thread):
         super().__init__(name="broker-watch", daemon=True)
         self._address = broker.address
         self._reader = LogReader(broker)
-        self._answered_s = self._steady_from_s = monotonic()
+        self._answered_s = self._steady_from_s = float("-inf")
 
     @property
     def is_reachable(self) -> bool:
@@ -36,6 +36,7 @@ class BrokerWatch(Thread):
         return self._steady_from_s <= monotonic() < self._answered_s + _INTERRUPTION_S
 
     def run(self) -> None:
+        self._answered_s = self._steady_from_s = monotonic()
         warned = False
         while True:
             try:

@@ -6,6 +6,7 @@ written only after its chunks, and says where they are, so a restore reads nothi
 
 import logging
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import TypeVar
 from zlib import crc32
 
@@ -16,7 +17,7 @@ import polars as pl
 from ranwatch.core.errors import InputError
 from ranwatch.streams.engine.core import SavedEngine
 from ranwatch.streams.engine.life_cycle import AlertState
-from ranwatch.streams.kafka.layouts import LAYOUT_PREFIX
+from ranwatch.streams.kafka.layouts import LAYOUT_PREFIX, ChunkAddress
 from ranwatch.streams.kafka.outbox import OutboxMessage
 from ranwatch.streams.kafka.reading import LogReader
 from ranwatch.streams.kafka.sending import Sender
@@ -90,21 +91,24 @@ def read_manifests(
     return sorted(manifests, reverse=True)
 
 
-def send_chunks(sender: Sender, partition: int, key_prefix: str, data: bytes) -> list[int]:
-    """Gives their offsets, once the broker has them."""
+def send_chunks(sender: Sender, partition: int, key_prefix: str, data: bytes) -> ChunkAddress:
+    """Returns once the broker has them."""
     sent = [
         sender.send("checkpoints", f"{key_prefix}{number}", data[start : start + _CHUNK_BYTES], partition)
         for number, start in enumerate(range(0, len(data), _CHUNK_BYTES))
     ]
     sender.flush()
-    return [future.get().offset for future in sent]
+    return ChunkAddress(key_prefix, len(sent), sent[0].get().offset, sent[-1].get().offset, crc32(data))
 
 
-def read_chunks(
-    reader: LogReader, partition: int, key_prefix: str, first_offset: int, last_offset: int
-) -> bytes:
-    messages = reader.read(reader.partition("checkpoints", partition), first_offset, last_offset + 1)
-    return b"".join(one.value or b"" for one in messages if (one.key or b"").startswith(key_prefix.encode()))
+def read_chunks(reader: LogReader, partition: int, at: ChunkAddress) -> bytes:
+    """Raises ValueError if they are not what was sent."""
+    messages = reader.read(reader.partition("checkpoints", partition), at.first_offset, at.last_offset + 1)
+    prefix = at.key_prefix.encode()
+    data = b"".join(one.value or b"" for one in messages if (one.key or b"").startswith(prefix))
+    if crc32(data) != at.checksum:
+        raise ValueError("its checksum differs")
+    return data
 
 
 class CheckpointStore:
@@ -129,20 +133,13 @@ class CheckpointStore:
         """Build from the newest checkpoint that is whole, or from an empty one."""
         manifests, self._manifests = self._manifests, []
         for manifest in manifests:
-            data = self._data(manifest)
             try:
-                if crc32(data) != manifest.checksum:
-                    raise ValueError("its checksum differs")
+                data = self._data(manifest)
                 built = build(unpack(data) if manifest.format_version > 1 else self._upgraded(data))
             except (ValueError, msgspec.MsgspecError) as error:
                 remedy = "starting afresh" if manifest is manifests[-1] else "falling back to the one before"
-                log.warning(
-                    "A checkpoint of %s on partition %d is damaged (%s); %s",
-                    self._engine,
-                    self._partition,
-                    error,
-                    remedy,
-                )
+                whose = f"{self._engine} on partition {self._partition}"
+                log.warning("A checkpoint of %s is damaged (%s); %s", whose, error, remedy)
                 on_damage()
             else:
                 self._slot = 1 - manifest.slot
@@ -150,23 +147,14 @@ class CheckpointStore:
         return build(Checkpoint(published_from={"alerts": 0} if manifests else {}))
 
     def write_chunks(self, checkpoint: Checkpoint) -> CheckpointManifest:
-        data, slot = pack(checkpoint), self._slot
-        prefix = f"{self._engine}/{slot}/"
-        offsets = send_chunks(self._sender, self._partition, prefix, data)
-        for surplus in range(len(offsets), self._chunks_in_slot.get(slot, 0)):
-            self._sender.send("checkpoints", f"{prefix}{surplus}", None, self._partition)
-        self._chunks_in_slot[slot] = len(offsets)
+        slot = self._slot
+        at = send_chunks(self._sender, self._partition, f"{self._engine}/{slot}/", pack(checkpoint))
+        for surplus in range(at.chunks, self._chunks_in_slot.get(slot, 0)):
+            self._sender.send("checkpoints", f"{at.key_prefix}{surplus}", None, self._partition)
+        self._chunks_in_slot[slot] = at.chunks
         self._sequence += 1
-        return CheckpointManifest(
-            self._epoch,
-            self._sequence,
-            self._engine,
-            slot,
-            len(offsets),
-            offsets[0],
-            offsets[-1],
-            crc32(data),
-        )
+        where = (at.chunks, at.first_offset, at.last_offset, at.checksum)
+        return CheckpointManifest(self._epoch, self._sequence, self._engine, slot, *where)
 
     def write_manifest(self, manifest: CheckpointManifest) -> None:
         self._sender.send(
@@ -178,10 +166,11 @@ class CheckpointStore:
     def _upgraded(self, data: bytes) -> Checkpoint:
         packed = {self._engine: data}
         for manifest in reversed(self._slow_manifests):
-            if crc32(slow := self._data(manifest)) == manifest.checksum:
-                packed[manifest.engine] = slow
+            with suppress(ValueError):
+                packed[manifest.engine] = self._data(manifest)
         return unpack_version_1(self._engine, packed)
 
     def _data(self, manifest: CheckpointManifest) -> bytes:
-        prefix = f"{manifest.engine}/{manifest.slot}/"
-        return read_chunks(self._reader, self._partition, prefix, manifest.first_offset, manifest.last_offset)
+        where = (manifest.chunks, manifest.first_offset, manifest.last_offset, manifest.checksum)
+        address = ChunkAddress(f"{manifest.engine}/{manifest.slot}/", *where)
+        return read_chunks(self._reader, self._partition, address)

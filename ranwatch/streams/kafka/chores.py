@@ -125,34 +125,24 @@ class AdviceQueue:
                 self._rested_s = monotonic() + _ADVICE_REST_PER_WORK * (monotonic() - started_s)
         if waiting and not self._running and monotonic() >= self._rested_s:
             request = max(waiting, key=lambda request: request.harm)
-            self._running = (
-                request,
-                self._thread.submit(self._engine.setup.board.slow_advice, request),
-                monotonic(),
-            )
+            future = self._thread.submit(self._engine.setup.board.slow_advice, request)
+            self._running = (request, future, monotonic())
         return events
 
 
 class RejectionWatch:
-    """Raises `feed_rejected`. Records that cannot be read have no time or region,
-    so it goes by the wall clock."""
+    """Raises `feed_rejected` by the wall clock, since records that cannot be read have no time or region."""
 
     def __init__(self, engine: Engine, partition: int, alerts: AlertState) -> None:
         self._engine, self._partition, self.alerts = engine, partition, alerts
-        self._counts, self._due_s = (
-            (engine.received, engine.unreadable),
-            monotonic() + _REJECTIONS_EVERY_S,
-        )
+        self._counts, self._checked_s = (engine.received, engine.unreadable), monotonic()
 
     def check(self) -> list[Alert]:
         engine = self._engine
         records, unreadable = engine.received - self._counts[0], engine.unreadable - self._counts[1]
-        if records < _LEAST_RECORDS_TO_JUDGE or monotonic() < self._due_s:
+        if records < _LEAST_RECORDS_TO_JUDGE or monotonic() - self._checked_s < _REJECTIONS_EVERY_S:
             return []
-        self._counts, self._due_s = (
-            (engine.received, engine.unreadable),
-            monotonic() + _REJECTIONS_EVERY_S,
-        )
+        self._counts, self._checked_s = (engine.received, engine.unreadable), monotonic()
         count = RefusalCount(int(time()) * SECOND_MS, records, {engine.last_rejection: unreadable}, ())
         region = next(iter(engine.regions)) if len(engine.regions) == 1 else f"partition {self._partition}"
         return refusal_events("feed_rejected", engine.setup.stream, region, count, self.alerts)

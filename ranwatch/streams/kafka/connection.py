@@ -46,39 +46,36 @@ class Broker:
         return f"{self.settings.prefix}.{name}"
 
     def admin(self) -> KafkaAdminClient:
-        with self.errors_explained(), refusals_explained(self.settings):
-            return KafkaAdminClient(**self._options())
+        return self._client(KafkaAdminClient)
 
     def producer(self) -> KafkaProducer:
         """Idempotent and acknowledged by all replicas, which are kafka-python's defaults."""
-        with self.errors_explained(), refusals_explained(self.settings):
-            return KafkaProducer(
-                **self._options(),
-                max_request_size=MAX_MESSAGE_BYTES,
-                # Requests are dear in kafka-python, and a topic takes one megabyte by default.
-                batch_size=1_000_000,
-                metadata_max_age_ms=METADATA_MAX_AGE_MS,
-                # The broker would make it with settings that lose messages.
-                allow_auto_create_topics=False,
-                metrics_enabled=False,
-            )
+        return self._client(
+            KafkaProducer,
+            max_request_size=MAX_MESSAGE_BYTES,
+            # Requests are dear in kafka-python, and a topic takes one megabyte by default.
+            batch_size=1_000_000,
+            metadata_max_age_ms=METADATA_MAX_AGE_MS,
+            # The broker would make it with settings that lose messages.
+            allow_auto_create_topics=False,
+            metrics_enabled=False,
+        )
 
     def consumer(
         self, fetch_max_wait_ms: int = 200, isolation_level: str = "read_committed"
     ) -> KafkaConsumer:
         """In no group: it reads what it is assigned and commits nothing."""
-        with self.errors_explained(), refusals_explained(self.settings):
-            return KafkaConsumer(
-                **self._options(),
-                enable_auto_commit=False,
-                isolation_level=isolation_level,
-                auto_offset_reset="earliest",
-                allow_auto_create_topics=False,
-                fetch_max_wait_ms=fetch_max_wait_ms,
-                max_partition_fetch_bytes=4 << 20,
-                max_poll_records=20_000,
-                metrics_enabled=False,
-            )
+        return self._client(
+            KafkaConsumer,
+            enable_auto_commit=False,
+            isolation_level=isolation_level,
+            auto_offset_reset="earliest",
+            allow_auto_create_topics=False,
+            fetch_max_wait_ms=fetch_max_wait_ms,
+            max_partition_fetch_bytes=4 << 20,
+            max_poll_records=20_000,
+            metrics_enabled=False,
+        )
 
     def security(self) -> dict[str, Any]:
         """Options that kafka-python and aiokafka name alike."""
@@ -114,11 +111,12 @@ class Broker:
             return settings.password.get_secret_value()
         raise InputError("SASL needs kafka.username, and RANWATCH_KAFKA__PASSWORD or kafka.password_file")
 
-    def _options(self) -> dict[str, Any]:
-        return {
-            "bootstrap_servers": self.servers,
-            "client_id": "ranwatch",
-            "bootstrap_timeout_ms": _CONNECT_LIMIT_MS,
-            "reconnect_backoff_max_ms": 1000,
-            **self.security(),
-        }
+    def _client(self, kind: type[Any], **options: Any) -> Any:
+        with self.errors_explained(), refusals_explained(self.settings):
+            return kind(
+                bootstrap_servers=self.servers,
+                client_id="ranwatch",
+                bootstrap_timeout_ms=_CONNECT_LIMIT_MS,
+                reconnect_backoff_max_ms=1000,
+                **self.security() | options,
+            )

@@ -22,7 +22,6 @@ from faust.transport.drivers import aiokafka as driver
 
 from ranwatch.streams.kafka.connection import Broker
 from ranwatch.streams.kafka.reading import Message
-from ranwatch.streams.kafka.services import CommitRefused
 
 # The broker gathers a slow feed into a few fetches a second, since each has a fixed cost.
 _FETCH_WAIT_MS = 100
@@ -146,17 +145,25 @@ class _Consumer(driver.Consumer):  # type: ignore[misc]
         """It warns of slow processing from acknowledgements, which are not used."""
 
 
-class FaustMembership:
-    """`Membership` for a Faust app that has not started yet, which it also sets up to deliver chunks."""
+class CommitRefused(Exception):
+    """The group has moved on, and another worker may own the partition."""
 
-    def __init__(self, app: Any, broker: Broker) -> None:
+
+class Membership:
+    """This worker's place in the consumer group. Any thread but the event loop's may ask it."""
+
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
+
+    def attach(self, app: Any) -> None:
+        """Sets up a Faust app that has not started yet to deliver chunks."""
         fetcher.PartitionRecords = _WholeFetch
         # Otherwise reading is paused and resumed for every 128 kB of a fetch.
         conn.READER_LIMIT = _FETCH_MAX_BYTES
         app.transport.Consumer = _Consumer
         # They are for tables, which are not used, and the working directory may be read-only.
         app._create_directories = lambda: None
-        self._app, self._broker = app, broker
+        self._app = app
 
     def commit(self, partition: int, offsets: Mapping[str, int]) -> None:
         """Not through Faust, which leaves out lost partitions and crashes on a broker's restart."""
@@ -176,15 +183,16 @@ class FaustMembership:
         self._in_consumer_thread(seek())
 
     def is_waiting(self) -> bool:
+        """Whether the consumer has nothing to hand over, as opposed to being held up by a full inbox."""
         return bool(monotonic() - self._app.consumer.returned_s < 2)
 
     def highwater(self, stream: str, partition: int) -> int | None:
+        """The partition's end as of the last fetch, open transactions included."""
         try:
-            end: int | None = self._consumer.highwater(self._partition(stream, partition))
+            return self._consumer.highwater(self._partition(stream, partition))
         except (AssertionError, AttributeError, IllegalStateError):
             # Not assigned just now.
             return None
-        return end
 
     @property
     def _consumer(self) -> Any:

@@ -1,13 +1,12 @@
 """The fold over Kafka's topics, and the thread that keeps the incident topic equal to it."""
 
 import logging
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from contextlib import closing
 from hashlib import blake2b
 from threading import Event, Thread
 
 import msgspec
-from kafka import TopicPartition
 from kafka.errors import KafkaError
 
 from ranwatch.core.errors import InputError
@@ -17,33 +16,15 @@ from ranwatch.streams.incidents.fold import KEPT_OVER, IncidentFold
 from ranwatch.streams.incidents.incident import Incident
 from ranwatch.streams.kafka.connection import Broker
 from ranwatch.streams.kafka.inventory_topics import InventoryTopics
-from ranwatch.streams.kafka.reading import LogReader, Message
+from ranwatch.streams.kafka.reading import LogReader, Tail, decoded
 from ranwatch.streams.kafka.sending import Sender
+from ranwatch.streams.reports import MonitorView
 
 log = logging.getLogger("ranwatch")
 _UPDATE_EVERY_S = 1.0
 _RETRY_AFTER_S = 5.0
 _MAX_VALUE_BYTES = 900_000
 _NAMES_WHEN_TOO_LARGE = 1000
-
-
-class _Progress(msgspec.Struct):
-    region: str
-    watermark_ms: int | None = None
-
-
-class TopicTail:
-    """Gives the messages of a topic that it has not given before."""
-
-    def __init__(self, reader: LogReader, name: str) -> None:
-        self._reader = reader
-        self._next: dict[TopicPartition, int] = dict.fromkeys(reader.partitions(name), 0)
-
-    def unread(self) -> Iterator[Message]:
-        for partition, end in zip(list(self._next), self._reader.ends(*self._next), strict=True):
-            if end > self._next[partition]:
-                yield from self._reader.read(partition, self._next[partition], end)
-                self._next[partition] = end
 
 
 class IncidentReader:
@@ -53,31 +34,18 @@ class IncidentReader:
         self.fold = IncidentFold(kept_over=KEPT_OVER)
         self.log_reader = LogReader(broker)
         self._inventory = inventory
-        self._alerts = TopicTail(self.log_reader, "alerts")
+        self._alerts = Tail(self.log_reader, self.log_reader.partitions("alerts"))
 
     def update(self) -> dict[str, Incident | None]:
         """Read to the end of the topics, and give what changed. Raises KafkaError."""
-        decoder = msgspec.json.Decoder(Alert)
-        for message in self._alerts.unread():
-            try:
-                self.fold.add([decoder.decode(message.value)] if message.value else [])
-            except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-                log.warning("Message %d of %s is skipped: %s", message.offset, message.topic, error)
+        self.fold.add(event for _, event in decoded(self._alerts.unread(), Alert))
         self.fold.set_inventory(self._inventory.current())
         return self.fold.update()
 
     def reached_ms(self, regions: Collection[str]) -> int:
         """The latest event time that a worker has judged in these regions, or 0."""
-        newest = {message.key: message.value for message in TopicTail(self.log_reader, "views").unread()}
-        reached_ms = 0
-        for value in filter(None, newest.values()):
-            try:
-                progress = msgspec.json.decode(value, type=_Progress)
-            except (msgspec.DecodeError, UnicodeError, RecursionError):
-                continue
-            if progress.region in regions:
-                reached_ms = max(reached_ms, progress.watermark_ms or 0)
-        return reached_ms
+        views = self.log_reader.current("views", MonitorView)
+        return max((view.watermark_ms or 0 for view in views if view.region in regions), default=0)
 
     def close(self) -> None:
         self.log_reader.close()
@@ -119,7 +87,8 @@ class IncidentPublisher(Thread):
         self.join(timeout=3)
 
     def _publish(self, reader: IncidentReader) -> None:
-        topic, sender = TopicTail(reader.log_reader, "incidents"), self._sender.for_another_thread()
+        topic = Tail(reader.log_reader, reader.log_reader.partitions("incidents"))
+        sender = self._sender.for_another_thread()
         wanted: dict[str, Incident] = {}
         written: dict[str, bytes] = {}
         while self._is_our_turn():

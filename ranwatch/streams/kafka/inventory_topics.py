@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from itertools import islice
 from threading import Lock
 
 import msgspec
@@ -16,7 +17,7 @@ from ranwatch.formats.json_lines import encode_lines
 from ranwatch.formats.validate import validate
 from ranwatch.streams.kafka.connection import Broker
 from ranwatch.streams.kafka.messages import LINES_PER_OFFSET, read_values
-from ranwatch.streams.kafka.reading import LogReader, Message
+from ranwatch.streams.kafka.reading import LogReader, Message, Tail
 from ranwatch.streams.kafka.topics import CALENDAR_KEY, INVENTORY_TOPICS
 
 log = logging.getLogger("ranwatch")
@@ -52,29 +53,22 @@ class InventoryTopics:
 
     def __init__(self, broker: Broker, settings: Settings) -> None:
         self._reader = LogReader(broker)
-        self._read_to = {(name, one): 0 for name in ENTRY_TOPICS for one in self._reader.partitions(name)}
-        self._entries = InventoryEntries(settings)
+        self.tails = {name: Tail(self._reader, self._reader.partitions(name)) for name in ENTRY_TOPICS}
+        self.entries = InventoryEntries(settings)
         self._lock = Lock()
-        self.incomplete: set[str] = set()
-        """The topics from which compaction has removed something, as far as they have been read."""
 
     def current(self) -> Inventory:
         """Reads to the end first, since Kafka orders nothing across topics."""
         with self._lock:
             for entry, _ in self.unread():
-                self._entries.take(entry)
-            return self._entries.inventory()
+                self.entries.take(entry)
+            return self.entries.inventory()
 
     def unread(self) -> Iterator[tuple[Entry, int]]:
         """Each with the time in ms at which it was sent. `current` does not get what is read here."""
-        ends = self._reader.ends(*(partition for _, partition in self._read_to))
-        for ((name, partition), start), end in zip(list(self._read_to.items()), ends, strict=True):
-            if end > start:
-                for expected, message in enumerate(self._reader.read(partition, start, end), start):
-                    if message.offset != expected:
-                        self.incomplete.add(name)
-                    yield Entry(name, _key_of(message), message.value), message.timestamp
-                self._read_to[name, partition] = end
+        for name, tail in self.tails.items():
+            for message in tail.unread():
+                yield Entry(name, _key_of(message), message.value), message.timestamp
 
     def close(self) -> None:
         self._reader.close()
@@ -164,13 +158,9 @@ class InventoryEntries:
         zones = {calendar.timezone for calendar in self._settings.overriding(self.calendars).values()}
         timezone = zones.pop() if len(zones) == 1 else self._settings.timezone
         checked = validate(name, read_values(name, values, np.arange(len(values))), timezone)
-        problems = [
-            (keys[position // LINES_PER_OFFSET], why)
-            for position, why in checked.rejected["_position", "_reason"].rows()
-        ]
-        for key, reason in [problem for problem in problems if problem[0] in self._unchecked][
-            :_PROBLEMS_LOGGED
-        ]:
+        rejected = checked.rejected["_position", "_reason"].rows()
+        problems = ((keys[position // LINES_PER_OFFSET], reason) for position, reason in rejected)
+        for key, reason in islice((one for one in problems if one[0] in self._unchecked), _PROBLEMS_LOGGED):
             log.warning("The entry %r of the %s topic is ignored: %s", key, name, reason)
         records = checked.records
         return records.select(

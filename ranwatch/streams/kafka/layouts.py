@@ -19,7 +19,7 @@ from uuid import uuid4
 
 import msgspec
 
-from ranwatch.streams.kafka.reading import LogReader
+from ranwatch.streams.kafka.reading import LogReader, Tail
 from ranwatch.streams.kafka.sending import Sender
 
 log = logging.getLogger("ranwatch")
@@ -27,8 +27,8 @@ LAYOUT_PREFIX = "layout/"
 """It starts the keys on the manifests topic that are not manifests."""
 
 
-class ParcelAddress(msgspec.Struct):
-    """Where a parcel's chunks are on the checkpoints topic, in the partition that it is meant for."""
+class ChunkAddress(msgspec.Struct):
+    """Where the chunks of a checkpoint or a parcel are, in one partition of the checkpoints topic."""
 
     key_prefix: str
     chunks: int
@@ -43,7 +43,7 @@ class Departure(msgspec.Struct):
     partition: int
     next_offsets: dict[str, int]
     """By stream: the messages before this were judged under the old layout."""
-    parcels: dict[str, dict[int, ParcelAddress]]
+    parcels: dict[str, dict[int, ChunkAddress]]
     """By stream and new home."""
 
 
@@ -63,7 +63,7 @@ class Layouts:
         self.counts: list[int] = []
         """Oldest first, and so ascending."""
         self._departures: dict[tuple[int, int], Departure] = {}
-        self._reader, self._read_to, self._read_s = reader, 0, float("-inf")
+        self._manifests, self._read_s = Tail(reader, [reader.partition("manifests", 0)]), float("-inf")
         self._lock = Lock()
 
     def refresh(self, max_age_s: float = 0) -> None:
@@ -71,10 +71,9 @@ class Layouts:
             if monotonic() - self._read_s < max_age_s:
                 return
             self._read_s = monotonic()
-            for message in self._reader.read(self._reader.partition("manifests", 0), self._read_to):
+            for message in self._manifests.unread():
                 if (message.key or b"").startswith(LAYOUT_PREFIX.encode()):
                     self._take(message.value or b"")
-                self._read_to = message.offset + 1
 
     def note_count(self, partitions: int, sender: Sender) -> None:
         self.refresh()

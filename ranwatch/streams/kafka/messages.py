@@ -1,7 +1,6 @@
 """Kafka messages to routed, canonical records."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from operator import attrgetter
 
 import numpy as np
@@ -21,16 +20,6 @@ from ranwatch.streams.routing import with_regions
 
 LINES_PER_OFFSET = 1 << 23
 """A record's position is its message's offset times this, plus its line in the message."""
-
-
-@dataclass(frozen=True)
-class ByHome:
-    """A partition's records, by whether their region lives on it."""
-
-    home: pl.DataFrame
-    """Records to judge on the partition that they came from."""
-    away: pl.DataFrame
-    """Records to forward."""
 
 
 def decode_messages(stream: str, messages: Sequence[Message], inventory: Inventory) -> Checked:
@@ -84,16 +73,19 @@ def decode_or_reject(stream: str, messages: Sequence[Message], inventory: Invent
         return Checked(nothing, pl.DataFrame([row]), 0)
 
 
-def by_home(records: pl.DataFrame, partition: int, partitions: int) -> ByHome:
-    """Records that are not keyed by their region are spread over the partitions. All of them are sent on,
-    also those that are at home by chance, or these would run ahead and close the windows on the rest."""
+def by_home(records: pl.DataFrame, partition: int, partitions: int) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The records to judge on this partition, and those to forward.
+
+    Records that are not keyed by their region are spread over the partitions. All of them are forwarded,
+    also those that are at home by chance, or these would run ahead and close the windows on the rest.
+    """
     records = records.clone()
     regions, keys = records["_region"], records.drop_in_place("_key")
     strangers = [name for name in distinct(regions) if home_partition(name, partitions) != partition]
     if partitions == 1 or (not strangers and regions.equals(keys)):
-        return ByHome(records, records[:0])
+        return records, records[:0]
     is_away = regions.is_in(strangers) | regions.ne_missing(keys)
-    return ByHome(records.filter(~is_away), records.filter(is_away))
+    return records.filter(~is_away), records.filter(is_away)
 
 
 def read_values(stream: str, values: list[bytes | None], offsets: NDArray[np.int64]) -> pl.DataFrame:
@@ -143,13 +135,9 @@ def _offsets(messages: Sequence[Message]) -> NDArray[np.int64]:
 def _as_lines(text: bytes) -> bytes:
     """One object that is printed over several lines becomes one line."""
     text = text.rstrip()
-    if text.count(b"\n", 0, 3) and text.startswith(b"{") and text.endswith(b"\n}"):
-        return text.replace(b"\n", b" ")
-    return (
-        text
-        if len(text) < LINES_PER_OFFSET or text.count(b"\n") < LINES_PER_OFFSET
-        else text.replace(b"\n", b" ")
-    )
+    is_indented = text.count(b"\n", 0, 3) and text.startswith(b"{") and text.endswith(b"\n}")
+    has_too_many_lines = len(text) >= LINES_PER_OFFSET and text.count(b"\n") >= LINES_PER_OFFSET
+    return text.replace(b"\n", b" ") if is_indented or has_too_many_lines else text
 
 
 def _with_ves_events(texts: list[bytes], offsets: NDArray[np.int64]) -> pl.DataFrame:

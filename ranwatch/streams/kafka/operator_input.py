@@ -2,76 +2,66 @@
 
 from collections.abc import Iterable
 from contextlib import closing
+from dataclasses import dataclass
+from time import time
 
 import msgspec
 import polars as pl
 
+from ranwatch.core.calendar import SECOND_MS
 from ranwatch.core.errors import InputError
 from ranwatch.core.feedback import Feedback
 from ranwatch.core.settings import Settings
-from ranwatch.streams.incidents.maintenance import Maintenance, Scope
+from ranwatch.streams.incidents.maintenance import Maintenance, Scope, with_maintenance_ended
 from ranwatch.streams.kafka.connection import Broker
 from ranwatch.streams.kafka.inventory_topics import InventoryEntries, InventoryTopics, inventory_entries
-from ranwatch.streams.kafka.sending import Sender, close_producer
+from ranwatch.streams.kafka.reading import missing_topic
+from ranwatch.streams.kafka.sending import Sender
 
 
-def send_feedback(broker: Broker, feedback: Feedback) -> None:
-    _send(broker, "feedback", [(feedback.key, msgspec.json.encode(feedback))])
+@dataclass(frozen=True)
+class KafkaInput:
+    """The writes of the commands and of the page. Its methods raise InputError."""
 
+    broker: Broker
+    settings: Settings
 
-def start_maintenance(broker: Broker, maintenance: Maintenance) -> None:
-    """It replaces an entry for the same cell, site or region with the same start."""
-    _send(broker, "maintenance", inventory_entries("maintenance", maintenance.checked().row()))
+    def now_ms(self) -> int:
+        return int(time()) * SECOND_MS
 
+    def send_feedback(self, feedback: Feedback) -> None:
+        self._send("feedback", [(feedback.key, msgspec.json.encode(feedback))])
 
-def end_maintenance(broker: Broker, settings: Settings, scope: Scope, name: str, now_ms: int) -> int:
-    """End the entries of this name that are under way. If there are none, cancel those that are planned.
+    def start_maintenance(self, maintenance: Maintenance) -> None:
+        """It replaces an entry for the same cell, site or region with the same start."""
+        self._send("maintenance", inventory_entries("maintenance", maintenance.row()))
 
-    Gives their number, or raises InputError if there are neither.
-    """
-    with broker.errors_explained(), closing(InventoryTopics(broker, settings)) as topics:
-        entries = InventoryEntries(settings)
-        for entry, _ in topics.unread():
-            entries.take(entry)
-    # Under the keys that they have, since another program may have written them, several to a message.
-    rows = entries.keyed_table("maintenance")
-    narrowest = {
-        "cell": pl.col("cell_id") == name,
-        "site": pl.col("cell_id").is_null() & (pl.col("site_id") == name),
-        "region": pl.col("cell_id").is_null() & pl.col("site_id").is_null() & (pl.col("region") == name),
-    }
-    chosen = (narrowest[scope] & (pl.col("end_ms") > now_ms)).fill_null(False)
-    under_way = chosen & (pl.col("start_ms") <= now_ms)
-    rows = rows.with_columns(_ends=under_way if rows.filter(under_way).height else chosen)
-    if not rows["_ends"].any():
-        raise InputError(
-            f"{scope} {name} has no maintenance under way or planned; `--list` shows what there is"
-        )
-    rows = rows.filter(pl.col("_ends").any().over("_key"))
-    ended = rows.with_columns(end_ms=pl.when("_ends").then(now_ms).otherwise("end_ms"))
-    values: dict[str, bytes | None] = {}
-    for (key,), group in ended.partition_by("_key", as_dict=True, include_key=False).items():
-        left = group.drop("_ends").filter(pl.col("end_ms") > pl.col("start_ms"))
-        values[key] = b"\n".join(value for _, value in inventory_entries("maintenance", left)) or None
-    _send(broker, "maintenance", values.items())
-    return int(rows["_ends"].sum())
+    def end_maintenance(self, scope: Scope, name: str) -> int:
+        """Gives the number of entries that it ends or cancels."""
+        # Under the keys that they have, since another program may have written them, several to a message.
+        rows = with_maintenance_ended(self.entries().keyed_table("maintenance"), scope, name, self.now_ms())
+        values: dict[str, bytes | None] = {}
+        for (key,), group in rows.filter(pl.col("_ends").any().over("_key")).group_by("_key"):
+            left = group.drop("_ends", "_key").filter(pl.col("end_ms") > pl.col("start_ms"))
+            values[key] = b"\n".join(value for _, value in inventory_entries("maintenance", left)) or None
+        self._send("maintenance", values.items())
+        return int(rows["_ends"].sum())
 
+    def entries(self) -> InventoryEntries:
+        """What the inventory's topics hold now."""
+        with self.broker.errors_explained(), closing(InventoryTopics(self.broker, self.settings)) as topics:
+            topics.current()
+            return topics.entries
 
-def require_topics(broker: Broker, names: Iterable[str]) -> None:
-    with broker.errors_explained(), closing(broker.admin()) as admin:
-        if missing := set(map(broker.topic, names)).difference(admin.list_topics()):
-            raise InputError(f"there is no topic {min(missing)} yet; `ranwatch worker` creates it")
-
-
-def _send(broker: Broker, topic: str, entries: Iterable[tuple[str, bytes | None]]) -> None:
-    # A broker that creates topics on demand would make one that forgets its entries after a week.
-    require_topics(broker, [topic])
-    with broker.errors_explained():
-        producer = broker.producer()
-        try:
-            sender = Sender(broker, producer, partitions=1)
+    def _send(self, topic: str, entries: Iterable[tuple[str, bytes | None]]) -> None:
+        # A broker that creates topics on demand would make one that forgets its entries after a week.
+        require_topics(self.broker, [topic])
+        with self.broker.errors_explained(), closing(Sender(self.broker)) as sender:
             for key, value in entries:
                 sender.send(topic, key, value)
             sender.flush()
-        finally:
-            close_producer(producer)
+
+
+def require_topics(broker: Broker, names: Iterable[str]) -> None:
+    if missing := missing_topic(broker, names):
+        raise InputError(f"there is no topic {missing} yet; `ranwatch worker` creates it")

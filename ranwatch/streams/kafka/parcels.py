@@ -8,7 +8,6 @@ their windows have closed.
 import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from uuid import uuid4
-from zlib import crc32
 
 import msgspec
 import numpy as np
@@ -20,7 +19,7 @@ from ranwatch.streams.by_region import by_region
 from ranwatch.streams.engine.core import SavedEngine
 from ranwatch.streams.engine.region import SavedRegion
 from ranwatch.streams.kafka.checkpoints import Checkpoint, pack, read_chunks, send_chunks, unpack
-from ranwatch.streams.kafka.layouts import Departure, ParcelAddress
+from ranwatch.streams.kafka.layouts import ChunkAddress, Departure
 from ranwatch.streams.kafka.messages import LINES_PER_OFFSET, decode_or_reject
 from ranwatch.streams.kafka.reading import LogReader, Message
 from ranwatch.streams.kafka.sending import Sender
@@ -94,34 +93,28 @@ class ParcelPost:
     def __init__(self, stream: str, partition: int, reader: LogReader, sender: Sender) -> None:
         self._stream, self._partition, self._reader, self._sender = stream, partition, reader, sender
 
-    def send(self, checkpoint: Checkpoint, layout: int, inventory: Inventory) -> dict[int, ParcelAddress]:
+    def send(self, checkpoint: Checkpoint, layout: int, inventory: Inventory) -> dict[int, ChunkAddress]:
         logged = (
             decode_or_reject(self._stream, messages, inventory).records
             for messages in self._unfinished_messages(checkpoint.engine)
         )
-        addresses = {}
-        for home, parcel in split_into_parcels(checkpoint, self._partition, layout, logged).items():
-            data, prefix = pack(parcel), f"parcel/{uuid4().hex}/"
-            offsets = send_chunks(self._sender, home, prefix, data)
-            addresses[home] = ParcelAddress(prefix, len(offsets), offsets[0], offsets[-1], crc32(data))
-        return addresses
+        return {
+            home: send_chunks(self._sender, home, f"parcel/{uuid4().hex}/", pack(parcel))
+            for home, parcel in split_into_parcels(checkpoint, self._partition, layout, logged).items()
+        }
 
     def collect(self, departures: list[Departure], on_damage: Callable[[], None]) -> Checkpoint:
         own, others = Checkpoint(), []
-        for departure, address in self._addressed_to_us(departures):
-            data = read_chunks(
-                self._reader, self._partition, address.key_prefix, address.first_offset, address.last_offset
-            )
-            if crc32(data) != address.checksum:
-                log.warning(
-                    "The state of %s that partition %d left for partition %d is damaged; it is learnt anew",
-                    self._stream,
-                    departure.partition,
-                    self._partition,
-                )
+        for sender, address in self._addressed_to_us(departures):
+            try:
+                data = read_chunks(self._reader, self._partition, address)
+            except ValueError:
+                whose = f"{self._stream} that partition {sender} left for partition {self._partition}"
+                log.warning("The state of %s is damaged; it is learnt anew", whose)
                 on_damage()
                 own.published_from["alerts"] = 0
-            elif departure.partition == self._partition:
+                continue
+            if sender == self._partition:
                 own = unpack(data)
             else:
                 others.append(unpack(data))
@@ -134,10 +127,10 @@ class ParcelPost:
                 self._sender.send("checkpoints", f"{address.key_prefix}{number}", None, self._partition)
         self._sender.flush()
 
-    def _addressed_to_us(self, departures: list[Departure]) -> Iterator[tuple[Departure, ParcelAddress]]:
+    def _addressed_to_us(self, departures: list[Departure]) -> Iterator[tuple[int, ChunkAddress]]:
         for departure in departures:
             if address := departure.parcels[self._stream].get(self._partition):
-                yield departure, address
+                yield departure.partition, address
 
     def _unfinished_messages(self, engine: SavedEngine) -> Iterator[list[Message]]:
         start, end = engine.resume_position // LINES_PER_OFFSET, engine.next_position // LINES_PER_OFFSET

@@ -122,10 +122,10 @@ class Partition:
             # Of the records that are read again, the engine takes back those that it held, whatever the
             # layout was then.
             seen = checked.records["_position"].search_sorted(self._delivered_to[stream] * LINES_PER_OFFSET)
-            routed = by_home(checked.records[seen:], self.number, self._layout)
-            away, unsendable = self._by_size(stream, routed.away)
-            self._forward(stream, [away, guests_of(stream, routed.home, inventory.latest)])
-            home = pl.concat([checked.records[:seen].drop("_key"), routed.home]) if seen else routed.home
+            home, away = by_home(checked.records[seen:], self.number, self._layout)
+            away, unsendable = self._by_size(stream, away)
+            self._forward(stream, [away, guests_of(stream, home, inventory.latest)])
+            home = pl.concat([checked.records[:seen].drop("_key"), home]) if seen else home
             rejected = checked.rejected
             if unsendable.height:
                 too_large = as_rejected(with_iso_times(unsendable), "the record is too large to be forwarded")
@@ -213,13 +213,8 @@ class Partition:
         if beginning > expected:
             # A partition that was never read has lost nothing of ours.
             if expected:
-                log.warning(
-                    "Offsets %d to %d of %s, partition %d, were deleted unread; raise the retention",
-                    expected,
-                    beginning - 1,
-                    stream,
-                    self.number,
-                )
+                lost = f"{expected} to {beginning - 1} of {stream}, partition {self.number}"
+                log.warning("Offsets %s, were deleted unread; raise the retention", lost)
                 self._services.mishaps["offsets_lost"] += 1
             self._expected[stream] = beginning
         if first_offset > self._expected[stream]:

@@ -1,17 +1,21 @@
 """Reading topics outside the consumer group, with kafka-python."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import logging
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from threading import Lock
 from time import monotonic
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
 from kafka import TopicPartition
 from kafka.errors import KafkaTimeoutError
 
 from ranwatch.core.errors import InputError
 from ranwatch.streams.kafka.connection import Broker
 
+log = logging.getLogger("ranwatch")
+Shape = TypeVar("Shape")
 Message = Any
 """kafka-python's `ConsumerRecord`: topic, partition, offset, timestamp, key, value, headers."""
 _STALL_LIMIT_S = 30
@@ -46,6 +50,27 @@ def read_topics(
             elif not (follow or caught_up) and monotonic() - progress_s > _STALL_LIMIT_S:
                 raise KafkaTimeoutError("it stopped answering")
             yield messages, caught_up
+
+
+def missing_topic(broker: Broker, names: Iterable[str]) -> str | None:
+    """The full name of one of these topics that does not exist."""
+    with broker.errors_explained(), closing(broker.admin()) as admin:
+        return min(set(map(broker.topic, names)).difference(admin.list_topics()), default=None)
+
+
+def decoded(messages: Iterable[Message], shape: type[Shape]) -> Iterator[tuple[Message, Shape]]:
+    """Each message with its JSON value. Tombstones are left out. Stray messages are logged and skipped."""
+    for message in messages:
+        try:
+            if message.value:
+                yield message, msgspec.json.decode(message.value, type=shape)
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+            log.warning("Message %d of %s is skipped: %s", message.offset, message.topic, error)
+
+
+def newest(messages: Iterable[Message], shape: type[Shape]) -> Iterator[tuple[Message, Shape]]:
+    """As `decoded`, for the last message of each key."""
+    return decoded({message.key: message for message in messages}.values(), shape)
 
 
 class LogReader:
@@ -105,11 +130,33 @@ class LogReader:
                 raise KafkaTimeoutError(f"{partition.topic} cannot be read")
             yield from (message for message in messages if message.offset < end)
 
+    def current(self, name: str, shape: type[Shape]) -> list[Shape]:
+        """The values that a compacted topic holds now."""
+        return [value for _, value in newest(Tail(self, self.partitions(name)).unread(), shape)]
+
     def close(self) -> None:
         with self._lock:
             self._consumer.close()
             if self._uncommitted_consumer:
                 self._uncommitted_consumer.close()
+
+
+class Tail:
+    """Follows some partitions from their start. For one thread at a time."""
+
+    def __init__(self, reader: LogReader, partitions: Iterable[TopicPartition]) -> None:
+        self.has_gaps = False
+        """Whether compaction or retention has removed a message from the part that has been read."""
+        self._reader = reader
+        self._next: dict[TopicPartition, int] = dict.fromkeys(partitions, 0)
+
+    def unread(self) -> Iterator[Message]:
+        for partition, end in zip(list(self._next), self._reader.ends(*self._next), strict=True):
+            if end > (start := self._next[partition]):
+                for expected, message in enumerate(self._reader.read(partition, start, end), start):
+                    self.has_gaps |= message.offset != expected
+                    yield message
+                self._next[partition] = end
 
 
 def _offsets(ask: Callable[..., Any], partitions: Sequence[TopicPartition]) -> dict[TopicPartition, int]:

@@ -4,6 +4,7 @@ import logging
 from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from copy import copy
 from itertools import pairwise
 from threading import Event, Lock
 from time import monotonic, sleep
@@ -17,12 +18,14 @@ from ranwatch.core.calendar import iso
 from ranwatch.core.errors import InputError
 from ranwatch.formats.json_lines import encode_lines, line_starts
 from ranwatch.formats.validate import ARRIVED_COLUMN
+from ranwatch.streams.by_region import by_region
 from ranwatch.streams.kafka.connection import MAX_MESSAGE_BYTES, Broker
 from ranwatch.streams.kafka.oversize import fitted
 from ranwatch.streams.kafka.topic_configs import LEAST_LIMIT_BYTES
 from ranwatch.streams.kafka.topics import home_partition
 
 log = logging.getLogger("ranwatch")
+Headers = list[tuple[str, bytes]] | None
 RECORDS_PER_MESSAGE = 500
 # Under the megabyte that a topic takes by default.
 _MESSAGE_BYTES = 400_000
@@ -38,21 +41,14 @@ _NEVER_SHORTENED = ("cells", "maintenance", "feedback", "checkpoints", "manifest
 class Sender:
     """One thread's view of a shared producer. Nothing counts as sent until `flush` returns."""
 
-    def __init__(
-        self,
-        broker: Broker,
-        producer: Any,
-        partitions: int,
-        limits_bytes: Mapping[str, int] | None = None,
-        follows_topics: bool = True,
-    ) -> None:
-        """Regions are spread over `partitions`, or with `follows_topics` over more once a topic has more.
+    def __init__(self, broker: Broker, partitions: int = 1, limits_bytes: Mapping[str, int] = {}) -> None:
+        """Regions are spread over `partitions`, or over more once a topic has more.
 
         `limits_bytes` has the largest message that a topic takes. Others are taken to have Kafka's default.
         """
-        self._broker, self._producer, self._partitions = broker, producer, partitions
-        self._limits_bytes = {} if limits_bytes is None else limits_bytes
-        self._follows_topics = follows_topics
+        self._broker, self._partitions, self._limits_bytes = broker, partitions, limits_bytes
+        self._producer = broker.producer()
+        self._follows_topics = True
         self._in_flight: deque[tuple[Any, int]] = deque()
         self._in_flight_bytes = 0
         self._producer_failed, self._renewing = Event(), Lock()
@@ -63,7 +59,6 @@ class Sender:
         After a failed delivery kafka-python's producer refuses all others, so it is replaced here. Senders
         that have the old one fail too, and so nothing of theirs overtakes the message that was lost.
         """
-        follows_topics = self._follows_topics and layout is None
         with self._renewing:
             if self._producer_failed.is_set():
                 self.close()
@@ -71,26 +66,23 @@ class Sender:
                     self._producer, self._producer_failed = self._broker.producer(), Event()
                 except InputError as error:
                     raise KafkaTimeoutError(str(error)) from None
-            sender = type(self)(
-                self._broker, self._producer, layout or self._partitions, self._limits_bytes, follows_topics
-            )
-            sender._producer_failed = self._producer_failed
+            sender = copy(self)
+        sender._in_flight, sender._in_flight_bytes = deque(), 0
+        if layout:
+            sender._partitions, sender._follows_topics = layout, False
         return sender
 
     def close(self) -> None:
-        close_producer(self._producer)
+        """What is still unsent was never counted as sent, and whoever awaited it has had the error."""
+        with suppress(KafkaError):
+            self._producer.close(timeout=1)
 
     def limit_bytes(self, name: str) -> int:
         """The largest value that can be sent to a topic."""
         return min(self._limits_bytes.get(name, LEAST_LIMIT_BYTES), MAX_MESSAGE_BYTES) - _OVERHEAD_BYTES
 
     def send(
-        self,
-        name: str,
-        key: str,
-        value: bytes | None,
-        partition: int = 0,
-        headers: list[tuple[str, bytes]] | None = None,
+        self, name: str, key: str, value: bytes | None, partition: int = 0, headers: Headers = None
     ) -> Any:
         """Gives the delivery's future. Blocks while much is in flight: the producer would buffer it all.
 
@@ -100,13 +92,9 @@ class Sender:
             return self._send(name, key, value, partition, headers)
         parts = fitted(name, value, self.limit_bytes(name))
         if len(parts) < 2 and parts != [value]:
-            log.warning(
-                "A message of %d bytes for %r is too large for the topic %s, and was %s",
-                len(value),
-                key,
-                self._broker.topic(name),
-                "shortened" if parts else "left out",
-            )
+            which = f"A message of {len(value)} bytes for {key!r}"
+            fate = "shortened" if parts else "left out"
+            log.warning("%s is too large for the topic %s, and was %s", which, self._broker.topic(name), fate)
         futures = [self._send(name, key, part, partition, headers) for part in parts]
         return futures[-1] if futures else None
 
@@ -115,7 +103,7 @@ class Sender:
     ) -> None:
         """Routed records, each to the partition of its `_region`."""
         content = records.drop("_line", "_position", ARRIVED_COLUMN, strict=False)
-        for (region,), rows in content.partition_by("_region", as_dict=True, include_key=False).items():
+        for region, rows in by_region(content):
             # Some ten megabytes at a time: less pays more for calls, and more pays for fresh memory.
             for piece in rows.iter_slices(
                 max(_VALUES_AT_A_TIME // rows.width // per_message, 1) * per_message
@@ -130,14 +118,7 @@ class Sender:
     def flush(self) -> None:
         self._await_down_to(0)
 
-    def _send(
-        self,
-        name: str,
-        key: str,
-        value: bytes | None,
-        partition: int,
-        headers: list[tuple[str, bytes]] | None,
-    ) -> Any:
+    def _send(self, name: str, key: str, value: bytes | None, partition: int, headers: Headers) -> Any:
         topic, deadline_s = self._broker.topic(name), monotonic() + _NEW_PARTITION_LIMIT_S
         if self._producer_failed.is_set():
             raise KafkaError("an earlier message could not be delivered")
@@ -168,12 +149,6 @@ class Sender:
             except KafkaError:
                 self._producer_failed.set()
                 raise
-
-
-def close_producer(producer: Any) -> None:
-    """What is still unsent was never counted as sent, and whoever awaited it has had the error."""
-    with suppress(KafkaError):
-        producer.close(timeout=1)
 
 
 def _packed(data: bytes, per_message: int) -> Iterator[bytes]:

@@ -1,13 +1,13 @@
 """What all partitions of one worker share."""
 
 from collections import Counter
-from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
-from typing import Protocol
+from contextlib import ExitStack, closing
 
 from ranwatch.core.settings import Settings
 from ranwatch.streams.kafka.broker_watch import BrokerWatch
+from ranwatch.streams.kafka.connection import Broker
+from ranwatch.streams.kafka.faust_internals import Membership
 from ranwatch.streams.kafka.inventory_topics import InventoryTopics
 from ranwatch.streams.kafka.layouts import Layouts
 from ranwatch.streams.kafka.reading import LogReader
@@ -15,40 +15,23 @@ from ranwatch.streams.kafka.sending import Sender
 from ranwatch.streams.kafka.topics import TopicKeeper
 
 
-class CommitRefused(Exception):
-    """The group has moved on, and another worker may own the partition."""
+class Services(ExitStack):
+    """The clients and helpers that a worker lends to its partitions. Making it creates the topics."""
 
-
-class Membership(Protocol):
-    """This worker's place in the consumer group. Callable from any thread but the event loop's."""
-
-    def commit(self, partition: int, offsets: Mapping[str, int]) -> None:
-        """By stream. Raises CommitRefused."""
-
-    def seek(self, stream: str, partition: int, offset: int) -> None: ...
-
-    def is_waiting(self) -> bool:
-        """Whether the consumer has nothing to hand over, as opposed to being held up by a full inbox."""
-
-    def highwater(self, stream: str, partition: int) -> int | None:
-        """The partition's end as of the last fetch, open transactions included."""
-
-
-@dataclass(frozen=True)
-class Services:
-    """The clients and helpers that a worker lends to its partitions."""
-
-    settings: Settings
-    topics: TopicKeeper
-    layouts: Layouts
-    membership: Membership
-    inventory: InventoryTopics
-    reader: LogReader
-    sender: Sender
-    broker_watch: BrokerWatch
-    advice: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1, "advice"))
-    mishaps: Counter[str] = field(default_factory=Counter)
-    """What has gone wrong in the worker itself, by cause."""
+    def __init__(self, broker: Broker, settings: Settings) -> None:
+        super().__init__()
+        self.settings = settings
+        self.topics = self.enter_context(closing(TopicKeeper(broker)))
+        partitions = self.topics.ensure()
+        self.sender = self.enter_context(closing(Sender(broker, partitions, self.topics.limits_bytes)))
+        self.reader = self.enter_context(closing(LogReader(broker)))
+        self.inventory = self.enter_context(closing(InventoryTopics(broker, settings)))
+        self.layouts = Layouts(self.reader)
+        self.membership = Membership(broker)
+        self.broker_watch = BrokerWatch(broker)
+        self.advice = ThreadPoolExecutor(1, "advice")
+        self.mishaps: Counter[str] = Counter()
+        """What has gone wrong in the worker itself, by cause."""
 
     def count_damage(self) -> None:
         self.mishaps["damaged_checkpoint"] += 1

@@ -17,7 +17,7 @@ from ranwatch.streams.history import TimedReadings, history_frame, history_messa
 from ranwatch.streams.kafka.checkpoints import Checkpoint, CheckpointManifest, CheckpointStore
 from ranwatch.streams.kafka.chores import AdviceQueue, RejectionWatch, TickSender, ViewPublisher
 from ranwatch.streams.kafka.inbox import Inbox
-from ranwatch.streams.kafka.layouts import ParcelAddress
+from ranwatch.streams.kafka.layouts import ChunkAddress
 from ranwatch.streams.kafka.messages import LINES_PER_OFFSET
 from ranwatch.streams.kafka.outbox import Outbox
 from ranwatch.streams.kafka.parcels import ParcelPost, still_held
@@ -134,21 +134,15 @@ class StreamTask:
         self._rest_s = self._saved_s - started_s
         self._checkpoint_time = self._checkpoint_time.plus(1, self._rest_s)
 
-    def send_parcels(self, layout: int) -> dict[int, ParcelAddress]:
+    def send_parcels(self, layout: int) -> dict[int, ChunkAddress]:
         """Call this after `run` has returned."""
         return self._parcels.send(self._saved(), layout, self._services.inventory.current())
 
     def _saved(self) -> Checkpoint:
         engine, outbox = self._engine.save(), self._outbox
         self._carried = still_held(self._carried, engine)
-        return Checkpoint(
-            engine,
-            outbox.messages,
-            outbox.published_from,
-            self._rejections.alerts,
-            self._layout,
-            self._carried,
-        )
+        alerts = self._rejections.alerts
+        return Checkpoint(engine, outbox.messages, outbox.published_from, alerts, self._layout, self._carried)
 
     def _rebuilt(self, checkpoint: Checkpoint) -> tuple[Engine, Checkpoint]:
         services, reader = self._services, self._services.reader

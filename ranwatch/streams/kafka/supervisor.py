@@ -8,9 +8,10 @@ from kafka.errors import KafkaError
 
 from ranwatch.core.errors import InputError
 from ranwatch.streams.engine.failures import FAILURES, describe_failure
+from ranwatch.streams.kafka.faust_internals import CommitRefused
 from ranwatch.streams.kafka.layouts import RegionsOnTheirWay
 from ranwatch.streams.kafka.partition import Partition
-from ranwatch.streams.kafka.services import CommitRefused, Services
+from ranwatch.streams.kafka.services import Services
 
 log = logging.getLogger("ranwatch")
 _RETRY_AFTER_S = 2.0

@@ -8,7 +8,7 @@ import signal
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing, suppress
+from contextlib import suppress
 from time import monotonic
 from typing import Any
 
@@ -22,17 +22,11 @@ from ranwatch.core.records import DATA_STREAMS
 from ranwatch.core.settings import Settings
 from ranwatch.monitors.registry import load_everything
 from ranwatch.streams.engine.failures import FAILURES, describe_failure
-from ranwatch.streams.kafka.broker_watch import BrokerWatch
 from ranwatch.streams.kafka.connection import METADATA_MAX_AGE_MS, Broker
-from ranwatch.streams.kafka.faust_internals import Chunk, FaustMembership
+from ranwatch.streams.kafka.faust_internals import Chunk
 from ranwatch.streams.kafka.incident_topic import IncidentPublisher
-from ranwatch.streams.kafka.inventory_topics import InventoryTopics
-from ranwatch.streams.kafka.layouts import Layouts
-from ranwatch.streams.kafka.reading import LogReader
-from ranwatch.streams.kafka.sending import Sender
 from ranwatch.streams.kafka.services import Services
 from ranwatch.streams.kafka.supervisor import PartitionSupervisor
-from ranwatch.streams.kafka.topics import TopicKeeper
 from ranwatch.streams.kafka.tuning import tune_process
 from ranwatch.streams.reports import Snapshot, combined
 
@@ -64,14 +58,15 @@ class Worker:
     def __init__(self, broker: Broker, settings: Settings) -> None:
         self._broker, self._settings = broker, settings
         with broker.errors_explained():
-            self._topics = TopicKeeper(broker)
-            self._partitions = self._topics.ensure()
-        if not self._topics.limits_bytes:
+            self._services = services = Services(broker, settings)
+        if not services.topics.limits_bytes:
             log.warning("The topics' retention and size limits are unchecked: that needs DescribeConfigs")
         load_everything()
         self._supervisors: dict[int, PartitionSupervisor] = {}
-        self._services: Services | None = None
-        self._incident_publisher: IncidentPublisher | None = None
+        # The group gives each partition to one worker, so partition 0 elects the writer of incidents.
+        self._incident_publisher = IncidentPublisher(
+            broker, services.inventory, services.sender, lambda: 0 in self._supervisors
+        )
         self._assigned = self._stopping = False
         self._failed_streams: set[tuple[str, int]] = set()
         self._threads = ThreadPoolExecutor(len(DATA_STREAMS), "intake")
@@ -83,47 +78,30 @@ class Worker:
 
     def snapshot(self) -> Snapshot:
         partitions = [supervisor.partition for supervisor in list(self._supervisors.values())]
-        incidents = Snapshot(incidents=dict(self._services.mishaps) if self._services else {})
-        return combined([incidents, *(partition.snapshot() for partition in partitions if partition)])
+        own = Snapshot(mishaps=dict(self._services.mishaps))
+        return combined([own, *(partition.snapshot() for partition in partitions if partition)])
 
     def is_ready(self) -> bool:
         supervisors = list(self._supervisors.values())
-        reachable = self._services is not None and self._services.broker_watch.is_reachable
+        reachable = self._services.broker_watch.is_reachable
         return self._assigned and reachable and all(supervisor.partition for supervisor in supervisors)
 
     def is_healthy(self) -> bool:
-        if self._incident_publisher and self._incident_publisher.is_failing:
+        if self._incident_publisher.is_failing:
             return False
         supervisors = list(self._supervisors.values())
         return not (self._failed_streams or any(supervisor.is_stuck for supervisor in supervisors))
 
     async def _serve(self) -> None:
-        broker, stopping = self._broker, asyncio.Event()
+        stopping = asyncio.Event()
         for signal_number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(signal_number, stopping.set)
         app = self._app()
-        with ExitStack() as clients:
-            sender = Sender(broker, broker.producer(), self._partitions, self._topics.limits_bytes)
-            clients.callback(sender.close)
-            clients.callback(self._topics.close)
-            reader = clients.enter_context(closing(LogReader(broker)))
-            self._services = Services(
-                self._settings,
-                self._topics,
-                Layouts(reader),
-                FaustMembership(app, broker),
-                clients.enter_context(closing(InventoryTopics(broker, self._settings))),
-                reader,
-                sender,
-                BrokerWatch(broker),
-            )
-            self._services.broker_watch.start()
-            # The group gives each partition to one worker, so partition 0 elects the writer of incidents.
-            self._incident_publisher = IncidentPublisher(
-                broker, self._services.inventory, self._services.sender, lambda: 0 in self._supervisors
-            )
+        with self._services as services:
+            services.membership.attach(app)
+            services.broker_watch.start()
             self._incident_publisher.start()
-            clients.callback(self._incident_publisher.stop)
+            services.callback(self._incident_publisher.stop)
             starting = asyncio.create_task(app.start())
             fatal = None
             while not (
@@ -132,15 +110,13 @@ class Worker:
                 faulthandler.dump_traceback_later(_STUCK_AFTER_S, exit=True)
                 with suppress(TimeoutError):
                     await asyncio.wait_for(stopping.wait(), 0.5)
-                fatal = next(
-                    (supervisor.fatal for supervisor in self._supervisors.values() if supervisor.fatal), None
-                )
+                fatal = next((one.fatal for one in self._supervisors.values() if one.fatal), None)
             self._stopping = True
             if not await self._release_all():
                 log.warning("Stopping without a last checkpoint; the next worker goes on from the one before")
                 # Threads that wait for the broker would keep the interpreter from exiting.
                 os._exit(1)
-            self._services.advice.shutdown(wait=False, cancel_futures=True)
+            services.advice.shutdown(wait=False, cancel_futures=True)
             with suppress(TimeoutError):
                 await asyncio.wait_for(app.stop(), 10)
         if not stopping.is_set():
@@ -188,7 +164,7 @@ class Worker:
                 self._failed_streams.discard((stream, chunk.partition))
         except (KafkaError, TimeoutError) as error:
             log.warning("Partition %d of %s waits for the broker: %s", chunk.partition, stream, error)
-            if self._services and self._services.broker_watch.is_steady:
+            if self._services.broker_watch.is_steady:
                 self._failed_streams.add((stream, chunk.partition))
         except FAILURES as error:
             log.error(
@@ -201,7 +177,7 @@ class Worker:
 
     async def _on_assigned(self, app: Any, assigned: Any, **details: Any) -> None:
         await self._release_all()
-        if self._services and not self._stopping:
+        if not self._stopping:
             # While the topics differ in their counts, a partition's streams can go to different workers.
             streams_of = Counter(one.partition for one in assigned)
             whole = sorted(number for number, count in streams_of.items() if count == len(DATA_STREAMS))
@@ -216,7 +192,7 @@ class Worker:
     def _equalise_counts(self) -> None:
         """Another rebalance follows."""
         try:
-            self._topics.ensure()
+            self._services.topics.ensure()
         except (InputError, KafkaError) as error:
             log.error("Some partitions cannot start: %s", error)
 
