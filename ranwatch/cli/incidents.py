@@ -11,11 +11,16 @@ from ranwatch.cli.options import DEFAULT_BROKER, BrokerOption, ConfigOption, Set
 from ranwatch.console.terminal.incident_printer import print_incidents
 from ranwatch.console.terminal.notes import note
 from ranwatch.core.feedback import Action
+from ranwatch.core.inventory import Cells
 from ranwatch.core.settings import Settings
+from ranwatch.streams.incidents.feedback_rules import feedback_on
+from ranwatch.streams.incidents.incident import find_incident
 from ranwatch.streams.kafka.connection import Broker
-from ranwatch.streams.kafka.incident_topic import IncidentReader
+from ranwatch.streams.kafka.incident_topic import current_incidents
 from ranwatch.streams.kafka.inventory_topics import ENTRY_TOPICS, InventoryTopics
 from ranwatch.streams.kafka.operator_input import KafkaInput, require_topics
+from ranwatch.streams.kafka.reading import LogReader
+from ranwatch.streams.reports import MonitorView
 
 IdArgument = Annotated[
     str,
@@ -38,8 +43,8 @@ def command(
     """Print the incidents, worst first."""
 
     settings = settings_from(config, assignments)
-    with _reader(Broker(broker, settings.kafka), settings) as reader:
-        incidents = reader.fold.incidents()
+    with _topics(Broker(broker, settings.kafka), settings) as (reader, inventory):
+        incidents = current_incidents(reader, inventory)
     wanted = [
         one
         for one in incidents
@@ -80,10 +85,12 @@ def dismiss(
 
 def _answer(action: Action, incident_id: str, text: str, address: str, settings: Settings) -> None:
     broker = Broker(address, settings.kafka)
-    with _reader(broker, settings) as reader:
-        incident = reader.fold.find(incident_id)
-        reached_ms = reader.reached_ms(incident.regions) if action == "dismiss" else 0
-        feedback = reader.fold.feedback(action, incident.id, text, datetime.now(UTC), reached_ms)
+    with _topics(broker, settings) as (reader, inventory):
+        incident = find_incident(current_incidents(reader, inventory), incident_id)
+        views = [view for view in reader.current("views", MonitorView) if view.region in incident.regions]
+        cells = inventory.current().latest if len(incident.regions) > 1 else Cells()
+    reached_ms = max((view.watermark_ms or 0 for view in views), default=0)
+    feedback = feedback_on(incident, action, text, datetime.now(UTC), cells, reached_ms)
     KafkaInput(broker, settings).send_feedback(feedback)
     done = "Dismissed" if action == "dismiss" else "Acknowledged"
     over = ", which is already over" if incident.end and action == "ack" else ""
@@ -91,13 +98,11 @@ def _answer(action: Action, incident_id: str, text: str, address: str, settings:
 
 
 @contextmanager
-def _reader(broker: Broker, settings: Settings) -> Iterator[IncidentReader]:
-    """It folds the alerts itself, so the answer is current even while the incident topic lags."""
+def _topics(broker: Broker, settings: Settings) -> Iterator[tuple[LogReader, InventoryTopics]]:
     require_topics(broker, ["alerts", *ENTRY_TOPICS])
     with (
         broker.errors_explained(),
         closing(InventoryTopics(broker, settings)) as inventory,
-        closing(IncidentReader(broker, inventory)) as reader,
+        closing(LogReader(broker)) as reader,
     ):
-        reader.update()
-        yield reader
+        yield reader, inventory

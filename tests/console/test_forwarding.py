@@ -11,6 +11,7 @@ from ranwatch.core.errors import InputError
 from ranwatch.core.inventory import Inventory
 from ranwatch.core.settings.console import ConsoleSettings
 from ranwatch.monitors.registry import load_settings
+from ranwatch.streams.incidents.feedback_rules import feedback_on
 from ranwatch.streams.incidents.fold import IncidentFold
 from tests.console.samples import NOON_S, event, grid
 from tests.console.servers import webhook
@@ -45,7 +46,9 @@ class Timeline:
         ]
 
     def answer(self, action, note=""):
-        feedback = self.fold.feedback(action, "a1", note, datetime.now().astimezone())
+        feedback = feedback_on(
+            self.present.incident_of("a1"), action, note, datetime.now().astimezone(), CELLS
+        )
         self.fold.set_inventory(self.inventory.changed(feedback=[feedback]))
 
     def progress(self, elapsed_s, data_s, region="north"):

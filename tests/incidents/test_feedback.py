@@ -6,7 +6,9 @@ import polars as pl
 import pytest
 
 from ranwatch.core.errors import InputError
+from ranwatch.streams.incidents.feedback_rules import feedback_on
 from ranwatch.streams.incidents.fold import IncidentFold
+from ranwatch.streams.incidents.incident import find_incident
 from ranwatch.streams.incidents.maintenance import Maintenance, unmatched_maintenance
 from tests.incidents.alerts import alert, at, network, site
 
@@ -14,8 +16,8 @@ MINOR = {"kind": "degradation", "severity": "minor", "symptom": "throughput"}
 
 
 class Desk:
-    def __init__(self, *alerts):
-        self.inventory = network()
+    def __init__(self, *alerts, regions=("north",)):
+        self.inventory = network(regions=regions)
         self.fold = IncidentFold(self.inventory)
         self.add(*alerts)
 
@@ -27,9 +29,11 @@ class Desk:
 
     def answer(self, action, incident_id, note="", reached=12):
         given = self.inventory.feedback
-        feedback = self.fold.feedback(
-            action, incident_id, note, at(len(given)), int(at(reached).timestamp() * 1000)
+        incident, reached_ms = (
+            find_incident(self.fold.incidents(), incident_id),
+            int(at(reached).timestamp() * 1000),
         )
+        feedback = feedback_on(incident, action, note, at(len(given)), self.inventory.latest, reached_ms)
         self.inventory = self.inventory.changed(feedback=[*given, feedback])
         self.fold.set_inventory(self.inventory)
         return self.add()
@@ -41,7 +45,7 @@ def test_an_acknowledgement_outlives_a_change_of_id_and_its_note_outlives_the_fa
     assert desk.add(alert("m", "5A", 10, None, "mdt"), alert("b", "5B", 10)) == {"m": "acknowledged"}
     ended = [alert("k", "5A", 10, 14), alert("m", "5A", 10, 14, "mdt"), alert("b", "5B", 10, 14)]
     assert desk.add(*ended) == {"m": "over"}
-    assert desk.fold.find("k").note == "crew sent"
+    assert find_incident(desk.fold.incidents(), "k").note == "crew sent"
 
 
 def test_an_acknowledged_incident_is_open_again_when_it_gets_worse_or_spreads_far():
@@ -69,15 +73,16 @@ def test_a_dismissed_alert_that_takes_in_more_cells_is_open_again():
 
 
 def test_the_monitors_get_a_dismissal_for_each_region_until_it_is_taken_back():
-    desk = Desk(alert("a", "5A", 10), alert("b", "6A", 10, region="south"))
+    north, south = alert("a", "45A", 10), alert("b", "55A unlisted", 10, region="south")
+    desk = Desk(north, south, regions=("north", "south"))
     desk.answer("dismiss", "b", reached=15)
     start_ms, reached_ms = (int(at(hour).timestamp() * 1000) for hour in (10, 15))
     assert [
         (one.region, one.cells, one.start_ms, one.end_ms, one.valid_from_ms)
         for one in desk.inventory.dismissals
     ] == [
-        ("north", ("5A",), start_ms, reached_ms, reached_ms),
-        ("south", ("6A",), start_ms, reached_ms, reached_ms),
+        ("north", ("45A", "unlisted"), start_ms, reached_ms, reached_ms),
+        ("south", ("55A", "unlisted"), start_ms, reached_ms, reached_ms),
     ]
     assert desk.answer("ack", "a") == {"a": "acknowledged"}
     assert desk.inventory.dismissals == ()

@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 
 from ranwatch.core.calendar import Calendar
 from ranwatch.core.errors import InputError
+from ranwatch.streams.incidents.feedback_rules import feedback_on
 from ranwatch.streams.incidents.fold import IncidentFold, incidents_of
-from ranwatch.streams.incidents.incident import Incident
+from ranwatch.streams.incidents.incident import Incident, find_incident
 from tests.incidents.alerts import advice, alert, at, network, site
 
 NETWORK = network()
@@ -165,10 +166,10 @@ def test_an_old_id_and_a_prefix_still_find_the_incident():
     fold.update()
     fold.add(alert("aaaa", "5A", 10.5, None, "mdt"))
     assert {key: bool(value) for key, value in fold.update().items()} == {"bbbb1": False, "aaaa": True}
-    assert fold.find("bbbb1").id == "aaaa"
+    assert find_incident(fold.incidents(), "bbbb1").id == "aaaa"
     for unusable, why in (("bbbb", "2 incidents"), ("", "no incident"), ("cccc", "no incident")):
         with pytest.raises(InputError, match=why):
-            fold.find(unusable)
+            find_incident(fold.incidents(), unusable)
 
 
 def test_a_service_forgets_the_oldest_that_are_over_and_never_an_open_one():
@@ -202,7 +203,9 @@ def test_no_order_of_alerts_or_feedback_and_no_batching_changes_the_result(drawn
     early.add(events[0] for events in alerts[::2])
     early.update()
     answers = [
-        early.feedback(random.choice(["ack", "dismiss"]), random.choice(alerts[::2])[0].id, "", at(hour))
+        feedback_on(
+            random.choice(early.incidents()), random.choice(["ack", "dismiss"]), "", at(hour), NETWORK.latest
+        )
         for hour in range(3)
     ]
     inventory = NETWORK.changed(feedback=answers)

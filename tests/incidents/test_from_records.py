@@ -7,11 +7,12 @@ import polars as pl
 
 import ranwatch
 from ranwatch.core.calendar import DAY_MS, HOUR_MS, epoch_ms, moment
+from ranwatch.core.inventory import Cells
 from ranwatch.producers.simulator.counter_network import CounterFault
 from ranwatch.producers.simulator.saving import save
 from ranwatch.producers.simulator.scenarios.counters import START, counter_simulation
 from ranwatch.producers.trace.feedback_file import write_feedback
-from ranwatch.streams.incidents.fold import IncidentFold
+from ranwatch.streams.incidents.feedback_rules import feedback_on
 
 
 def test_thirty_scattered_sites_that_fail_in_two_regions_and_streams_are_one_incident():
@@ -44,10 +45,7 @@ def test_a_dismissal_in_a_trace_teaches_the_monitor_that_such_hours_are_normal(t
     untaught = ranwatch.replay(tmp_path, settings=settings)
     first, _ = sorted(untaught.incident_list, key=lambda one: one.start)
 
-    fold = IncidentFold()
-    fold.add(untaught.events)
-    fold.update()
-    write_feedback(tmp_path, [fold.feedback("dismiss", first.id, "closed at noon", first.end)])
+    write_feedback(tmp_path, [feedback_on(first, "dismiss", "closed at noon", first.end, Cells())])
     taught = ranwatch.replay(tmp_path, settings=settings).incident_list
     assert [(one.id, one.state) for one in taught] == [(first.id, "dismissed")]
 

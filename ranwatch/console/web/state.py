@@ -19,8 +19,9 @@ from ranwatch.core.inventory import Cells, Inventory
 from ranwatch.core.records import DEFAULT_REGION
 from ranwatch.streams.alerts import Alert
 from ranwatch.streams.incidents.alert_record import is_fault
+from ranwatch.streams.incidents.feedback_rules import feedback_on
 from ranwatch.streams.incidents.fold import KEPT_OVER, IncidentFold
-from ranwatch.streams.incidents.incident import Incident
+from ranwatch.streams.incidents.incident import Incident, find_incident
 from ranwatch.streams.incidents.maintenance import maintenance_in
 from ranwatch.streams.replay import Replay
 from ranwatch.streams.reports import FeedView, MonitorView
@@ -162,9 +163,9 @@ class PageState:
 
     def feedback(self, action: Action, incident_id: str, note: str, now: datetime) -> Feedback:
         """It takes effect once an inventory holds it. Raises InputError."""
-        with self._lock:
-            reached_ms = self.reached_ms(self._fold.find(incident_id).regions)
-            return self._fold.feedback(action, incident_id, note, now, reached_ms)
+        incident = find_incident(self.present.incidents(), incident_id)
+        reached_ms = self.reached_ms(incident.regions)
+        return feedback_on(incident, action, note, now, self.inventory.latest, reached_ms)
 
     def _judged_by(self, view: MonitorView) -> set[str]:
         """A monitor's last word on a cell holds only while that cell's records keep coming."""

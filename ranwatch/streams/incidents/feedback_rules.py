@@ -2,15 +2,51 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
 
-from ranwatch.core.feedback import Feedback
+from ranwatch.core.calendar import moment
+from ranwatch.core.errors import InputError
+from ranwatch.core.feedback import MAX_NOTE_CHARACTERS, Action, Feedback
+from ranwatch.core.inventory import Cells
 from ranwatch.streams.incidents.alert_record import AlertRecord, kind_rank, to_ms
 from ranwatch.streams.incidents.grouping import grouped, together_ms
+from ranwatch.streams.incidents.incident import Incident
 from ranwatch.streams.incidents.sites import Sites
 
 _URGENT = ("critical", "major")
 # An acknowledged incident is open again once it has more than this many times the sites that it had.
 _SPREAD_ACKNOWLEDGED = 3
+
+
+def feedback_on(
+    incident: Incident, action: Action, note: str, now: datetime, cells: Cells, reached_ms: int = 0
+) -> Feedback:
+    """An operator's answer to an incident as it stands. It takes effect once an inventory holds it.
+
+    `reached_ms` is the event time that the monitors of the incident's regions have reached.
+    """
+    if len(note) > MAX_NOTE_CHARACTERS:
+        raise InputError(f"the note has {len(note):,} characters; the limit is {MAX_NOTE_CHARACTERS:,}")
+    by_region = defaultdict(list)
+    for cell in incident.cells:
+        # A cell that the inventory does not place is named to every region. Monitors ignore unknown cells.
+        listed = cells.region_of.get(cell, "")
+        for region in [listed] if listed in incident.regions else incident.regions:
+            by_region[region].append(cell)
+    data_until = moment(max(reached_ms, to_ms(incident.detected), to_ms(incident.end or incident.start)))
+    return Feedback(
+        action=action,
+        incident_id=incident.id,
+        given_at=now,
+        note=note.encode(errors="replace").decode(),
+        kind=incident.kind,
+        severity=incident.severity,
+        alert_ids=tuple(incident.alert_ids),
+        cells={region: tuple(named) for region, named in by_region.items()},
+        start=incident.start,
+        end=incident.end or data_until,
+        data_until=data_until,
+    )
 
 
 def split_by_feedback(
@@ -63,9 +99,8 @@ def _sites(alerts: Sequence[AlertRecord], sites: Sites) -> frozenset[str]:
 
 def _is_during(alert: AlertRecord, feedback: Feedback) -> bool:
     """A slower stream may show the same hours after the operator has answered."""
-    return bool(alert.cells) and to_ms(feedback.start) - together_ms(alert) <= alert.since_ms < to_ms(
-        feedback.end
-    )
+    from_ms = to_ms(feedback.start) - together_ms(alert)
+    return bool(alert.cells) and from_ms <= alert.since_ms < to_ms(feedback.end)
 
 
 def _is_worse(alerts: Iterable[AlertRecord], feedback: Feedback) -> bool:

@@ -4,19 +4,15 @@ The incidents depend only on each alert's own events, on the feedback and on the
 depend on how the events of different alerts interleave, nor on when `update` is called.
 
 An incident has the id of its first alert. So when a slower stream brings an earlier alert, or two incidents
-turn out to be one, an id goes out of use. `find` still knows it, and feedback under it still holds.
+turn out to be one, an id goes out of use. `find_incident` still knows it, and feedback under it still holds.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from datetime import datetime
 from heapq import nsmallest
 from math import inf
 
-from ranwatch.core.calendar import moment
-from ranwatch.core.errors import InputError
-from ranwatch.core.feedback import MAX_NOTE_CHARACTERS, Action, Feedback
 from ranwatch.core.inventory import Inventory
 from ranwatch.streams.alerts import Alert
 from ranwatch.streams.incidents.alert_record import AlertRecord, is_fault
@@ -28,7 +24,6 @@ from ranwatch.streams.incidents.sites import Sites
 
 KEPT_OVER = 20_000
 """The running services keep this many incidents that are over."""
-_SHORTEST_ID = 4
 
 
 @dataclass(slots=True, eq=False)
@@ -50,8 +45,6 @@ class IncidentFold:
         self._alerts: dict[str, AlertRecord] = {}
         self._groups: dict[str, _LinkedAlerts] = {}
         """By the id of the first alert."""
-        self._incident_of: dict[str, Incident] = {}
-        """By the id of each alert."""
         self._changed: set[AlertRecord] = set()
         self._widest_together_ms = 0
 
@@ -109,52 +102,6 @@ class IncidentFold:
         """As of the last `update`, worst first."""
         return worst_first(incident for group in self._groups.values() for incident in group.incidents)
 
-    def find(self, given_id: str) -> Incident:
-        """By its id, that of any of its alerts, or the beginning of either. Raises InputError."""
-        if incident := self._incident_of.get(given_id):
-            return incident
-        found = {
-            incident.id: incident
-            for alert_id, incident in self._incident_of.items()
-            if len(given_id) >= _SHORTEST_ID and alert_id.startswith(given_id)
-        }
-        if len(found) > 1:
-            raise InputError(
-                f"{len(found)} incidents have an id that begins with {given_id!r}; give more of it"
-            )
-        if not found:
-            raise InputError(f"there is no incident {given_id[:80]!r}; `ranwatch incidents` lists them")
-        return found.popitem()[1]
-
-    def feedback(
-        self, action: Action, given_id: str, note: str, now: datetime, reached_ms: int = 0
-    ) -> Feedback:
-        """An operator's answer to an incident as it stands. It takes effect once an inventory holds it.
-
-        `reached_ms` is the event time that the monitors of the incident's regions have reached.
-        """
-        if len(note) > MAX_NOTE_CHARACTERS:
-            raise InputError(f"the note has {len(note):,} characters; the limit is {MAX_NOTE_CHARACTERS:,}")
-        incident = self.find(given_id)
-        alerts = [self._alerts[alert_id] for alert_id in incident.alert_ids]
-        cells: dict[str, set[str]] = defaultdict(set)
-        for alert in alerts:
-            cells[alert.region] |= alert.cells
-        data_until = moment(max(reached_ms, *(alert.latest_ms for alert in alerts)))
-        return Feedback(
-            action=action,
-            incident_id=incident.id,
-            given_at=now,
-            note=note.encode(errors="replace").decode(),
-            kind=incident.kind,
-            severity=incident.severity,
-            alert_ids=tuple(incident.alert_ids),
-            cells={region: tuple(sorted(named)) for region, named in cells.items() if named},
-            start=incident.start,
-            end=incident.end or data_until,
-            data_until=data_until,
-        )
-
     def _feedback_by_alert(self) -> Mapping[str, list[int]]:
         """Positions in the inventory's feedback."""
         positions = defaultdict(list)
@@ -171,8 +118,6 @@ class IncidentFold:
             described(part, standing, self._sites, inventory.calendar_of(part[0].region))
             for part, standing in split_by_feedback(alerts, feedback, self._sites)
         ]
-        for incident in incidents:
-            self._incident_of.update(dict.fromkeys(incident.alert_ids, incident))
         return _LinkedAlerts(alerts, incidents, max(alert.until_ms + flap_gap_ms(alert) for alert in alerts))
 
     def _forget_oldest(self) -> list[str]:
@@ -181,7 +126,7 @@ class IncidentFold:
         over = [(group.reach_ms, key) for key, group in self._groups.items() if group.reach_ms < inf]
         forgotten = [self._groups.pop(key) for _, key in nsmallest(len(over) - int(self._kept_over), over)]
         for alert in (alert for group in forgotten for alert in group.alerts):
-            del self._alerts[alert.id], self._incident_of[alert.id]
+            del self._alerts[alert.id]
         return [incident.id for group in forgotten for incident in group.incidents]
 
 

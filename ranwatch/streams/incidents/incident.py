@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
 
+from ranwatch.core.errors import InputError
 from ranwatch.monitors.base import Severity
 from ranwatch.streams.alerts import SEVERITIES
 
 IncidentState = Literal["open", "acknowledged", "over", "dismissed"]
-STATES: tuple[IncidentState, ...] = get_args(IncidentState)
+_SHORTEST_ID = 4
 
 
 class Incident(msgspec.Struct, frozen=True):
@@ -54,6 +55,19 @@ class Incident(msgspec.Struct, frozen=True):
     def tilts_to_restore(self) -> list[str]:
         """The restore list in words, such as `001A to 6°`."""
         return [f"{one['cell_id']} to {one['tilt']:g}°" for one in self.restore_tilts]
+
+
+def find_incident(incidents: Iterable[Incident], given_id: str) -> Incident:
+    """By its id, that of any of its alerts, or the beginning of either. Raises InputError."""
+    by_alert = {name: one for one in incidents for name in one.alert_ids if name.startswith(given_id)}
+    if given_id in by_alert:
+        return by_alert[given_id]
+    found = {one.id: one for one in by_alert.values() if len(given_id) >= _SHORTEST_ID}
+    if len(found) > 1:
+        raise InputError(f"{len(found)} incidents have an id that begins with {given_id!r}; give more of it")
+    if not found:
+        raise InputError(f"there is no incident {given_id[:80]!r}; `ranwatch incidents` lists them")
+    return found.popitem()[1]
 
 
 def worst_first(incidents: Iterable[Incident]) -> list[Incident]:

@@ -21,6 +21,7 @@ from ranwatch.streams.kafka.layouts import LAYOUT_PREFIX, ChunkAddress
 from ranwatch.streams.kafka.outbox import OutboxMessage
 from ranwatch.streams.kafka.reading import LogReader
 from ranwatch.streams.kafka.sending import Sender
+from ranwatch.streams.kafka.topics import INCIDENTS_KEY
 from ranwatch.streams.migrations.version_1 import SLOW_ENGINES, checkpoint_from_version_1
 from ranwatch.streams.state_codec import decode_state, encode_state
 
@@ -79,7 +80,7 @@ def read_manifests(
     """Newest first."""
     manifests = []
     for message in reader.read(reader.partition("manifests", partition)):
-        if (message.key or b"").startswith(LAYOUT_PREFIX.encode()):
+        if (message.key or b"").startswith((LAYOUT_PREFIX.encode(), INCIDENTS_KEY.encode())):
             continue
         try:
             manifests.append(msgspec.json.decode(message.value or b"", type=CheckpointManifest))

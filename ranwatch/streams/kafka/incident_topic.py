@@ -1,10 +1,11 @@
-"""The fold over Kafka's topics, and the thread that keeps the incident topic equal to it."""
+"""The thread that keeps the incident topic equal to the fold over the alerts, and reading that topic."""
 
 import logging
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from contextlib import closing
 from hashlib import blake2b
 from threading import Event, Thread
+from time import monotonic, sleep
 
 import msgspec
 from kafka.errors import KafkaError
@@ -13,42 +14,37 @@ from ranwatch.core.errors import InputError
 from ranwatch.streams.alerts import Alert
 from ranwatch.streams.engine.failures import FAILURES, describe_failure
 from ranwatch.streams.incidents.fold import KEPT_OVER, IncidentFold
-from ranwatch.streams.incidents.incident import Incident
+from ranwatch.streams.incidents.incident import Incident, worst_first
 from ranwatch.streams.kafka.connection import Broker
-from ranwatch.streams.kafka.inventory_topics import InventoryTopics
-from ranwatch.streams.kafka.reading import LogReader, Tail, decoded
+from ranwatch.streams.kafka.inventory_topics import ENTRY_TOPICS, InventoryTopics
+from ranwatch.streams.kafka.reading import LogReader, Tail, decoded, newest
 from ranwatch.streams.kafka.sending import Sender
-from ranwatch.streams.reports import MonitorView
+from ranwatch.streams.kafka.topics import INCIDENTS_KEY
 
 log = logging.getLogger("ranwatch")
 _UPDATE_EVERY_S = 1.0
 _RETRY_AFTER_S = 5.0
 _MAX_VALUE_BYTES = 900_000
 _NAMES_WHEN_TOO_LARGE = 1000
+_LISTS = ("cells", "sites", "alert_ids")
+_WRITER_READS = ("alerts", "incidents", *ENTRY_TOPICS)
+_LONGEST_WAIT_S = 5.0
+_EVENTS_FOLDED_PER_S = 10_000
 
 
-class IncidentReader:
-    """Works out the incidents from the alert topic and the inventory. It needs no other process."""
+def current_incidents(reader: LogReader, inventory: InventoryTopics) -> list[Incident]:
+    """Worst first, with every alert and all feedback so far. Raises KafkaError.
 
-    def __init__(self, broker: Broker, inventory: InventoryTopics) -> None:
-        self.fold = IncidentFold(kept_over=KEPT_OVER)
-        self.log_reader = LogReader(broker)
-        self._inventory = inventory
-        self._alerts = Tail(self.log_reader, self.log_reader.partitions("alerts"))
-
-    def update(self) -> dict[str, Incident | None]:
-        """Read to the end of the topics, and give what changed. Raises KafkaError."""
-        self.fold.add(event for _, event in decoded(self._alerts.unread(), Alert))
-        self.fold.set_inventory(self._inventory.current())
-        return self.fold.update()
-
-    def reached_ms(self, regions: Collection[str]) -> int:
-        """The latest event time that a worker has judged in these regions, or 0."""
-        views = self.log_reader.current("views", MonitorView)
-        return max((view.watermark_ms or 0 for view in views if view.region in regions), default=0)
-
-    def close(self) -> None:
-        self.log_reader.close()
+    They come from the incident topic. Only if no worker keeps that up to date, or it holds an incident that
+    was cut short, are they worked out from the whole alert topic.
+    """
+    if _writer_catches_up(reader):
+        incidents = reader.current("incidents", Incident)
+        if all(len(getattr(one, name)) != _NAMES_WHEN_TOO_LARGE for one in incidents for name in _LISTS):
+            return worst_first(incidents)
+    fold = IncidentFold(kept_over=KEPT_OVER)
+    _fold_unread(fold, Tail(reader, reader.partitions("alerts")), inventory)
+    return fold.incidents()
 
 
 class IncidentPublisher(Thread):
@@ -72,7 +68,7 @@ class IncidentPublisher(Thread):
         while not self._stopping.wait(_UPDATE_EVERY_S):
             try:
                 if self._is_our_turn():
-                    with closing(IncidentReader(self._broker, self._inventory)) as reader:
+                    with closing(LogReader(self._broker)) as reader:
                         self._publish(reader)
             except (KafkaError, TimeoutError, InputError) as error:
                 log.warning("Incidents wait for the broker: %s", error)
@@ -86,19 +82,20 @@ class IncidentPublisher(Thread):
         self._stopping.set()
         self.join(timeout=3)
 
-    def _publish(self, reader: IncidentReader) -> None:
-        topic = Tail(reader.log_reader, reader.log_reader.partitions("incidents"))
-        sender = self._sender.for_another_thread()
+    def _publish(self, reader: LogReader) -> None:
+        alerts, topic = (Tail(reader, reader.partitions(name)) for name in ("alerts", "incidents"))
+        fold, sender = IncidentFold(kept_over=KEPT_OVER), self._sender.for_another_thread()
         wanted: dict[str, Incident] = {}
         written: dict[str, bytes] = {}
+        noted = None
         while self._is_our_turn():
-            in_doubt = set()
+            ends, in_doubt = _ends(reader), set()
             for message in topic.unread():
                 in_doubt.add(key := (message.key or b"").decode(errors="replace"))
                 written.pop(key, None)
                 if message.value:
                     written[key] = _digest(message.value)
-            for key, incident in reader.update().items():
+            for key, incident in _fold_unread(fold, alerts, self._inventory).items():
                 in_doubt.add(key)
                 wanted.pop(key, None)
                 if incident:
@@ -109,9 +106,37 @@ class IncidentPublisher(Thread):
                 if written.get(key) != (_digest(value) if value else None):
                     sender.send("incidents", key, value)
             sender.flush()
+            if ends != noted:
+                sender.send("manifests", INCIDENTS_KEY, msgspec.json.encode(noted := ends))
+                sender.flush()
             self.is_failing = False
             if self._stopping.wait(_UPDATE_EVERY_S):
                 return
+
+
+def _fold_unread(fold: IncidentFold, alerts: Tail, inventory: InventoryTopics) -> dict[str, Incident | None]:
+    fold.add(event for _, event in decoded(alerts.unread(), Alert))
+    fold.set_inventory(inventory.current())
+    return fold.update()
+
+
+def _ends(reader: LogReader) -> dict[str, int]:
+    return {name: sum(reader.ends(*reader.partitions(name))) for name in _WRITER_READS}
+
+
+def _writer_catches_up(reader: LogReader) -> bool:
+    """Waits until the writer has read all that the topics hold now, but no longer than a fold would take."""
+    wanted, manifests = _ends(reader), Tail(reader, reader.partitions("manifests")[:1])
+    deadline_s = monotonic() + min(wanted["alerts"] / _EVENTS_FOLDED_PER_S, _LONGEST_WAIT_S)
+    while True:
+        notes = (message for message in manifests.unread() if message.key == INCIDENTS_KEY.encode())
+        for _, read_to in newest(notes, dict[str, int]):
+            # A note that is beyond a topic's end is about an earlier topic of that name.
+            if all(wanted[name] <= read_to.get(name, -1) <= end for name, end in _ends(reader).items()):
+                return True
+        if monotonic() >= deadline_s:
+            return False
+        sleep(0.1)
 
 
 def _encoded(incident: Incident) -> bytes:
@@ -119,9 +144,7 @@ def _encoded(incident: Incident) -> bytes:
     value = msgspec.json.encode(incident)
     if len(value) <= _MAX_VALUE_BYTES:
         return value
-    lists = {
-        name: getattr(incident, name)[:_NAMES_WHEN_TOO_LARGE] for name in ("cells", "sites", "alert_ids")
-    }
+    lists = {name: getattr(incident, name)[:_NAMES_WHEN_TOO_LARGE] for name in _LISTS}
     return msgspec.json.encode(msgspec.structs.replace(incident, **lists))
 
 

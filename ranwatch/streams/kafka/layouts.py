@@ -24,7 +24,7 @@ from ranwatch.streams.kafka.sending import Sender
 
 log = logging.getLogger("ranwatch")
 LAYOUT_PREFIX = "layout/"
-"""It starts the keys on the manifests topic that are not manifests."""
+"""It starts the keys of counts and departures on the manifests topic."""
 
 
 class ChunkAddress(msgspec.Struct):

@@ -27,6 +27,8 @@ from ranwatch.streams.kafka.topic_configs import (
 log = logging.getLogger("ranwatch")
 CALENDAR_KEY = "_calendar/"
 """Followed by a region, this keys its time zone and holidays on the cells topic."""
+INCIDENTS_KEY = "incidents"
+"""On the manifests topic, this keys how far the writer of incidents has read each of its topics."""
 INVENTORY_TOPICS = ("cells", "maintenance")
 CO_PARTITIONED = (*DATA_STREAMS, "checkpoints", "manifests")
 _METADATA_LIMIT_S = 60
