@@ -1,4 +1,4 @@
-"""What a caller of `ranwatch.replay` may pass: data frames and settings."""
+"""The data frames that a caller of `ranwatch.replay` may pass."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -10,24 +10,9 @@ import duckdb
 import polars as pl
 
 from ranwatch.core.errors import InputError
-from ranwatch.core.settings import Settings
-from ranwatch.monitors.registry import load_settings
 
 Frame = Any
 """A Polars DataFrame or LazyFrame, or a pandas DataFrame."""
-
-
-def settings_for(trace: Path | None, given: Settings | Mapping[str, Any] | None) -> Settings:
-    """As for the command: the trace's `ranwatch.toml`, then `RANWATCH_*` variables, then what is given."""
-    stated = given.model_dump(exclude_unset=True) if isinstance(given, Settings) else given or {}
-    values: dict[str, Any] = {}
-    for key, value in stated.items():
-        section, _, name = key.partition(".")
-        if name or isinstance(value, Mapping):
-            value = {**values.get(section, {}), **({name: value} if name else value)}
-        values[section] = value
-    files = [trace / "ranwatch.toml"] if trace and (trace / "ranwatch.toml").is_file() else []
-    return load_settings(files, values=values)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from ranwatch.cli.options import DEFAULT_BROKER, BrokerOption, ConfigOption, SetOption, settings_from
+from ranwatch.cli.options import DEFAULT_BROKER, BrokerOption, RegionsOption
 from ranwatch.console.terminal.incident_printer import print_incidents
 from ranwatch.console.terminal.notes import note
 from ranwatch.core.feedback import Action
@@ -30,19 +30,15 @@ NoteOption = Annotated[str, typer.Option("--note", metavar="TEXT", help="Shown w
 
 
 def command(
+    settings: Settings,
     broker: BrokerOption = DEFAULT_BROKER,
     only_open: Annotated[
         bool, typer.Option("--open", help="Only those that last, whether acknowledged or not.")
     ] = False,
-    region: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Only this region. May be repeated.")
-    ] = None,
-    config: ConfigOption = None,
-    assignments: SetOption = None,
+    region: RegionsOption = None,
 ) -> None:
     """Print the incidents, worst first."""
 
-    settings = settings_from(config, assignments)
     with _topics(Broker(broker, settings.kafka), settings) as (reader, inventory):
         incidents = current_incidents(reader, inventory)
     wanted = [
@@ -54,33 +50,31 @@ def command(
     if not incidents:
         note("No incidents so far.")
     elif not wanted:
-        # Or a mistyped region would look like a healthy one.
+        # Without this note, a mistyped region would look like a healthy one.
         regions = ", ".join(sorted({name for one in incidents for name in one.regions}))
         note(f"None of the {len(incidents):,} incidents matches. They are in these regions: {regions}.")
 
 
 def ack(
+    settings: Settings,
     incident_id: IdArgument,
     broker: BrokerOption = DEFAULT_BROKER,
     text: NoteOption = "",
-    config: ConfigOption = None,
-    assignments: SetOption = None,
 ) -> None:
     """Say that someone has taken an incident. This also takes back a dismissal."""
 
-    _answer("ack", incident_id, text, broker, settings_from(config, assignments))
+    _answer("ack", incident_id, text, broker, settings)
 
 
 def dismiss(
+    settings: Settings,
     incident_id: IdArgument,
     broker: BrokerOption = DEFAULT_BROKER,
     text: NoteOption = "",
-    config: ConfigOption = None,
-    assignments: SetOption = None,
 ) -> None:
     """Say that an incident was no fault. The monitors learn that such hours are normal for its cells."""
 
-    _answer("dismiss", incident_id, text, broker, settings_from(config, assignments))
+    _answer("dismiss", incident_id, text, broker, settings)
 
 
 def _answer(action: Action, incident_id: str, text: str, address: str, settings: Settings) -> None:

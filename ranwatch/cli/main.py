@@ -48,9 +48,12 @@ class _LazyCommands(TyperGroup):
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         if args[0] in COMMANDS:
-            loaded = typer.Typer(**_STYLE)
+            from ranwatch.cli.options import with_settings_options
+
             module, _, function = COMMANDS[args[0]][0].partition(":")
-            loaded.command(args[0])(getattr(import_module(f"ranwatch.cli.{module}"), function or "command"))
+            command = getattr(import_module(f"ranwatch.cli.{module}"), function or "command")
+            loaded = typer.Typer(**_STYLE)
+            loaded.command(args[0])(with_settings_options(command))
             self.add_command(typer.main.get_command(loaded))
         return super().resolve_command(ctx, args)
 
@@ -87,16 +90,13 @@ def use_single_threads() -> None:
         os.environ.setdefault(pool, "1")
 
 
-def _in_plain_words(error: Exception) -> str:
-    return (
-        f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else str(error)
-    )
-
-
 def main() -> None:
     use_single_threads()
     try:
         app()
     except (InputError, OSError) as error:
-        print(f"ranwatch: {_in_plain_words(error)}", file=sys.stderr)
+        text = (
+            f"{error.filename}: {error.strerror}" if isinstance(error, OSError) and error.filename else error
+        )
+        print(f"ranwatch: {text}", file=sys.stderr)
         sys.exit(2)

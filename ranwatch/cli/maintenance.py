@@ -4,15 +4,15 @@ import re
 import sys
 from typing import Annotated
 
-import msgspec
 import polars as pl
 import typer
 
-from ranwatch.cli.options import DEFAULT_BROKER, BrokerOption, ConfigOption, SetOption, settings_from
-from ranwatch.console.terminal.notes import note, print_table
+from ranwatch.cli.options import DEFAULT_BROKER, BrokerOption
+from ranwatch.console.terminal.notes import note, print_json_lines, print_table
 from ranwatch.core.calendar import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS, Calendar
 from ranwatch.core.errors import InputError
 from ranwatch.core.inventory import Inventory
+from ranwatch.core.settings import Settings
 from ranwatch.formats.times import LATEST_MS, to_epoch_ms
 from ranwatch.streams.incidents.maintenance import Maintenance, Scope, maintenance_in
 from ranwatch.streams.kafka.connection import Broker
@@ -25,6 +25,7 @@ Names = list[str] | None
 
 
 def command(
+    settings: Settings,
     cell: Annotated[Names, typer.Option(metavar="NAME", help="A cell. These three may be repeated.")] = None,
     site: Annotated[Names, typer.Option(metavar="NAME", help="All cells of a site.")] = None,
     region: Annotated[Names, typer.Option(metavar="NAME", help="All cells of a region.")] = None,
@@ -40,8 +41,6 @@ def command(
         bool, typer.Option("--end", help="End what is under way now, or else cancel what is planned.")
     ] = False,
     broker: BrokerOption = DEFAULT_BROKER,
-    config: ConfigOption = None,
-    assignments: SetOption = None,
 ) -> None:
     """Plan work during which cells raise no alert and teach the monitors nothing."""
 
@@ -54,7 +53,6 @@ def command(
             "or give --list"
         )
     length_ms = 0 if length is None else _length_ms(length)
-    settings = settings_from(config, assignments)
     kafka = KafkaInput(Broker(broker, settings.kafka), settings)
     now_ms = kafka.now_ms()
     if end:
@@ -123,5 +121,4 @@ def _print(inventory: Inventory, targets: list[tuple[Scope, str]], now_ms: int) 
         table = ([f"{entry.scope} {entry.name}", *map(str, facts.values())] for entry, facts in rows)
         print_table(["of", *rows[0][1]], table)
     else:
-        lines = [{entry.column: entry.name, **facts} for entry, facts in rows]
-        typer.echo(msgspec.json.Encoder().encode_lines(lines), nl=False)
+        print_json_lines({entry.column: entry.name, **facts} for entry, facts in rows)

@@ -8,16 +8,18 @@ from typing import Annotated
 import polars as pl
 import typer
 
-from ranwatch.cli.options import ConfigOption, SetOption, TraceArgument, settings_from
+from ranwatch.cli.options import TraceArgument
 from ranwatch.console.terminal.notes import note, progress
 from ranwatch.console.terminal.plan_text import print_advice
 from ranwatch.core.errors import InputError
+from ranwatch.core.settings import Settings
 from ranwatch.monitors.planner.history import plan_from_history
 from ranwatch.monitors.planner.settings import PlannerSettings
 from ranwatch.producers.trace.reader import Trace
 
 
 def command(
+    settings: Settings,
     trace: TraceArgument,
     outage: Annotated[
         list[str] | None, typer.Option(metavar="CELL", help="The cell to make up for. May be repeated.")
@@ -29,8 +31,6 @@ def command(
         Path | None,
         typer.Option(metavar="FILE", help="Draw SINR here (.png, .svg or .pdf), not in a temporary file."),
     ] = None,
-    config: ConfigOption = None,
-    assignments: SetOption = None,
 ) -> None:
     """Advise on tilts around an outage, or on small cells. Nothing in the network is changed."""
 
@@ -42,7 +42,6 @@ def command(
     # Imports and the search make many objects and little garbage, so collect it seldom.
     gc.set_threshold(200_000)
 
-    settings = settings_from(config, assignments, trace)
     source = Trace(trace, settings)
     plan = plan_from_history(
         mdt_frames(source), source.cells, outage or (), settings.section("planner", PlannerSettings)

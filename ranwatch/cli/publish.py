@@ -101,17 +101,11 @@ def publish_trace(
     shift_to: str | None,
     per_message: int,
 ) -> None:
-    refusals: list[str] = []
-
-    def refused(stream: str, rejected: pl.DataFrame) -> None:
-        rows = trace.located(stream, rejected)
-        refusals.append(trace.describe_first(rows))
-        publisher.send_rejected(rows)
-
-    trace = Trace(path, settings, refused)
+    trace = Trace(path, settings)
     if not any(trace_files(path, name) for name in INVENTORY_TOPICS):
         trace.require_records()
     with Publisher(broker, settings, per_message) as publisher, progress("Publishing") as advance:
+        trace.on_rejected = publisher.send_rejected
         steps = abreast({stream: trace.records(stream) for stream in trace.streams})
         first = next(steps, {})
         shift_ms = _shift_ms(shift_to, first, settings.timezone)
@@ -127,6 +121,7 @@ def publish_trace(
                 publisher.send(stream, records.with_columns(shifted), trace.recorded)
                 advance(records.height, total=None if trace.recorded else trace.valid.total())
         publisher.mark_end()
+    refusals = list(trace.first_refusals.values())
     if refusals and not trace.valid.total():
         raise InputError(f"no usable records: {refusals[0]}")
     counts = ", ".join(f"{count:,} {stream}" for stream, count in trace.valid.items())

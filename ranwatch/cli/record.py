@@ -8,8 +8,9 @@ from typing import Annotated
 
 import typer
 
-from ranwatch.cli.options import DEFAULT_BROKER, BrokerOption, ConfigOption, SetOption, settings_from
+from ranwatch.cli.options import DEFAULT_BROKER, BrokerOption
 from ranwatch.console.terminal.notes import note, progress
+from ranwatch.core.settings import Settings
 from ranwatch.producers.recorder import Recorder
 from ranwatch.streams.kafka.connection import Broker
 from ranwatch.streams.kafka.recording import read_data_topics
@@ -18,16 +19,14 @@ _QUIET_AFTER_END_S = 3
 
 
 def command(
+    settings: Settings,
     out: Annotated[Path, typer.Option(metavar="TRACE", help="The folder to write.", show_default=False)],
     broker: BrokerOption = DEFAULT_BROKER,
     follow: Annotated[bool, typer.Option(help="Go on until Ctrl-C or the end of a published trace.")] = True,
     from_start: Annotated[bool, typer.Option("--from-start/--from-now", help="Where to begin.")] = True,
-    config: ConfigOption = None,
-    assignments: SetOption = None,
 ) -> None:
     """Save the live topics as a trace."""
 
-    settings = settings_from(config, assignments)
     source, stopping, heard_s = Broker(broker, settings.kafka), Event(), monotonic()
     with source.errors_explained(), Recorder(out, source, settings) as recorder, progress("Recording"):
         for signal_number in (signal.SIGINT, signal.SIGTERM):

@@ -3,41 +3,38 @@
 from pathlib import Path
 from typing import Annotated
 
-import polars as pl
 import typer
 
-from ranwatch.cli.options import ConfigOption, SetOption, TraceArgument, settings_from
+from ranwatch.cli.options import TraceArgument
 from ranwatch.console.terminal.notes import note, print_csv, progress
 from ranwatch.core.errors import InputError
+from ranwatch.core.settings import Settings
 from ranwatch.formats.json_lines import with_iso_times
 from ranwatch.monitors.clusters.regions import inventory_with_regions, summed_relations
 from ranwatch.producers.trace.reader import Trace
 
 
 def command(
+    settings: Settings,
     trace: TraceArgument,
     out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A new CSV file. Unset: standard output.")
     ] = None,
     size: Annotated[int, typer.Option(metavar="CELLS", min=1, help="The cells in a region, roughly.")] = 3000,
-    config: ConfigOption = None,
-    assignments: SetOption = None,
 ) -> None:
     """Propose regions of neighbouring sites, and write the cells with a region column."""
 
     if out and out.exists():
         raise InputError(f"{out} exists; choose a new file, and put it in place once you have read it")
 
-    def refuse_bad_cells(stream: str, rejected: pl.DataFrame) -> None:
-        if stream == "cells":
-            problem = source.describe_first(source.located(stream, rejected))
-            raise InputError(f"{problem}; mend it first, or the new file would lack that row")
-
-    source = Trace(trace, settings_from(config, assignments, trace), refuse_bad_cells)
+    source = Trace(trace, settings)
+    cells = source.cells
+    if problem := source.first_refusals.get("cells"):
+        raise InputError(f"{problem}; mend it first, or the new file would lack that row")
     with progress("Reading handovers") as advance:
         frames = source.records("handovers") if "handovers" in source.streams else ()
         relations = summed_relations(frames, advance)
-    table, notes = inventory_with_regions(source.cells, relations, size)
+    table, notes = inventory_with_regions(cells, relations, size)
     if out:
         with_iso_times(table).write_csv(out)
     else:

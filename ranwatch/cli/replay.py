@@ -5,33 +5,32 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
-import polars as pl
 import typer
 
 from ranwatch.api.result import ReplayResult
-from ranwatch.api.run import RunListener, TraceRun
-from ranwatch.cli.options import ConfigOption, SetOption, TraceArgument, settings_from
+from ranwatch.api.run import checked_trace, replay_trace
+from ranwatch.cli.options import TraceArgument
 from ranwatch.console.exporters.frames import incident_csv_frame
 from ranwatch.console.exporters.replay_folder import ReplayFolder
 from ranwatch.console.terminal.alert_printer import AlertPrinter
 from ranwatch.console.terminal.incident_printer import print_incidents
 from ranwatch.console.terminal.notes import note, progress
+from ranwatch.core.settings import Settings
 from ranwatch.streams.alerts import Alert
 
 _INCIDENTS_SHOWN = 10
 
 
 def command(
+    settings: Settings,
     trace: TraceArgument,
     out: Annotated[Path | None, typer.Option(metavar="DIR", help="Write the results to this folder.")] = None,
     report: Annotated[bool, typer.Option(help="Write report.html there too.")] = True,
-    config: ConfigOption = None,
-    assignments: SetOption = None,
 ) -> None:
     """Run every monitor over a trace, with no broker."""
 
     # First, so that a mistyped setting does not remove the last run's results.
-    run = TraceRun(trace, settings_from(config, assignments, trace))
+    source = checked_trace(trace, settings)
     folder, printer = ReplayFolder(out) if out else None, AlertPrinter()
 
     def show(events: list[Alert]) -> None:
@@ -39,12 +38,10 @@ def command(
         if folder:
             folder.add_alerts(events)
 
-    def refuse(rows: pl.DataFrame) -> None:
-        if folder:
-            folder.add_rejected(rows)
-
     with folder or nullcontext(), progress("Replaying") as advance:
-        result = run.run(RunListener(show, refuse, advance), keep_history=bool(folder and report))
+        if folder:
+            source.on_rejected = folder.add_rejected
+        result = replay_trace(source, show, advance, keep_history=bool(folder and report))
         if folder:
             tables = result.tables | {"incidents": incident_csv_frame(result.incident_list)}
             if report:
@@ -64,7 +61,5 @@ def _sum_up(result: ReplayResult, out: Path | None) -> None:
     for sentence in result.notes:
         note(sentence)
     fired = sum(event.state == "firing" for event in result.events)
-    note(
-        f"Alerts: {fired}. Incidents: {len(result.incident_list)}."
-        + (f" Results are in {out}." if out else "")
-    )
+    where = f" Results are in {out}." if out else ""
+    note(f"Alerts: {fired}. Incidents: {len(result.incident_list)}.{where}")

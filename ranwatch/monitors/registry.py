@@ -8,12 +8,10 @@ from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 from typing import Any
 
-from pydantic import ConfigDict, create_model
-
 from ranwatch.core.errors import InputError
 from ranwatch.core.records import DATA_STREAMS
 from ranwatch.core.settings import Settings
-from ranwatch.core.settings.sources import read_settings, stated_layers, variable_names
+from ranwatch.core.settings.sources import parse_assignment, read_settings
 from ranwatch.monitors.base import Monitor
 
 MonitorType = type[Monitor[Any, Any]]
@@ -58,20 +56,19 @@ def enabled(settings: Settings) -> list[MonitorType]:
 
 
 def load_settings(
-    files: Iterable[Path] = (), assignments: Iterable[str] = (), values: Mapping[str, Any] | None = None
+    files: Iterable[Path] = (),
+    assignments: Iterable[str] = (),
+    values: Settings | Mapping[str, Any] | None = None,
+    trace: Path | None = None,
 ) -> Settings:
-    """From weakest to strongest: `files`, variables, the `key=value` texts of `--set`, and `values`."""
-    weaker, stronger = stated_layers(files, assignments)
-    stronger.append(("", dict(values or {})))
-    general = {*Settings.model_fields, "broker"}
-    stated = {key for _, layer in weaker + stronger for key in layer}
-    stated.update(name.partition("_")[0] for name in variable_names())
-    # Loading the monitors takes a third of a second, which commands such as `import` can do without.
-    monitors = {} if stated <= general else installed()
-    sections: dict[str, Any] = {
-        name: (monitor.settings_type, monitor.settings_type()) for name, monitor in monitors.items()
-    }
-    return read_settings(create_model("Settings", __base__=_KnownKeys, **sections), weaker, stronger)
+    """From weakest to strongest: the trace's ranwatch.toml, `files`, variables, `--set` and `values`."""
+    own = [trace / "ranwatch.toml"] if trace and (trace / "ranwatch.toml").is_file() else []
+    given = values.model_dump(exclude_unset=True) if isinstance(values, Settings) else values or {}
+    return read_settings([*own, *files], [*map(parse_assignment, assignments), *given.items()], _sections)
+
+
+def _sections() -> dict[str, Any]:
+    return {name: (monitor.settings_type, monitor.settings_type()) for name, monitor in installed().items()}
 
 
 def load_everything() -> None:
@@ -79,10 +76,6 @@ def load_everything() -> None:
     installed()
     for module in _LOADED_ON_DEMAND:
         import_module(module)
-
-
-class _KnownKeys(Settings):
-    model_config = ConfigDict(extra="forbid")
 
 
 def _ours_first(entry: EntryPoint) -> tuple[bool, str]:

@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import Any
 
+from ranwatch.console.terminal.notes import print_json_lines
 from ranwatch.streams.alerts import Alert
 
 SEVERITIES = {"critical": "CRITICAL", "major": "MAJOR", "minor": "MINOR", "info": "WARNING"}
@@ -15,6 +16,9 @@ class FaultEvents:
     def __init__(self) -> None:
         self._sequence: Counter[str] = Counter()
         self._sources: dict[str, str] = {}
+
+    def print(self, events: list[Alert]) -> None:
+        print_json_lines([self.convert(event) for event in events])
 
     def convert(self, event: Alert) -> dict[str, Any]:
         source = self._sources.setdefault(event.id, event.cells[0] if event.cells else event.region)

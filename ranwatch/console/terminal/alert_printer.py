@@ -1,14 +1,13 @@
 """Alert events on standard output."""
 
 import sys
-from collections.abc import Iterable
 
 import msgspec
 from rich import get_console
 from rich.table import Column, Table
 from rich.text import Text
 
-from ranwatch.console.terminal.notes import printable
+from ranwatch.console.terminal.notes import print_json_lines, printable
 from ranwatch.streams.alerts import Alert
 
 COLOURS = {"critical": "bold red", "major": "red", "minor": "yellow", "info": "cyan", "resolved": "green"}
@@ -23,13 +22,11 @@ class AlertPrinter:
         self._headed = False
         self._told: dict[str, list[str]] = {}
 
-    def print(self, events: Iterable[Alert]) -> None:
-        events = list(events)
-        if events and sys.stdout.isatty():
-            get_console().print(self._table(events))
+    def print(self, events: list[Alert]) -> None:
+        if not sys.stdout.isatty():
+            print_json_lines(events)
         elif events:
-            sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(events))
-            sys.stdout.flush()
+            get_console().print(self._table(events))
 
     def _table(self, events: list[Alert]) -> Table:
         # On a narrow terminal the summary needs the room more, and it tells the kind.

@@ -3,13 +3,12 @@
 import sys
 from collections.abc import Sequence
 
-import msgspec
 from rich import get_console
 from rich.table import Column, Table
 from rich.text import Text
 
 from ranwatch.console.terminal.alert_printer import COLOURS
-from ranwatch.console.terminal.notes import printable
+from ranwatch.console.terminal.notes import print_json_lines, printable
 from ranwatch.streams.incidents.incident import Incident
 
 _ID_CHARACTERS = 8
@@ -18,8 +17,7 @@ _ID_CHARACTERS = 8
 def print_incidents(incidents: Sequence[Incident]) -> None:
     """A table on a terminal, JSON Lines in a pipe."""
     if not sys.stdout.isatty():
-        sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(incidents))
-        sys.stdout.flush()
+        print_json_lines(incidents)
     elif incidents:
         get_console().print(incident_table(incidents))
 

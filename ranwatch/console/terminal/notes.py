@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
+import msgspec
 from rich import get_console
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
@@ -21,6 +22,11 @@ def printable(text: str) -> str:
 
 def note(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
+
+
+def print_json_lines(values: Iterable[object]) -> None:
+    sys.stdout.buffer.write(msgspec.json.Encoder().encode_lines(values))
+    sys.stdout.flush()
 
 
 def print_csv(text: str) -> None:
@@ -42,14 +48,13 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], figures:
 @contextmanager
 def progress(description: str, total: float | None = None) -> Iterator[Callable[..., None]]:
     """A bar on a terminal, and nothing elsewhere. Gives `advance(amount=1, total=None)`."""
-    columns = (
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
-        TimeElapsedColumn(),
-    )
     bar = Progress(
-        *columns,
+        *(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            TaskProgressColumn(),
+            TimeElapsedColumn(),
+        ),
         # Only what is printed through the bar's own console appears above it, and not on its line.
         console=get_console() if sys.stdout.isatty() else Console(stderr=True),
         transient=True,

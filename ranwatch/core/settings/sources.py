@@ -2,43 +2,47 @@
 
 import os
 import tomllib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from functools import reduce
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from pydantic import ValidationError
+from pydantic import ValidationError, create_model
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsError
 
 from ranwatch.core.errors import InputError
-from ranwatch.core.settings.section import Section
+from ranwatch.core.settings import Settings
 
 _PREFIX = "RANWATCH_"
 Values = dict[str, Any]
 Layer = tuple[str, Values]
 """How a message about the values begins, and the values."""
-Model = TypeVar("Model", bound=Section)
 
 
-def stated_layers(files: Iterable[Path], assignments: Iterable[str]) -> tuple[list[Layer], list[Layer]]:
-    """The layers that are weaker than the variables, and those that are stronger."""
-    return [(f"{path}: ", _read_file(path)) for path in files], [
-        ("", _read_assignment(one)) for one in assignments
-    ]
+def parse_assignment(text: str) -> tuple[str, Any]:
+    """The dotted key and the value of one `--set`."""
+    key, equals, written = (part.strip() for part in text.partition("="))
+    if not equals:
+        raise InputError(f"--set {key}: expected key=value, such as clusters.count=10")
+    if written.startswith("["):
+        return key, [item.strip(" \"'") for item in written.strip("[]").split(",") if item.strip()]
+    return key, written
 
 
-def variable_names() -> list[str]:
-    """The `RANWATCH_*` variables that are set, in lower case and without the prefix."""
-    return [
-        name.removeprefix(_PREFIX).lower() for name in map(str.upper, os.environ) if name.startswith(_PREFIX)
-    ]
-
-
-def read_settings(model: type[Model], weaker: Sequence[Layer], stronger: Sequence[Layer]) -> Model:
+def read_settings(
+    files: Iterable[Path], given: Iterable[tuple[str, Any]], monitors_sections: Callable[[], Values]
+) -> Settings:
+    """Variables override `files`, and the values that are `given` by dotted key override both."""
+    weaker = [(f"{path}: ", _read_file(path)) for path in files]
+    stronger = [("", _nested(key, value)) for key, value in given]
+    stated = {key for _, values in weaker + stronger for key in values}
+    stated.update(name.split("_")[1].lower() for name in os.environ if name.upper().startswith(_PREFIX))
+    # Loading the monitors takes a third of a second, which commands such as `import` can do without.
+    sections = {} if stated <= {*Settings.model_fields, "broker"} else monitors_sections()
+    model = create_model("Settings", __base__=Settings, __cls_kwargs__={"extra": "forbid"}, **sections)
     keys = _dotted_keys(model().model_dump())
-    variables = [(f"{_PREFIX}* variables: ", values) for values in _read_variables(model, keys)]
-    layers = [*weaker, *variables, *stronger]
+    layers = [*weaker, *_read_variables(model, keys), *stronger]
     try:
         return model.model_validate(reduce(_merge, (values for _, values in layers)))
     except ValidationError as error:
@@ -79,7 +83,7 @@ def _read_file(path: Path) -> Values:
         raise InputError(f"{path}: {getattr(error, 'strerror', error)}") from None
 
 
-def _read_variables(model: type[Section], keys: Sequence[str]) -> list[Values]:
+def _read_variables(model: type[Settings], keys: Sequence[str]) -> list[Layer]:
     """Both RANWATCH_CLUSTERS__COUNT and RANWATCH_CLUSTERS_COUNT mean `clusters.count`."""
     _refuse_mistyped_variables(keys)
     variables = type("Variables", (BaseSettings, model), {})
@@ -96,7 +100,7 @@ def _read_variables(model: type[Section], keys: Sequence[str]) -> list[Values]:
     for name, section in single.items():
         if isinstance(section, dict):
             single[name] = {key: value for key, value in section.items() if f"{name}.{key}" in keys}
-    return [single, double]
+    return [(f"{_PREFIX}* variables: ", values) for values in (single, double)]
 
 
 def _refuse_mistyped_variables(keys: Sequence[str]) -> None:
@@ -108,16 +112,9 @@ def _refuse_mistyped_variables(keys: Sequence[str]) -> None:
             raise InputError(f"variable {name}: there is no such setting; did you mean {proper[likely[0]]}?")
 
 
-def _read_assignment(text: str) -> Values:
-    key, equals, written = text.partition("=")
-    if not equals:
-        raise InputError(f"--set {key}: expected key=value, such as clusters.count=10")
-    value: Any = written.strip()
-    if value.startswith("["):
-        value = [item.strip(" \"'") for item in value.strip("[]").split(",") if item.strip()]
-    for name in reversed(key.strip().split(".")):
-        value = {name: value}
-    return value
+def _nested(key: str, value: Any) -> Values:
+    name, dot, rest = key.partition(".")
+    return {name: _nested(rest, value) if dot else dict(value) if isinstance(value, Mapping) else value}
 
 
 def _merge(weak: Values, strong: Values) -> Values:

@@ -37,9 +37,9 @@ class Trace:
     """A trace folder, read as it is needed."""
 
     def __init__(
-        self, path: Path, settings: Settings, on_rejected: Callable[[str, pl.DataFrame], None] | None = None
+        self, path: Path, settings: Settings, on_rejected: Callable[[pl.DataFrame], None] = lambda _: None
     ) -> None:
-        """`on_rejected` gets a stream and rows in the form of `Checked.rejected`."""
+        """`on_rejected` gets rows with `stream`, `file`, `line`, `reason` and `record`."""
         if not path.is_dir():
             hint = "; `ranwatch import` makes one from a file" if path.exists() else ""
             raise InputError(f"{path}: not a trace folder{hint}")
@@ -51,9 +51,10 @@ class Trace:
         self.blanked: Counter[str] = Counter()
         """These three count by stream, as reading goes on."""
         self.first_reasons: dict[str, str] = {}
-        """By stream, why its first rejected row was."""
-        self._settings = settings
-        self._on_rejected = on_rejected
+        """By stream: why its first unreadable row was rejected."""
+        self.first_refusals: dict[str, str] = {}
+        """By stream: the file, line and reason of the first row that was given to `refuse`."""
+        self.settings, self.on_rejected = settings, on_rejected
 
     def require_records(self) -> None:
         if not self.streams:
@@ -71,9 +72,9 @@ class Trace:
 
     @cached_property
     def inventory(self) -> Inventory:
-        calendars = self._settings.overriding(read_manifest(self.path).calendars)
+        calendars = self.settings.overriding(read_manifest(self.path).calendars)
         feedback = read_feedback(self.path)
-        return Inventory(self.cells, self.maintenance, self._settings.calendar, calendars, feedback=feedback)
+        return Inventory(self.cells, self.maintenance, self.settings.calendar, calendars, feedback=feedback)
 
     def records(self, stream: str) -> Iterator[pl.DataFrame]:
         """Canonical frames with `_line`, in order of arrival if the trace tells it, else in time order."""
@@ -91,26 +92,27 @@ class Trace:
         if self.recorded and (self.path / HISTORY_NAME).exists():
             from ranwatch.producers.trace.inventory_history import InventoryHistory
 
-            history = InventoryHistory(self._settings)
+            history = InventoryHistory(self.settings)
             history.read(self.path / HISTORY_NAME)
             if history.differs_from_last:
                 return (step for frames in slices for step in history.split_by_inventory(frames))
         return ((self.inventory, frames) for frames in slices)
 
-    def located(self, stream: str, rejected: pl.DataFrame) -> pl.DataFrame:
-        """Rejected rows as users read them."""
+    def refuse(self, stream: str, rejected: pl.DataFrame) -> None:
+        """Report late or unusable rows, given as in `Checked.rejected`, with their files and lines."""
+        if rejected.is_empty():
+            return
         names = [path.name for path in trace_files(self.path, stream)]
-        return rejected.select(
+        rows = rejected.select(
             stream=pl.lit(stream),
             file=(pl.col("_line") // _LINES_PER_FILE).replace_strict(dict(enumerate(names))),
             line=pl.col("_line") % _LINES_PER_FILE,
             reason="_reason",
             record="_record",
         )
-
-    def describe_first(self, located: pl.DataFrame) -> str:
-        file, line, reason = located.select("file", "line", "reason").row(0)
-        return f"{self.path / file}, line {line}: {reason}"
+        file, line, reason = rows["file", "line", "reason"].row(0)
+        self.first_refusals.setdefault(stream, f"{self.path / file}, line {line}: {reason}")
+        self.on_rejected(rows)
 
     def _table(self, stream: str) -> pl.DataFrame:
         frames = [canonical(stream, frame) for frame in self._valid_frames(stream)]
@@ -120,22 +122,21 @@ class Trace:
         for number, path in enumerate(trace_files(self.path, stream)):
             for raw in self._raw_frames(path, stream):
                 raw = raw.with_columns(pl.col("_line") + number * _LINES_PER_FILE)
-                checked = validate(stream, raw, self._settings.timezone)
+                checked = validate(stream, raw, self.settings.timezone)
                 self.valid[stream] += checked.records.height
                 self.rejected[stream] += checked.rejected.height
                 self.blanked[stream] += checked.blanked
                 if checked.rejected.height:
                     self.first_reasons.setdefault(stream, checked.rejected["_reason"][0])
-                    if self._on_rejected:
-                        self._on_rejected(stream, checked.rejected)
+                    self.refuse(stream, checked.rejected)
                 yield checked.records
 
     def _raw_frames(self, path: Path, stream: str) -> Iterator[pl.DataFrame]:
         if path.suffix.lower() != ".jsonl":
-            return table_frames(path, stream, self._settings.imports)
-        # A recording must be refused what the workers were.
+            return table_frames(path, stream, self.settings.imports)
+        # A recording is read as strictly as the workers read it, so that the same rows are rejected.
         return (
             message_frames(path, stream)
             if self.recorded
-            else json_frames(path, stream, self._settings.imports)
+            else json_frames(path, stream, self.settings.imports)
         )

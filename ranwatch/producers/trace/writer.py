@@ -4,7 +4,6 @@ from contextlib import ExitStack
 from io import BytesIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from types import TracebackType
 from typing import Self
 
 import polars as pl
@@ -19,17 +18,17 @@ from ranwatch.producers.trace.reader import trace_files
 from ranwatch.producers.trace.spool import Spooled
 
 
-class TraceWriter:
+class TraceWriter(ExitStack):
     """Each stream that is appended to replaces the trace's files of that stream, once the block ends well.
 
     So a failed run leaves the trace as it was, and a stream's old records can be read while it is written.
     """
 
     def __init__(self, path: Path) -> None:
+        super().__init__()
         self.path = path
         self._parts: dict[str, list[Spooled]] = {}
         self._filled: dict[str, dict[str, bool]] = {}
-        self._exits = ExitStack()
 
     def __enter__(self) -> Self:
         self.path.mkdir(parents=True, exist_ok=True)
@@ -37,7 +36,8 @@ class TraceWriter:
             raise InputError(
                 f"{self.path} is a recording, which must stay as it arrived; choose another folder"
             )
-        self._staging = Path(self._exits.enter_context(TemporaryDirectory(prefix=".writing-", dir=self.path)))
+        self._staging = Path(self.enter_context(TemporaryDirectory(prefix=".writing-", dir=self.path)))
+        self.push(lambda _, error, __: None if error else self._put_in_place())
         return self
 
     def append(self, stream: str, records: pl.DataFrame) -> None:
@@ -52,17 +52,13 @@ class TraceWriter:
             filled[column.name] = filled.get(column.name, False) or column.null_count() < records.height
         parts.append(Spooled(records, self._staging))
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, stack: TracebackType | None
-    ) -> None:
-        with self._exits:
-            if error is None:
-                for stream, written in [(stream, self._assemble(stream)) for stream in self._parts]:
-                    final = written.replace(self.path / written.name)
-                    for other in trace_files(self.path, stream):
-                        if not other.samefile(final):
-                            other.unlink()
-                write_manifest(self.path, Manifest())
+    def _put_in_place(self) -> None:
+        for stream, written in [(stream, self._assemble(stream)) for stream in self._parts]:
+            final = written.replace(self.path / written.name)
+            for other in trace_files(self.path, stream):
+                if not other.samefile(final):
+                    other.unlink()
+        write_manifest(self.path, Manifest())
 
     def _assemble(self, stream: str) -> Path:
         names = [name for name, filled in self._filled[stream].items() if filled]
