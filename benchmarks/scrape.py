@@ -45,7 +45,6 @@ def network(cells: int, regions: int) -> tuple[Snapshot, PageState]:
             entry.stream,
             Status(1, "", gauges, members if entry.name in SCORING else None),
             watermark_ms=0,
-            windows=1,
             failures=0,
             open_alerts={("outage", "critical"): 1},
             silent=False,

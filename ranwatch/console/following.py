@@ -63,8 +63,9 @@ class Follower:
         for messages, caught_up in read_topics(self._broker, _FOLLOWED, follow=True):
             for message, view in newest((one for one in messages if one.topic == views), MonitorView):
                 self._state.set_monitor(view)
-                published_s = message.timestamp / 1000
-                self._state.present.add_progress(view.region, view.stream, view.watermark_ms, published_s)
+                if view.watermark_ms is not None:
+                    reached_s, published_s = view.watermark_ms / 1000, message.timestamp / 1000
+                    self._state.present.delays.observe((view.region, view.stream), reached_s, published_s)
             for message, feed in newest((one for one in messages if one.topic == feeds), FeedView):
                 self._state.set_feed(feed, repr(message.key), message.timestamp / 1000)
             if events := list(decoded((one for one in messages if one.topic == alerts), Alert)):

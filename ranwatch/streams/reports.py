@@ -1,16 +1,15 @@
 """What a runner tells the console about itself. Both runners give the same `Snapshot`."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from functools import reduce
+from typing import Any
 
 import msgspec
 
 from ranwatch.monitors.base import Json, Status
 from ranwatch.streams.state_codec import plain_json
 
-K = TypeVar("K")
 OUTCOMES = ("accepted", "duplicate", "late", "rejected")
 
 
@@ -24,7 +23,6 @@ class MonitorReport:
     status: Status
     watermark_ms: int | None
     """The end of the last window that it judged."""
-    windows: int
     failures: int
     """Windows on which the monitor raised an exception."""
     open_alerts: Mapping[tuple[str, str], int]
@@ -127,7 +125,7 @@ class Snapshot:
     """By stream and outcome. Records in an open window have no outcome yet."""
     blanked: Mapping[str, int] = field(default_factory=dict)
     """Optional values that were unusable and became missing, by stream."""
-    monitors: Sequence[MonitorReport] = ()
+    monitors: list[MonitorReport] = field(default_factory=list)
     window_time: Mapping[str, TimeSpent] = field(default_factory=dict)
     """Time spent on judging windows, by stream."""
     checkpoint_time: TimeSpent = TimeSpent()
@@ -135,31 +133,19 @@ class Snapshot:
     """By stream and partition."""
     mishaps: Mapping[str, int] = field(default_factory=dict)
     """By cause: `damaged_checkpoint`, `offsets_lost`, `commit_refused`."""
-    feeds: Sequence[FeedView] = ()
+    feeds: list[FeedView] = field(default_factory=list)
 
 
 def combined(snapshots: Iterable[Snapshot]) -> Snapshot:
-    parts = list(snapshots)
-    window_time: dict[str, TimeSpent] = {}
-    checkpoint_time = TimeSpent()
-    for part in parts:
-        checkpoint_time = checkpoint_time.plus(part.checkpoint_time.count, part.checkpoint_time.total_s)
-        for stream, timing in part.window_time.items():
-            window_time[stream] = window_time.get(stream, TimeSpent()).plus(timing.count, timing.total_s)
-    return Snapshot(
-        _summed(part.records for part in parts),
-        _summed(part.blanked for part in parts),
-        [report for part in parts for report in part.monitors],
-        window_time,
-        checkpoint_time,
-        _summed(part.lag_messages for part in parts),
-        _summed(part.mishaps for part in parts),
-        [feed for part in parts for feed in part.feeds],
-    )
+    """Their counts and times are added up, key by key, and their lists are joined."""
+    parts = [vars(one).values() for one in (Snapshot(), *snapshots)]
+    return Snapshot(*(reduce(_added, values) for values in zip(*parts, strict=True)))
 
 
-def _summed(counts: Iterable[Mapping[K, int]]) -> dict[K, int]:
-    total: Counter[K] = Counter()
-    for one in counts:
-        total.update(one)
-    return dict(total)
+def _added(one: Any, other: Any) -> Any:
+    if isinstance(one, Mapping):
+        return {
+            **one,
+            **{key: _added(one[key], value) if key in one else value for key, value in other.items()},
+        }
+    return one.plus(other.count, other.total_s) if isinstance(one, TimeSpent) else one + other

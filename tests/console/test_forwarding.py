@@ -52,7 +52,7 @@ class Timeline:
         self.fold.set_inventory(self.inventory.changed(feedback=[feedback]))
 
     def progress(self, elapsed_s, data_s, region="north"):
-        self.present.add_progress(region, "mdt", int(NOON_S + data_s) * 1000, NOON_S + elapsed_s)
+        self.present.delays.observe((region, "mdt"), NOON_S + data_s, NOON_S + elapsed_s)
 
 
 @pytest.fixture

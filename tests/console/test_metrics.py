@@ -39,9 +39,7 @@ def console_of(cells, events, **options):
 
 def report(region, scores):
     frame = pl.DataFrame({"cell_id": list(scores), "score": list(scores.values())})
-    return MonitorReport(
-        region, "sleeping_cells", "mdt", Status(1, cell_scores=frame), 5_000, 1, 0, {}, False
-    )
+    return MonitorReport(region, "sleeping_cells", "mdt", Status(1, cell_scores=frame), 5_000, 0, {}, False)
 
 
 def test_50000_cells_give_under_10000_series_with_the_worst_among_them():

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 import polars as pl
-from prometheus_client.metrics_core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.metrics_core import Metric
 from prometheus_client.registry import Collector
 
 from ranwatch.console.exporters.forwarder import Forwarder
-from ranwatch.console.exporters.metrics import family
+from ranwatch.console.exporters.metrics import Samples, counter, gauge
 from ranwatch.console.exporters.open_incidents import OpenIncidents
 from ranwatch.core.inventory import Cells
 from ranwatch.core.records import DEFAULT_REGION
@@ -39,8 +39,7 @@ class ConsoleCollector(Collector):
         counts = {(region, state): 0 for region in regions for state in _STATES.values()}
         for region, level, count in cells.group_by("region", "level").len().iter_rows():
             counts[region, _STATES[level]] = count
-        yield family(
-            GaugeMetricFamily,
+        yield gauge(
             "cells",
             "Cells in the inventory or in an open alert, by state: ok, unknown, alert or outage.",
             ("region", "state"),
@@ -50,8 +49,7 @@ class ConsoleCollector(Collector):
         mapped = cells.top_k(MAX_MAPPED_CELLS, by=[pl.col("level").clip(0), pl.col("cell_id").hash()])
         labels = ("region", "cell_id", "latitude", "longitude")
         texts = mapped.select(pl.col(labels).cast(pl.String).fill_null(""))
-        yield family(
-            GaugeMetricFamily,
+        yield gauge(
             "cell_state",
             "2 in an outage, 1 with another alert, 0 if well, -1 if not judged. Capped, worst cells first.",
             labels,
@@ -93,57 +91,39 @@ class ConsoleCollector(Collector):
         for one in active:
             counts[one.regions[0], one.kind, one.severity, one.state] += 1
             users[one.regions[0]] = users.get(one.regions[0], 0) + (one.users_affected or 0)
-        yield family(
-            GaugeMetricFamily,
+        yield gauge(
             "open_incidents",
             "Incidents that last, by state: open or acknowledged.",
             ("region", "kind", "severity", "state"),
             counts.items(),
         )
-        yield family(
-            GaugeMetricFamily,
+        yield gauge(
             "affected_users",
             "Users affected by the incidents that last, each at its worst moment, where the feed can tell.",
             ("region",),
             (((region,), count) for region, count in users.items()),
         )
-        yield family(
-            GaugeMetricFamily,
+        yield gauge(
             "incident_start_timestamp_seconds",
             "When each incident that lasts began. Capped, worst first.",
             ("region", "incident_id", "kind", "severity", "state", "place", "cause"),
-            (
-                (
-                    (one.regions[0], one.id, one.kind, one.severity, one.state, _place(one), one.cause),
-                    one.start.timestamp(),
-                )
-                for one in active[:MAX_LISTED_INCIDENTS]
-            ),
+            ((_labels(one), one.start.timestamp()) for one in active[:MAX_LISTED_INCIDENTS]),
         )
 
     def _forwarding(self) -> Iterator[Metric]:
-        keyed = [((forwarder.url,), forwarder) for forwarder in self._forwarders]
-        yield family(
-            GaugeMetricFamily,
-            "forwarded_alerts",
-            "Incidents and info alerts that are being kept open in Alertmanager.",
-            ("alertmanager",),
-            ((key, forwarder.forwarded) for key, forwarder in keyed),
-        )
-        yield family(
-            GaugeMetricFamily,
-            "withheld_alerts",
-            "Open incidents and info alerts that are not forwarded because their data is history.",
-            ("alertmanager",),
-            ((key, forwarder.withheld) for key, forwarder in keyed),
-        )
-        yield family(
-            CounterMetricFamily,
-            "forwarding_failures",
-            "Requests to Alertmanager that failed.",
-            ("alertmanager",),
-            ((key, forwarder.failures) for key, forwarder in keyed),
-        )
+        def each(count: Callable[[Forwarder], int]) -> tuple[list[str], Samples]:
+            return ["alertmanager"], [([one.url], count(one)) for one in self._forwarders]
+
+        kept = "Incidents and info alerts that are being kept open in Alertmanager."
+        yield gauge("forwarded_alerts", kept, *each(lambda one: one.forwarded))
+        withheld = "Open incidents and info alerts that are not forwarded because their data is history."
+        yield gauge("withheld_alerts", withheld, *each(lambda one: one.withheld))
+        failed = "Requests to Alertmanager that failed."
+        yield counter("forwarding_failures", failed, *each(lambda one: one.failures))
+
+
+def _labels(one: Incident) -> tuple[str, ...]:
+    return one.regions[0], one.id, one.kind, one.severity, one.state, _place(one), one.cause
 
 
 def _place(incident: Incident) -> str:

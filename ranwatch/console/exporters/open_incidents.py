@@ -59,11 +59,6 @@ class OpenIncidents:
                 if not is_fault(event):
                     del self._publications[event.id]
 
-    def add_progress(self, region: str, stream: str, watermark_ms: int | None, published_s: float) -> None:
-        """A worker's word on how far it has judged a feed, and the broker's timestamp of that message."""
-        if watermark_ms is not None:
-            self.delays.observe((region, stream), watermark_ms / 1000, published_s)
-
     def apply(self, changes: Mapping[str, Incident | None]) -> None:
         """What `IncidentFold.update` gave."""
         with self._lock:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import datetime
-from itertools import zip_longest
+from itertools import compress, zip_longest
 from math import inf
 from threading import RLock
 
@@ -13,12 +13,12 @@ from ranwatch.console.exporters.open_incidents import OpenIncidents
 from ranwatch.console.web.feeds import FeedHealth
 from ranwatch.console.web.parts import VersionedParts
 from ranwatch.console.web.sectors import sectors
-from ranwatch.console.web.stories import OutageTimes, alert_story, incident_story
+from ranwatch.console.web.stories import alert_story, incident_story
 from ranwatch.core.feedback import Action, Feedback
 from ranwatch.core.inventory import Cells, Inventory
 from ranwatch.core.records import DEFAULT_REGION
 from ranwatch.streams.alerts import Alert
-from ranwatch.streams.incidents.alert_record import is_fault
+from ranwatch.streams.incidents.alert_record import is_fault, to_ms
 from ranwatch.streams.incidents.feedback_rules import feedback_on
 from ranwatch.streams.incidents.fold import KEPT_OVER, IncidentFold
 from ranwatch.streams.incidents.incident import Incident, find_incident
@@ -47,7 +47,6 @@ class PageState:
         self._fold = IncidentFold(kept_over=max(KEPT_OVER, listed_over))
         self._feeds = FeedHealth()
         self._incidents: dict[str, tuple[Incident, bytes]] = {}
-        self._outage_times: dict[str, OutageTimes] = {}
         self._over: dict[str, dict[str, None]] = {"alerts": {}, "incidents": {}}
         self._monitors: dict[str, MonitorView] = {}
         self._regions: set[str] = set()
@@ -64,7 +63,7 @@ class PageState:
             if inventory is not self.inventory:
                 self.inventory = inventory
                 self._put_zones()
-                self._put_maintenance()
+                self.set_fact("maintenance", maintenance_in(inventory)[-_LISTED_MAINTENANCE:])
                 self._fold.set_inventory(inventory)
                 self._update_incidents()
 
@@ -93,20 +92,13 @@ class PageState:
     def set_feed(self, view: FeedView, key: str = "", published_s: float = 0) -> None:
         """`key` tells apart the views that have no region."""
         sources = view.sources
-        overdue = [
-            cell for cell, is_overdue in zip(sources.cell_id, sources.overdue, strict=False) if is_overdue
-        ]
+        heard = {"cells": sources.cell_id, "overdue": list(compress(sources.cell_id, sources.overdue))}
         with self._lock:
             for summary in self._feeds.take(view, key, published_s):
                 self._parts.put("feeds", f"{summary['stream']}/{summary['region'] or ''}", summary)
             if view.region:
-                heard = {
-                    "region": view.region,
-                    "stream": view.stream,
-                    "cells": sources.cell_id,
-                    "overdue": overdue,
-                }
-                self._parts.put("heard", f"{view.stream}/{view.region}", heard)
+                names = {"region": view.region, "stream": view.stream}
+                self._parts.put("heard", f"{view.stream}/{view.region}", names | heard)
 
     def set_run(self, replay: Replay) -> None:
         """For a run in this process, which needs no topics to tell how it is doing."""
@@ -182,8 +174,6 @@ class PageState:
         before = self._parts.get("alerts", event.id)
         in_incident = is_fault(event) or bool(before and before["in_incident"])
         self._parts.put("alerts", event.id, alert_story(event, before) | {"in_incident": in_incident})
-        if event.kind == "outage" and in_incident:
-            self._outage_times.setdefault(event.id, OutageTimes()).take(event)
         if event.state == "resolved":
             self._list_as_over("alerts", event.id)
 
@@ -196,21 +186,15 @@ class PageState:
             if changes[key] is None:
                 self._parts.put("incidents", key, None)
         for incident in sorted(filter(None, changes.values()), key=lambda one: one.end or one.start):
-            outages = filter(None, map(self._outage_times.get, incident.alert_ids))
-            story = msgspec.json.encode(incident_story(incident, outages))
+            story = msgspec.json.encode(incident_story(incident, self._fold.alerts_of(incident)))
             self._incidents[incident.id] = (incident, story)
             self._parts.put("incidents", incident.id, msgspec.Raw(story))
             if incident.end:
                 self._list_as_over("incidents", incident.id)
         for old in replaced:
             if old.end and self.present.incident_of(old.id) is None:
-                until_ms = max(
-                    old.end.timestamp() * 1000, self._parts.get("facts", "forgotten_until_ms") or 0
-                )
-                self.set_fact("forgotten_until_ms", until_ms)
-        if len(self._outage_times) > 4 * KEPT_OVER:
-            kept = self._outage_times.items()
-            self._outage_times = {key: times for key, times in kept if self.present.incident_of(key)}
+                until_ms = self._parts.get("facts", "forgotten_until_ms") or 0
+                self.set_fact("forgotten_until_ms", max(to_ms(old.end), until_ms))
 
     def _list_as_over(self, kind: str, key: str) -> None:
         over = self._over[kind]
@@ -230,6 +214,3 @@ class PageState:
         self.set_fact(
             "zones", {"usual": self.inventory.calendar_of(DEFAULT_REGION).timezone, "regions": zones}
         )
-
-    def _put_maintenance(self) -> None:
-        self.set_fact("maintenance", maintenance_in(self.inventory)[-_LISTED_MAINTENANCE:])

@@ -2,15 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import suppress
-from dataclasses import dataclass, field
-from datetime import datetime
+from math import inf
 
 import msgspec
 
-from ranwatch.core.calendar import epoch_ms
 from ranwatch.monitors.base import Json
 from ranwatch.streams.alerts import Alert
+from ranwatch.streams.incidents.alert_record import AlertRecord, to_ms
 from ranwatch.streams.incidents.incident import Incident
 
 KEPT_EVENTS = 20
@@ -29,41 +27,18 @@ def alert_story(event: Alert, before: Json | None) -> Json:
     return story
 
 
-@dataclass(slots=True)
-class OutageTimes:
-    """When each cell of one outage alert was out of service. Cells can recover before their alert does."""
-
-    start_ms: int = 0
-    ends_ms: dict[str, int | None] = field(default_factory=dict)
-    """None while the cell is out."""
-
-    def take(self, event: Alert) -> None:
-        self.start_ms, end_ms = _ms(event.since), _ms(event.time)
-        if event.state == "resolved":
-            # Events of earlier releases do not say when the trouble ended.
-            with suppress(KeyError, TypeError, ValueError):
-                end_ms = epoch_ms(event.evidence["until"])
-        known = dict.fromkeys(event.cells) | self.ends_ms
-        self.ends_ms = {cell: min(end_ms, ended_ms or end_ms) for cell, ended_ms in known.items()}
-        if event.state != "resolved":
-            self.ends_ms |= dict.fromkeys(event.cells)
-
-    def spans(self) -> list[tuple[list[str], int, int | None]]:
-        """Cells, with their start and end."""
-        by_end = defaultdict(list)
-        for cell, end_ms in self.ends_ms.items():
-            by_end[end_ms].append(cell)
-        return [(cells, self.start_ms, end_ms) for end_ms, cells in by_end.items()]
-
-
-def incident_story(incident: Incident, outages: Iterable[OutageTimes]) -> Json:
+def incident_story(incident: Incident, alerts: Iterable[AlertRecord]) -> Json:
     """The incident with its times as numbers, and the spans in which its cells were out of service."""
     return msgspec.to_builtins(incident) | {
-        "start_ms": _ms(incident.start),
-        "end_ms": incident.end and _ms(incident.end),
-        "outages": [span for times in outages for span in times.spans()],
+        "start_ms": to_ms(incident.start),
+        "end_ms": incident.end and to_ms(incident.end),
+        "outages": [span for alert in alerts if alert.kind == "outage" for span in _spans(alert)],
     }
 
 
-def _ms(time: datetime) -> int:
-    return round(time.timestamp() * 1000)
+def _spans(outage: AlertRecord) -> list[tuple[list[str], int, float | None]]:
+    """Cells, with their start and their end if they have one. Cells can recover before their alert does."""
+    by_end = defaultdict(list)
+    for cell in sorted(outage.cells):
+        by_end[min(outage.recovered_ms.get(cell, inf), outage.until_ms)].append(cell)
+    return [(cells, outage.since_ms, None if end_ms == inf else end_ms) for end_ms, cells in by_end.items()]

@@ -81,5 +81,4 @@ def _cosines(first: Floats, first_known: Flags, second: Floats, second_known: Fl
     products = first.reshape(len(first), -1) @ second.reshape(len(second), -1).T
     first_energy = np.einsum("utr,utr->ut", first, first) @ second_known.T.astype(np.float32)
     second_energy = first_known.astype(np.float32) @ np.einsum("utr,utr->tu", second, second)
-    cosines: Floats = products / np.maximum(np.sqrt(first_energy * second_energy), 1e-9)
-    return cosines
+    return products / np.maximum(np.sqrt(first_energy * second_energy), 1e-9)

@@ -93,8 +93,7 @@ def project(model: CpModel, slices: Slices, new_step: bool) -> tuple[CpModel, Fl
 def _guides(known: Flags) -> Flags:
     """Users at the new step with enough of a past for their factors to be trusted."""
     past = known[:, :-1].sum(axis=1) * known[:, -1]
-    guides: Flags = (past > 0) & (past >= 0.75 * past.max())
-    return guides
+    return (past > 0) & (past >= 0.75 * past.max())
 
 
 def _leading(descending: Floats, share: float) -> int:
@@ -136,5 +135,4 @@ def _starting_factors(
 
 
 def _unit_columns(factors: Floats) -> Floats:
-    unit: Floats = factors / np.maximum(np.linalg.norm(factors, axis=0), 1e-20)
-    return unit
+    return factors / np.maximum(np.linalg.norm(factors, axis=0), 1e-20)

@@ -98,8 +98,7 @@ def nearest_within_reach(users: Slices, groups: Slices) -> Ints:
 
 def _distance(products: Floats, first_energy: Floats, second_energy: Floats) -> Floats:
     cosines = products / np.maximum(np.sqrt(first_energy * second_energy), 1e-9)
-    distances: Floats = np.sqrt(2 - 2 * cosines.clip(0, 1))
-    return distances
+    return np.sqrt(2 - 2 * cosines.clip(0, 1))
 
 
 def _paired_distances(first: Slices, second: Slices) -> Floats:

@@ -36,8 +36,7 @@ def project_users(heard: Floats, known: Flags, cell_gram: Floats, time_factors: 
 def project_step(heard: Floats, cell_gram: Floats, user_factors: Floats) -> Floats:
     """A new row of C: c = ((AᵀA) ∘ (BᵀB))⁻¹ (A ⊙ B)ᵀ vec(X). `heard` is (users, rank), at that step."""
     gram = cell_gram * (user_factors.T @ user_factors)
-    row: Floats = np.linalg.solve(gram + _ridge(gram), np.einsum("ur,ur->r", heard, user_factors))
-    return row
+    return np.linalg.solve(gram + _ridge(gram), np.einsum("ur,ur->r", heard, user_factors))
 
 
 def embed(user_factors: Floats, known: Flags, cell_gram: Floats, time_factors: Floats) -> Floats:

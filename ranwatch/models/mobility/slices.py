@@ -152,5 +152,4 @@ class Slices:
 
     def dense(self, cells: Ints) -> Floats:
         """(slices, steps, len(cells)), zero at unknown steps."""
-        tensor: Floats = self.levels_db[:, cells].toarray().reshape(len(self), self.steps, len(cells))
-        return tensor
+        return self.levels_db[:, cells].toarray().reshape(len(self), self.steps, len(cells))

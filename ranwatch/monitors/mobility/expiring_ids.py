@@ -30,8 +30,7 @@ class ExpiringIds(msgspec.Struct, dict=True):
 
     @property
     def in_use(self) -> Flags:
-        in_use: Flags = self.seen_ms != _FREE
-        return in_use
+        return self.seen_ms != _FREE
 
     def find(self, ids: pl.Series) -> Ints:
         return self._numbering.find(ids)

@@ -51,8 +51,7 @@ class SlidingTensor(msgspec.Struct):
     @property
     def known(self) -> Flags:
         """(users, steps)"""
-        known: Flags = self.levels[:, :, 0] > 0
-        return known
+        return self.levels[:, :, 0] > 0
 
     def push(self, records: pl.DataFrame, end_ms: int, settings: MobilitySettings) -> int:
         """Slide on to a window's reports. Returns how many were left out for lack of room."""
@@ -74,8 +73,7 @@ class SlidingTensor(msgspec.Struct):
     def last_heard(self, cell_ids: Collection[str]) -> Flags:
         """(users, slots): where each user's newest step holds one of these cells."""
         numbers = self.heard_cells.find(pl.Series(list(cell_ids), dtype=pl.String))
-        heard: Flags = np.isin(self.cells[:, -1], numbers) & (self.levels[:, -1] > 0)
-        return heard
+        return np.isin(self.cells[:, -1], numbers) & (self.levels[:, -1] > 0)
 
     def last_reports(self, chosen: Flags) -> pl.DataFrame:
         """The newest step as reports, for the `chosen` (users, slots)."""

@@ -76,8 +76,7 @@ class Wandering:
 
     def _inside(self, points_m: Floats) -> NDArray[np.bool_]:
         distance_m, site = self._network.site_tree.query(points_m)
-        inside: NDArray[np.bool_] = (site < self._sites) & (distance_m < self._reach_m)
-        return inside
+        return (site < self._sites) & (distance_m < self._reach_m)
 
     def _scatter(self) -> Floats:
         sites_m = self._network.sites_m[: self._sites]

@@ -79,8 +79,7 @@ class Network:
 
     def nearby_cells(self, points_m: Floats, carrier: Ints | int = 0) -> Ints:
         """Shape (users, k): the cells of each user's carrier that it might hear."""
-        cells: Ints = self._cells_near_site[carrier, self.site_tree.query(points_m)[1]]
-        return cells
+        return self._cells_near_site[carrier, self.site_tree.query(points_m)[1]]
 
     def rsrp_dbm(self, points_m: Floats, cells: Ints) -> Floats:
         """Without fading or faults. Points (..., users, 2) and cells (users, k) give (..., users, k)."""
@@ -95,13 +94,11 @@ class Network:
         )
         gain_dbi[np.isnan(gain_dbi)] = 0
         loss_db = self.path_loss_db(distance_m, points_m, cells) + self._shadowing.loss_db(points_m, cells)
-        received_dbm: Floats = power_dbm - float(10 * np.log10(link.SUBCARRIERS)) + gain_dbi - loss_db
-        return received_dbm
+        return power_dbm - float(10 * np.log10(link.SUBCARRIERS)) + gain_dbi - loss_db
 
     def path_loss_db(self, distance_m: Floats, points_m: Floats, cells: Ints) -> Floats:
         """The macro cell model of TR 36.814, table A.2.1.1-1, at 2 GHz."""
-        loss_db: Floats = 128.1 + self.penetration_db + 37.6 * np.log10(np.maximum(distance_m, 35) / 1000)
-        return loss_db
+        return 128.1 + self.penetration_db + 37.6 * np.log10(np.maximum(distance_m, 35) / 1000)
 
     def inventory(self) -> pl.DataFrame:
         latitude, longitude = latitude_longitude(self.sites_m[self.site])

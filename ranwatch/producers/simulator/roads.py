@@ -28,8 +28,7 @@ def drive(starts: Ints, headings: Ints, blocks: int, radius_m: float, random: np
 def turn_off(route: Ints, radius_m: float, random: np.random.Generator) -> Ints:
     """A route as long, which leaves the first crossing by another road."""
     away = (_HEADINGS @ (route[0] - route[1])).argmax(keepdims=True)
-    other: Ints = drive(route[:1], away, len(route) - 1, radius_m, random)[0]
-    return other
+    return drive(route[:1], away, len(route) - 1, radius_m, random)[0]
 
 
 @dataclass(frozen=True)
@@ -50,5 +49,4 @@ class OnRoads:
     def positions_m(self, elapsed_s: Floats) -> Floats:
         block, part = np.divmod((self.head_start_m + elapsed_s[:, None] * self.speed_m_s) / BLOCK_M, 1)
         behind, ahead = (self.routes[np.arange(self.count), block.astype(np.intp) + n] for n in (0, 1))
-        places_m: Floats = BLOCK_M * (behind + part[..., None] * (ahead - behind)) + self.offset_m
-        return places_m
+        return BLOCK_M * (behind + part[..., None] * (ahead - behind)) + self.offset_m

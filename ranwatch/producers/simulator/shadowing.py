@@ -45,7 +45,6 @@ class Shadowing:
                 self._field[row:].take(index) * (1 - north) + self._field[row + 1 :].take(index) * north
                 for row in (0, 2 * _SIDE)
             )
-            blended: Floats = near * (1 - east) + far * east
-            return blended
+            return near * (1 - east) + far * east
 
         return self._scale_db * (sample(corner) + sample(corner + self._offsets[cells]))

@@ -135,7 +135,6 @@ class MonitorRunner:
             self.type.stream,
             status,
             saved.watermark_ms,
-            saved.windows,
             saved.failures,
             {(kind, str(severity)): count for (kind, severity), count in alerts.items()},
             silent,

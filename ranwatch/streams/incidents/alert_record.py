@@ -166,6 +166,5 @@ def _entry(evidence: Json, key: str, shape: type[T] | Any) -> T | None:
     """None if it is absent or of another shape: plug-ins and other programs write evidence too."""
     if key in evidence:
         with suppress(msgspec.ValidationError):
-            value: T = msgspec.convert(evidence[key], shape)
-            return value
+            return msgspec.convert(evidence[key], shape)
     return None

@@ -102,6 +102,9 @@ class IncidentFold:
         """As of the last `update`, worst first."""
         return worst_first(incident for group in self._groups.values() for incident in group.incidents)
 
+    def alerts_of(self, incident: Incident) -> list[AlertRecord]:
+        return [self._alerts[alert_id] for alert_id in incident.alert_ids]
+
     def _feedback_by_alert(self) -> Mapping[str, list[int]]:
         """Positions in the inventory's feedback."""
         positions = defaultdict(list)

@@ -66,10 +66,7 @@ class Residents:
         self._random = np.random.default_rng([seed, 5])
 
     def positions_m(self, elapsed_s: Floats) -> Floats:
-        places_m: Floats = self._homes_m + self._random.uniform(
-            0, APARTMENT_M, (len(elapsed_s), self.count, 2)
-        )
-        return places_m
+        return self._homes_m + self._random.uniform(0, APARTMENT_M, (len(elapsed_s), self.count, 2))
 
 
 def dual_stripe(seed: int, *, duration_s: float = 3600) -> Simulation:
