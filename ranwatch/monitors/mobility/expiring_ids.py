@@ -37,12 +37,12 @@ class ExpiringIds(msgspec.Struct, dict=True):
 
     def number(self, ids: pl.Series, now_ms: int, limit: int) -> Ints:
         """Each id's number. New ids get one while fewer than `limit` are in use, and after that NONE."""
-        numbers = self._numbering.find(ids)
+        numbers = self.find(ids)
         if len(unknown := np.flatnonzero(numbers == NONE)):
             strangers = ids.gather(unknown)
             room = max(0, limit - int(self.in_use.sum()))
             self._admit(strangers.unique().sort().head(room).to_list(), now_ms)
-            numbers[unknown] = self._numbering.find(strangers)
+            numbers[unknown] = self.find(strangers)
         self.seen_ms[numbers[numbers != NONE]] = now_ms
         return numbers
 

@@ -62,7 +62,18 @@ class CounterNetwork:
         grid = np.column_stack(np.divmod(np.arange(site_count), np.ceil(np.sqrt(site_count))))
         mast_m = SITE_SPACING_M * (grid + random.uniform(-0.25, 0.25, grid.shape))[site]
         azimuth = 120.0 * sector + random.integers(0, 120, site_count)[site]
-        self.cells = _inventory(site, sector, mast_m, azimuth, site * regions // site_count, regions)
+        north, east = np.degrees(mast_m / EARTH_RADIUS_M).T
+        site_id = "S" + pl.Series(site + 1).cast(pl.String).str.zfill(5)
+        region = "region-" + pl.Series(site * regions // site_count + 1).cast(pl.String)
+        table = {
+            "cell_id": site_id + "-" + pl.Series(sector + 1).cast(pl.String),
+            "site_id": site_id,
+            "region": region if regions > 1 else None,
+            "latitude": (ORIGIN[0] + north).round(6),
+            "longitude": (ORIGIN[1] + east / np.cos(np.radians(ORIGIN[0]))).round(6),
+            "azimuth": azimuth,
+        }
+        self.cells = canonical("cells", pl.DataFrame(table))
 
         self.office, self.quiet = site % 10 == 3, site % 10 == 7
         self.sleeps = (site % 10 == 5) & (sector == 2)
@@ -182,24 +193,3 @@ class _Span:
             "successes": self.random.binomial(counted, success[period, relation]),
         }
         return canonical("handovers", pl.DataFrame(frame))
-
-
-def _inventory(
-    site: NDArray[np.int64],
-    sector: NDArray[np.int64],
-    mast_m: Floats,
-    azimuth: Floats,
-    region: NDArray[np.int64],
-    regions: int,
-) -> pl.DataFrame:
-    north, east = np.degrees(mast_m / EARTH_RADIUS_M).T
-    site_id = "S" + pl.Series(site + 1).cast(pl.String).str.zfill(5)
-    table = {
-        "cell_id": site_id + "-" + pl.Series(sector + 1).cast(pl.String),
-        "site_id": site_id,
-        "region": "region-" + pl.Series(region + 1).cast(pl.String) if regions > 1 else None,
-        "latitude": (ORIGIN[0] + north).round(6),
-        "longitude": (ORIGIN[1] + east / np.cos(np.radians(ORIGIN[0]))).round(6),
-        "azimuth": azimuth,
-    }
-    return canonical("cells", pl.DataFrame(table))

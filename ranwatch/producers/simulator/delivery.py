@@ -9,6 +9,7 @@ import polars as pl
 
 from ranwatch.core.arrays import Floats, Ints
 from ranwatch.core.calendar import DAY_MS, MINUTE_MS, SECOND_MS
+from ranwatch.core.inventory import Cells
 from ranwatch.core.records import SCHEMAS, Stream
 from ranwatch.formats.validate import ARRIVED_COLUMN
 from ranwatch.producers.simulator.simulation import Batch, Simulation
@@ -23,8 +24,7 @@ class DeliveryHabits:
     """Each site's counters come up to two thirds of a period after its end, at a moment of the site's own."""
 
     file_s: float = 0
-    """Each site uploads its reports this often, out of step with the others. 0:
-    they come as they are made."""
+    """Each site uploads its reports this often, out of step with the others. With 0 they come as made."""
     trailing_share: float = 0
     """Of the sites, those that are always a period late, or half a minute for reports."""
     overtaken_share: float = 0
@@ -45,9 +45,7 @@ DELIVERIES: Mapping[str, DeliveryHabits] = {
 
 def delivered(simulation: Simulation, habits: DeliveryHabits, seed: int = 0) -> Simulation:
     """The same records in order of arrival, each with the time of it."""
-    site_of = dict(
-        simulation.cells.select("cell_id", pl.coalesce("site_id", "cell_id").alias("site")).iter_rows()
-    )
+    site_of = Cells(simulation.cells).site_of
     misdated_ms = simulation.start_ms + (simulation.end_ms - simulation.start_ms) // 4
     couriers = {stream: _Courier(stream, habits, seed, site_of, misdated_ms) for stream in SCHEMAS}
 
@@ -90,11 +88,7 @@ class _Courier:
         if not self._on_the_way or not (records is None or new.height):
             return pl.DataFrame()
         waiting = pl.concat(self._on_the_way, how="diagonal").sort(ARRIVED_COLUMN, maintain_order=True)
-        count = (
-            len(waiting)
-            if records is None
-            else int(waiting[ARRIVED_COLUMN].search_sorted(new["time_ms"][-1]))
-        )
+        count = len(waiting) if records is None else waiting[ARRIVED_COLUMN].search_sorted(new["time_ms"][-1])
         self._on_the_way = [waiting[count:]]
         return waiting[:count]
 
@@ -112,16 +106,12 @@ class _Courier:
         is_trailing = draw(0, 0) < habits.trailing_share
         copies = []
         if period_ms:
-            spread_ms = min(_LONGEST_SPREAD_MS, period_ms * 2 / 3) * (
-                0.9 * draw(1, 0) + 0.1 * draw(2, times_ms)
-            )
+            moment = 0.9 * draw(1, 0) + 0.1 * draw(2, times_ms)
+            spread_ms = min(_LONGEST_SPREAD_MS, period_ms * 2 / 3) * moment
             periods_late = 1 + is_trailing + 1.2 * (draw(3, times_ms) < habits.overtaken_share)
             arrived_ms = times_ms + spread_ms + periods_late * period_ms
-            copies.append(
-                _arriving(records, arrived_ms + period_ms / 2).filter(
-                    draw(4, times_ms) < habits.repeated_share
-                )
-            )
+            is_repeated = draw(4, times_ms) < habits.repeated_share
+            copies.append(_arriving(records, arrived_ms + period_ms / 2).filter(is_repeated))
         elif file_ms := habits.file_s * SECOND_MS:
             arrived_ms = times_ms + file_ms - (times_ms - draw(1, 0) * file_ms) % file_ms + 2 * SECOND_MS
         else:
@@ -131,10 +121,8 @@ class _Courier:
         if habits.wrong_dates:
             length_ms = period_ms or _MISDATED_REPORTS_MS
             chosen = (times_ms >= self._misdated_ms) & (times_ms < self._misdated_ms + length_ms)
-            copy = _arriving(records, np.full(len(records), self._misdated_ms + 2.0 * length_ms)).filter(
-                chosen
-            )
-            copies.append(copy.with_columns(pl.col("time_ms") + _YEAR_MS))
+            copy = _arriving(records, np.full(len(records), self._misdated_ms + 2.0 * length_ms))
+            copies.append(copy.filter(chosen).with_columns(pl.col("time_ms") + _YEAR_MS))
         return [_arriving(records, arrived_ms), *copies]
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ranwatch.core.arrays import Floats
-from ranwatch.core.calendar import iso
+from ranwatch.producers.simulator.simulation import alert_check, expected_event
 
 
 @dataclass(frozen=True)
@@ -58,19 +58,12 @@ class CrossedFeeders:
 AnyFault = Fault | TurnedAntenna | CrossedFeeders
 
 
-def outage_truth(
-    faults: Sequence[AnyFault], start_ms: int, end_ms: int, source: str = "mdt"
-) -> dict[str, Any]:
+def outage_truth(faults: Sequence[AnyFault], start_ms: int, end_ms: int, source: str) -> dict[str, Any]:
     """Every fault must be found in `source` by its deadline, as an alert of its kind, and nothing else."""
 
     def event(fault: AnyFault, cell_id: str, **what: float | str) -> dict[str, Any]:
-        times_s = {"start": fault.start_s, "deadline": fault.start_s + fault.deadline_s, "end": fault.end_s}
-        moments = {name: iso(int(min(start_ms + 1000 * time_s, end_ms))) for name, time_s in times_s.items()}
-        return {"cell": cell_id, **what, **moments}
-
-    def check(kind: str, events: list[dict[str, Any]]) -> dict[str, Any]:
-        limits = {"find_at_least": len(events), "others_at_most": 0}
-        return {"alerts": {"kind": kind, "source": source, **limits, "events": events}}
+        times_s = (fault.start_s, fault.start_s + fault.deadline_s, fault.end_s)
+        return expected_event(cell_id, *(int(min(start_ms + 1000 * one, end_ms)) for one in times_s), **what)
 
     losses, antennas = [], []
     for fault in faults:
@@ -81,4 +74,5 @@ def outage_truth(
         else:
             antennas.append(event(fault, fault.cell_id, crossed_with=fault.other_cell_id))
             antennas.append(event(fault, fault.other_cell_id, crossed_with=fault.cell_id))
-    return {"checks": [check("outage", losses), *([check("antenna_fault", antennas)] if antennas else [])]}
+    by_kind = {"outage": losses} | ({"antenna_fault": antennas} if antennas else {})
+    return {"checks": [alert_check(kind, events, source=source) for kind, events in by_kind.items()]}

@@ -75,9 +75,7 @@ class _Run:
         self, network: Network, crowds: Sequence[Crowd], timing: Timing, seed: int, faults: Sequence[AnyFault]
     ) -> None:
         self._network, self._crowds, self._timing = network, crowds, timing
-        self._faults = [
-            (network.index_of(fault.cell_id), fault) for fault in faults if isinstance(fault, Fault)
-        ]
+        self._faults = [fault for fault in faults if isinstance(fault, Fault)]
         self._antenna_faults = [fault for fault in faults if not isinstance(fault, Fault)]
         self._as_built = network
         self._random, self._mdt_random, kpi_random = np.random.default_rng([seed, 3]).spawn(3)
@@ -117,16 +115,8 @@ class _Run:
         chance = len(times_ms) * self._timing.step_s / CARRIER_STAY_S * (self._network.carriers > 1)
         balanced = (self._random.random(len(before)) < chance) & ~self._tracked & (before != IDLE)
         self._carrier = (self._carrier + balanced) % self._network.carriers
-        loss_db = self._fault_loss_db(elapsed_s)
-        channel = receive(
-            self._network_at(elapsed_s[0]),
-            paths_m,
-            self._carrier,
-            before,
-            loss_db,
-            activity_at(load),
-            self._random,
-        )
+        network, loss_db = self._network_at(elapsed_s[0]), self._fault_loss_db(elapsed_s)
+        channel = receive(network, paths_m, self._carrier, before, loss_db, activity_at(load), self._random)
         events = self._connections.advance(channel)
         events.kind[:, self._active_above_load > load] = SILENT
         if count_handovers:
@@ -153,11 +143,9 @@ class _Run:
         return self._as_built
 
     def _fault_loss_db(self, elapsed_s: Floats) -> Floats | None:
-        if not any(
-            fault.start_s <= elapsed_s[-1] and elapsed_s[0] < fault.end_s for _, fault in self._faults
-        ):
+        if not any(fault.start_s <= elapsed_s[-1] and elapsed_s[0] < fault.end_s for fault in self._faults):
             return None
         loss_db = np.zeros((len(elapsed_s), len(self._network.site)), np.float32)
-        for cell, fault in self._faults:
-            loss_db[:, cell] += fault.loss_db_at(elapsed_s)
+        for fault in self._faults:
+            loss_db[:, self._network.index_of(fault.cell_id)] += fault.loss_db_at(elapsed_s)
         return loss_db

@@ -7,7 +7,9 @@ from typing import Any
 
 from ranwatch.core.errors import InputError
 from ranwatch.core.records import SCHEMAS
+from ranwatch.core.settings import Settings
 from ranwatch.producers.simulator.simulation import Simulation
+from ranwatch.producers.trace.manifest import write_calendar
 from ranwatch.producers.trace.reader import trace_files
 from ranwatch.producers.trace.writer import TraceWriter
 from ranwatch.streams.arrivals import order_column
@@ -22,7 +24,7 @@ def save(
 
     `advance` is told the simulated milliseconds that each batch added, and their total.
     """
-    truth_file, settings_file = path / "truth.json", path / "ranwatch.toml"
+    truth_file = path / "truth.json"
     earlier = truth_file.is_file() and f'"{_MARK}"'.encode() in truth_file.read_bytes()
     if path.exists() and not earlier and any(path.iterdir()):
         raise InputError(f"{path} holds files that are not a simulated trace; choose a new or empty folder")
@@ -48,8 +50,6 @@ def save(
     truth_file.write_text(
         json.dumps({_MARK: origin, "checks": []} | simulation.truth, indent=1) + "\n", "utf-8"
     )
-    settings_file.unlink(missing_ok=True)
-    if simulation.settings:
-        lines = (f"{name} = {json.dumps(value)}\n" for name, value in simulation.settings.items())
-        settings_file.write_text("".join(lines), "utf-8")
+    (path / "ranwatch.toml").unlink(missing_ok=True)
+    write_calendar(path, Settings.model_validate(simulation.settings))
     return records

@@ -8,6 +8,7 @@ from typing import Any
 
 import polars as pl
 
+from ranwatch.core.calendar import iso
 from ranwatch.core.errors import InputError
 from ranwatch.core.records import Stream
 from ranwatch.producers.simulator import scenarios
@@ -34,6 +35,17 @@ class Simulation:
 
 Scenario = Callable[[int], Simulation]
 """Takes a seed. The first line of its docstring describes it to users."""
+
+
+def expected_event(cell: str, start_ms: int, deadline_ms: int, end_ms: int, **details: Any) -> dict[str, Any]:
+    """A fault as `truth.json` has it. An alert must name the cell between the start and the deadline."""
+    return {"cell": cell, **details, "start": iso(start_ms), "deadline": iso(deadline_ms), "end": iso(end_ms)}
+
+
+def alert_check(kind: str, events: list[dict[str, Any]], **details: Any) -> dict[str, Any]:
+    """A check of `truth.json`. Unless `details` say otherwise, every event must be found and nothing else."""
+    limits = {"find_at_least": len(events), "others_at_most": 0}
+    return {"alerts": {"kind": kind, **limits, **details, "events": events}}
 
 
 def all_scenarios() -> dict[str, Scenario]:

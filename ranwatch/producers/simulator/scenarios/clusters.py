@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ranwatch.core.calendar import DAY_MS, HOUR_MS, Calendar, epoch_ms, iso
+from ranwatch.core.calendar import DAY_MS, HOUR_MS, Calendar, epoch_ms
 from ranwatch.core.records import canonical
 from ranwatch.producers.simulator.counter_network import HANDOVER_SUCCESS, CounterNetwork
-from ranwatch.producers.simulator.simulation import Batch, Simulation
+from ranwatch.producers.simulator.simulation import Batch, Simulation, alert_check, expected_event
 
 START_MS = epoch_ms("2026-03-02T00:00:00Z")
 # Handovers an hour from each cell along the road to the next, over those of an average cell.
@@ -20,26 +20,18 @@ _FOLLOWED_WITHIN_MS = 14 * DAY_MS
 def town(
     seed: int, cells: int = 300, days: float = 30, road_day: int | None = None, period_ms: int = HOUR_MS
 ) -> Simulation:
+    """A month of hourly handovers among 300 cells, with no change: the clusters should stay."""
     network = CounterNetwork(seed, cells, Calendar())
     times_ms = range(START_MS, START_MS + round(days * DAY_MS), period_ms)
     batches = network.batches(times_ms, streams=["handovers"])
-    check: dict[str, Any] = {
-        "kind": "clusters_changed",
-        "events": [],
-        "find_at_least": 0,
-        "others_at_most": 0,
-    }
-    truth: dict[str, Any] = {"checks": [{"alerts": check}]}
+    truth: dict[str, Any] = {"checks": [alert_check("clusters_changed", [])]}
     if road_day is not None:
         opens_ms, road = START_MS + road_day * DAY_MS, _road(network)
         batches = _with_road(batches, network, road, opens_ms)
-        span = {
-            "start": iso(opens_ms),
-            "deadline": iso(opens_ms + _FOLLOWED_WITHIN_MS),
-            "end": iso(times_ms.stop),
-        }
         # Any cell may move once the road is open, and none before.
-        check |= {"events": [{"cell": cell} | span for cell in network.cells["cell_id"]], "find_at_least": 1}
+        span_ms = (opens_ms, opens_ms + _FOLLOWED_WITHIN_MS, times_ms.stop)
+        events = [expected_event(cell, *span_ms) for cell in network.cells["cell_id"]]
+        truth["checks"] = [alert_check("clusters_changed", events, find_at_least=1)]
         truth["road"] = network.cells["cell_id"].gather(road).to_list()
     return Simulation(_planned(network.cells), START_MS, times_ms.stop, batches, truth)
 
@@ -79,14 +71,9 @@ def _with_road(
         yield {"handovers": both.group_by(keys).sum().sort(keys)}
 
 
-def steady_month(seed: int) -> Simulation:
-    """A month of hourly handovers among 300 cells, with no change: the clusters should stay."""
-    return town(seed)
-
-
 def new_road(seed: int) -> Simulation:
     """The same month, but a busy road opens on day 10: the clusters should follow it."""
     return town(seed, road_day=10)
 
 
-SCENARIOS = {"clusters-steady": steady_month, "clusters-new-road": new_road}
+SCENARIOS = {"clusters-steady": town, "clusters-new-road": new_road}

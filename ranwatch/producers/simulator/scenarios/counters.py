@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from ranwatch.core.calendar import DAY_MS, HOUR_MS, SECOND_MS, Calendar, epoch_ms, iso
+from ranwatch.core.calendar import DAY_MS, HOUR_MS, SECOND_MS, Calendar, epoch_ms
 from ranwatch.core.records import Stream
 from ranwatch.producers.simulator.counter_network import CounterFault, CounterNetwork
 from ranwatch.producers.simulator.layout import SECTORS
-from ranwatch.producers.simulator.simulation import Scenario, Simulation
+from ranwatch.producers.simulator.simulation import Scenario, Simulation, alert_check, expected_event
 
 START = "2026-03-16T00:00:00+02:00"
 """A Monday. Summer time begins on the 14th day, and the 19th is Good Friday."""
@@ -31,12 +31,15 @@ def counter_simulation(
     start: str = START,
     calendar: Calendar = CALENDAR,
 ) -> Simulation:
-    """`faults` is a list, or how many to plant after the fourth day. Four KPIs come before `extra_kpis`."""
+    """Three weeks of hourly KPIs and handover counters from 60 cells, with six faults.
+
+    `faults` is a list, or how many to plant after the fourth day. Four KPIs come before `extra_kpis`.
+    """
     network = CounterNetwork(seed, cells, calendar, regions)
     start_ms = epoch_ms(start)
     times_ms = range(start_ms, start_ms + round(days * DAY_MS), period_s * SECOND_MS)
     planted = _plant(network, times_ms, faults) if isinstance(faults, int) else faults
-    checks = [{"alerts": _truth(network, planted, stream, times_ms.step)} for stream in streams]
+    checks = [_check(network, planted, stream, times_ms.step) for stream in streams]
     return Simulation(
         cells=network.cells,
         start_ms=start_ms,
@@ -63,33 +66,18 @@ def _plant(network: CounterNetwork, times_ms: range, count: int) -> list[Counter
     return faults
 
 
-def _truth(
+def _check(
     network: CounterNetwork, faults: Sequence[CounterFault], stream: Stream, period_ms: int
 ) -> dict[str, Any]:
     invisible = "handovers_fail" if stream == "kpis" else "stalled"
+    ids, allowed_ms = network.cells["cell_id"], 2 * max(period_ms, HOUR_MS)
     events = [
-        {
-            "cell": network.cells["cell_id"][cell],
-            "start": iso(fault.start_ms),
-            "deadline": iso(fault.start_ms + 2 * max(period_ms, HOUR_MS)),
-            "end": iso(fault.end_ms + period_ms),
-        }
+        expected_event(ids[cell], fault.start_ms, fault.start_ms + allowed_ms, fault.end_ms + period_ms)
         for fault in faults
         if fault.kind != invisible
         for cell in fault.cells
     ]
-    return {
-        "kind": "outage",
-        "source": stream,
-        "find_at_least": len(events),
-        "others_at_most": 0,
-        "events": events,
-    }
-
-
-def counters(seed: int) -> Simulation:
-    """Three weeks of hourly KPIs and handover counters from 60 cells, with six faults."""
-    return counter_simulation(seed)
+    return alert_check("outage", events, source=stream)
 
 
 def counters_healthy(seed: int) -> Simulation:
@@ -103,7 +91,7 @@ def counters_region(seed: int) -> Simulation:
 
 
 SCENARIOS: dict[str, Scenario] = {
-    "counters": counters,
+    "counters": counter_simulation,
     "counters-healthy": counters_healthy,
     "counters-region": counters_region,
 }

@@ -12,10 +12,10 @@ import numpy as np
 import polars as pl
 
 from ranwatch.core.arrays import Floats
-from ranwatch.core.calendar import DAY_MS, HOUR_MS, epoch_ms, iso
+from ranwatch.core.calendar import DAY_MS, HOUR_MS, epoch_ms
 from ranwatch.core.records import canonical
 from ranwatch.producers.simulator.layout import SECTORS, hexagonal
-from ranwatch.producers.simulator.simulation import Batch, Scenario, Simulation
+from ranwatch.producers.simulator.simulation import Batch, Scenario, Simulation, alert_check, expected_event
 
 START_MS = epoch_ms("2026-03-02T00:00:00Z")
 SYMPTOMS = (
@@ -57,24 +57,24 @@ class PlantedDegradation:
 def degraded(records: pl.DataFrame, faults: Sequence[PlantedDegradation], seed: int = 0) -> pl.DataFrame:
     """The same rows with the faults in them. They may hold counts or rates, simulated or real."""
     random = np.random.default_rng(seed)
-    times_ms, columns = records["time_ms"].to_numpy(), set(records.columns)
+    times_ms = records["time_ms"].to_numpy()
     for symptom in sorted({fault.symptom for fault in faults}):
         strength = np.zeros(records.height)
         for fault in (one for one in faults if one.symptom == symptom):
             during = (times_ms >= fault.start_ms) & (times_ms < fault.end_ms)
             strength[during & (records["cell_id"] == fault.cell).to_numpy()] = fault.strength
-        records = records.with_columns(_worse(records, columns, symptom, strength, random))
+        records = records.with_columns(_worse(records, symptom, strength, random))
     return records
 
 
 def _worse(
-    records: pl.DataFrame, columns: set[str], symptom: str, strength: Floats, random: np.random.Generator
+    records: pl.DataFrame, symptom: str, strength: Floats, random: np.random.Generator
 ) -> list[pl.Expr]:
     size = pl.Series(strength)
     if symptom in _FAILURES:
         counter, among, rate, share = _FAILURES[symptom]
         failing = np.minimum(abs(share) * strength, 1)
-        if counter not in columns:
+        if counter not in records:
             return [(pl.col(rate) + pl.Series(np.sign(share) * failing)).clip(0, 1)]
         failed = random.binomial(records[among].fill_null(0).cast(pl.Int64).to_numpy(), failing)
         return [pl.col(counter) + pl.Series(np.sign(share) * failed)]
@@ -91,47 +91,28 @@ def _worse(
 
 
 def degradation_simulation(seed: int, cells: int = 90, days: int = 14, faults: int = 21) -> Simulation:
-    """Each fault is in a busy cell of its own, and begins in the daytime."""
+    """Two weeks of hourly counters from 90 cells, with failed set-ups, drops and other faults."""
     random = np.random.default_rng(seed)
     inventory = hexagonal(ceil(cells / SECTORS), seed=seed).inventory().head(cells)
     peak_users = random.lognormal(np.log(20), 1, cells).clip(0.3, 150)
     ordinary = np.arange(cells) % _CHRONIC_EVERY < _CHRONIC_EVERY - 1
     eligible = np.flatnonzero(ordinary & (peak_users * _DAILY_CYCLE[9] > _BUSY_USERS) & (peak_users < 80))
-    planted = []
+    ids, planted, events = inventory["cell_id"], [], []
+    # Each fault is in a busy cell of its own, and begins in the daytime.
     for number, cell in enumerate(random.permutation(eligible)[:faults].tolist()):
-        start_ms = (
-            START_MS + int(random.integers(_FIRST_FAULT_DAY, days) * 24 + random.integers(9, 18)) * HOUR_MS
-        )
+        hour = int(random.integers(_FIRST_FAULT_DAY, days) * 24 + random.integers(9, 18))
+        start_ms, symptom = START_MS + hour * HOUR_MS, SYMPTOMS[number % len(SYMPTOMS)]
+        deadline_ms = start_ms + _HOURS_TO_FIND * HOUR_MS
         end_ms = start_ms + int(random.integers(4, 13)) * HOUR_MS
-        planted.append(
-            PlantedDegradation(inventory["cell_id"][cell], SYMPTOMS[number % len(SYMPTOMS)], start_ms, end_ms)
-        )
-
-    def batches() -> Iterator[Batch]:
-        for day, records in enumerate(
-            _healthy_days(random, inventory["cell_id"], peak_users, ordinary, days)
-        ):
-            yield {"kpis": canonical("kpis", degraded(records, planted, seed + day))}
-
-    events = [
-        {
-            "cell": fault.cell,
-            "symptom": fault.symptom,
-            "start": iso(fault.start_ms),
-            "deadline": iso(fault.start_ms + _HOURS_TO_FIND * HOUR_MS),
-            "end": iso(fault.end_ms),
-        }
-        for fault in planted
-    ]
-    check = {
-        "kind": "degradation",
-        "find_at_least": int(0.95 * len(events)),
-        "others_at_most": ceil(cells * days / _CELL_DAYS_PER_LOOKALIKE),
-        "events": events,
-    }
-    return Simulation(
-        inventory, START_MS, START_MS + days * DAY_MS, batches(), {"checks": [{"alerts": check}]}
+        planted.append(PlantedDegradation(ids[cell], symptom, start_ms, end_ms))
+        events.append(expected_event(ids[cell], start_ms, deadline_ms, end_ms, symptom=symptom))
+    batches: Iterator[Batch] = (
+        {"kpis": canonical("kpis", degraded(records, planted, seed + day))}
+        for day, records in enumerate(_healthy_days(random, ids, peak_users, ordinary, days))
     )
+    found, lookalikes = int(0.95 * len(events)), ceil(cells * days / _CELL_DAYS_PER_LOOKALIKE)
+    check = alert_check("degradation", events, find_at_least=found, others_at_most=lookalikes)
+    return Simulation(inventory, START_MS, START_MS + days * DAY_MS, batches, {"checks": [check]})
 
 
 def _healthy_days(
@@ -190,9 +171,4 @@ def _healthy_days(
         )
 
 
-def degradations(seed: int) -> Simulation:
-    """Two weeks of hourly counters from 90 cells, with failed set-ups, drops and other faults."""
-    return degradation_simulation(seed)
-
-
-SCENARIOS: dict[str, Scenario] = {"degradations": degradations}
+SCENARIOS: dict[str, Scenario] = {"degradations": degradation_simulation}

@@ -18,6 +18,8 @@ from ranwatch.producers.simulator.simulation import Batch, Scenario, Simulation
 
 _BATCH_MS = 5000
 _ACTIVITY = 0.9
+_SPACING_M = 200
+_REPORTED_CELLS = 6
 _SPEEDS_M_S = (8, 14)
 _CONVOY_M = 40.0
 _ROAD_WIDTH_M = 10.0
@@ -44,15 +46,12 @@ def road_traffic(
     static: int = 0,
     lone: int = 0,
     cells: int = 57,
-    regions: int = 1,
-    spacing_m: float = 200,
     duration_s: float = 120,
     period_s: float = 1.0,
-    reported_cells: int = 6,
 ) -> Simulation:
     """Any parties on a network of any size. The truth is each user's group at the end."""
     random = np.random.default_rng([seed, 4])
-    network = hexagonal(ceil(cells / SECTORS), spacing_m, seed=seed, regions=regions)
+    network = hexagonal(ceil(cells / SECTORS), _SPACING_M, seed=seed)
     network = replace(network, shadowing_db=6.0, shadowing_correlation_m=25.0)
     everyone = [*parties, *[Party(1)] * (lone + static)]
     party = np.repeat(np.arange(len(everyone)), [each.size for each in everyone])
@@ -70,13 +69,9 @@ def road_traffic(
     }
     end_ms = START_MS + round(1000 * duration_s)
     times_ms = np.arange(START_MS, end_ms, round(1000 * period_s))
-    return Simulation(
-        network.inventory(),
-        START_MS,
-        end_ms,
-        _reports(network, movement, user_ids, stays_s, times_ms, reported_cells, random),
-        truth={"checks": [{"groups": {"ari_at_least": _LEAST_ARI, "users": truth}}]},
-    )
+    batches = _reports(network, movement, user_ids, stays_s, times_ms, random)
+    check = {"groups": {"ari_at_least": _LEAST_ARI, "users": truth}}
+    return Simulation(network.inventory(), START_MS, end_ms, batches, {"checks": [check]})
 
 
 def _journeys(
@@ -115,7 +110,6 @@ def _reports(
     user_ids: pl.Series,
     stays_s: Floats,
     times_ms: np.ndarray,
-    reported_cells: int,
     random: np.random.Generator,
 ) -> Iterator[Batch]:
     carrier, unserved = np.zeros(movement.count, np.intp), np.full(movement.count, -1)
@@ -125,7 +119,7 @@ def _reports(
             network, movement.positions_m(elapsed_s), carrier, unserved, None, _ACTIVITY, random
         )
         sinr_db = channel.sinr_db(channel.rsrp_dbm, channel.wideband_mw[..., None])
-        best = np.argsort(-sinr_db, axis=2)[..., :reported_cells]
+        best = np.argsort(-sinr_db, axis=2)[..., :_REPORTED_CELLS]
         present = (stays_s[:, 0] <= elapsed_s[:, None]) & (elapsed_s[:, None] < stays_s[:, 1])
         step, user, place = np.nonzero(np.broadcast_to(present[..., None], best.shape))
         slot = best[step, user, place]
@@ -140,38 +134,21 @@ def _reports(
 
 
 def mobility_groups(
-    seed: int,
-    *,
-    users: int = 200,
-    cells: int = 57,
-    sizes: tuple[int, int] = (4, 16),
-    regions: int = 1,
-    spacing_m: float = 200,
-    duration_s: float = 120,
+    seed: int, *, users: int = 200, cells: int = 57, sizes: tuple[int, int] = (4, 16), duration_s: float = 120
 ) -> Simulation:
     """Groups drive through a small-cell town; a fifth of the users are at rest and a tenth move alone."""
     random = np.random.default_rng(seed)
     drawn = random.integers(sizes[0], sizes[1] + 1, users)
     drawn = drawn[np.cumsum(drawn) <= 0.7 * users]
-    lone = users // 10
-    return road_traffic(
-        seed,
-        [Party(size) for size in drawn.tolist()],
-        static=users - lone - int(drawn.sum()),
-        lone=lone,
-        cells=cells,
-        regions=regions,
-        spacing_m=spacing_m,
-        duration_s=duration_s,
-    )
+    parties, lone = [Party(size) for size in drawn.tolist()], users // 10
+    static = users - lone - int(drawn.sum())
+    return road_traffic(seed, parties, static=static, lone=lone, cells=cells, duration_s=duration_s)
 
 
-def mobility_changes(seed: int, *, duration_s: float = 480) -> Simulation:
+def mobility_changes(seed: int) -> Simulation:
     """A crowd of 50 sets out at 100 s and splits in two at 200 s; one half is gone at 360 s."""
     crowd = [Party(26, arrives_s=100), Party(24, arrives_s=100, leaves_s=360, follows=0, parts_s=200)]
-    return road_traffic(
-        seed, [*crowd, Party(6), Party(5)], static=10, lone=4, cells=111, duration_s=duration_s
-    )
+    return road_traffic(seed, [*crowd, Party(6), Party(5)], static=10, lone=4, cells=111, duration_s=480)
 
 
 SCENARIOS: dict[str, Scenario] = {"mobility-groups": mobility_groups, "mobility-changes": mobility_changes}

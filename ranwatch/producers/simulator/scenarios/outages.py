@@ -17,32 +17,20 @@ INNER_SITES = 7
 
 
 def sleeping_cell(
-    seed: int,
-    *,
-    duration_s: float = 240,
-    fault_s: float | None = 150,
-    loss_db: float = 50,
-    users: int = 420,
-    spacing_m: float = 1750,
-    speed_kmh: float = 3,
-    streams: Sequence[Stream] = ("mdt",),
+    seed: int, *, duration_s: float = 240, fault_s: float | None = 150, users: int = 420, speed_kmh: float = 3
 ) -> Simulation:
     """19 rural sites with walking users around the inner seven; one sector loses 50 dB after 150 s."""
-    network = hexagonal(19, spacing_m, seed=seed, penetration_db=15)
+    network = hexagonal(19, 1750, seed=seed, penetration_db=15)
     cell_id = network.cell_ids[int(np.random.default_rng(seed).integers(INNER_SITES * SECTORS))]
-    return simulate(
-        network,
-        [Crowd(Wandering(network, users, speed_kmh, seed=seed, sites=INNER_SITES))],
-        Timing(duration_s, step_s=0.5, batch_s=20),
-        seed=seed,
-        faults=[] if fault_s is None else [Fault(cell_id, fault_s, loss_db=loss_db)],
-        streams=streams,
-    )
+    crowd = Crowd(Wandering(network, users, speed_kmh, seed=seed, sites=INNER_SITES))
+    timing = Timing(duration_s, step_s=0.5, batch_s=20)
+    faults = [] if fault_s is None else [Fault(cell_id, fault_s, loss_db=50)]
+    return simulate(network, [crowd], timing, seed=seed, faults=faults, streams=["mdt"])
 
 
-def healthy(seed: int, *, duration_s: float = 600, users: int = 420) -> Simulation:
+def healthy(seed: int) -> Simulation:
     """The network of sleeping-cell for ten minutes, without a fault."""
-    return sleeping_cell(seed, duration_s=duration_s, fault_s=None, users=users)
+    return sleeping_cell(seed, duration_s=600, fault_s=None)
 
 
 def city(

@@ -13,10 +13,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ranwatch.core.arrays import Floats
-from ranwatch.core.calendar import DAY_MS, HOUR_MS, Calendar, epoch_ms, iso
+from ranwatch.core.calendar import DAY_MS, HOUR_MS, Calendar, epoch_ms
 from ranwatch.core.records import canonical
 from ranwatch.producers.simulator.layout import SECTORS, hexagonal
-from ranwatch.producers.simulator.simulation import Batch, Scenario, Simulation
+from ranwatch.producers.simulator.simulation import Batch, Scenario, Simulation, alert_check, expected_event
 
 START_MS = epoch_ms("2026-04-20T00:00:00+02:00")
 """A Monday. The 12th day is the first of May."""
@@ -49,7 +49,10 @@ def pattern_simulation(
     passing: int = 7,
     extra_kpis: int = 0,
 ) -> Simulation:
-    """`cells` is a count or an inventory. `changes` change type for good, and `passing` for a day or two."""
+    """25 days of 23 KPIs from 450 cells of six types; nine change for good and seven for a day or two.
+
+    Those are `changes` and `passing`. `cells` is a count or an inventory.
+    """
     random = np.random.default_rng(seed)
     if isinstance(cells, int):
         cells = hexagonal(ceil(cells / SECTORS), seed=seed).inventory().head(cells)
@@ -65,17 +68,17 @@ def pattern_simulation(
         type_by_day[day:end, cell] = (types[cell] + random.integers(1, len(_TYPES))) % len(_TYPES)
         if number < changes:
             deadline = int(working[working >= day][_WORKING_DAYS_TO_FIND - 1]) + 1
-            times = (iso(START_MS + at * DAY_MS) for at in (day, deadline, days))
-            events.append({"cell": ids[cell], **dict(zip(("start", "deadline", "end"), times, strict=True))})
+            events.append(
+                expected_event(ids[cell], *(START_MS + at * DAY_MS for at in (day, deadline, days)))
+            )
 
-    check = {"kind": "pattern_change", "find_at_least": changes, "others_at_most": 0, "events": events}
     final_types = dict(zip(ids, np.array(list(_TYPES))[type_by_day[-1]].tolist(), strict=True))
     return Simulation(
         cells=cells,
         start_ms=START_MS,
         end_ms=START_MS + days * DAY_MS,
         batches=_days(random, ids, type_by_day, extra_kpis),
-        truth={"checks": [{"alerts": check}], "cell_types": final_types},
+        truth={"checks": [alert_check("pattern_change", events)], "cell_types": final_types},
         settings={"timezone": CALENDAR.timezone, "holidays": list(CALENDAR.holidays)},
     )
 
@@ -156,9 +159,4 @@ def _kpis(random: np.random.Generator, traits: Floats, day_off: bool) -> dict[st
     }
 
 
-def cell_patterns(seed: int) -> Simulation:
-    """25 days of 23 KPIs from 450 cells of six types; nine change for good and seven for a day or two."""
-    return pattern_simulation(seed)
-
-
-SCENARIOS: dict[str, Scenario] = {"cell-patterns": cell_patterns}
+SCENARIOS: dict[str, Scenario] = {"cell-patterns": pattern_simulation}
