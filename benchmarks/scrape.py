@@ -96,9 +96,7 @@ def main() -> None:
         snapshot, state = network(cells, regions)
         collectors = {
             "worker": SnapshotCollector(lambda snapshot=snapshot: snapshot),
-            "console": ConsoleCollector(
-                state.present, lambda state=state: state.cells, unjudged=state.unjudged
-            ),
+            "console": ConsoleCollector(state),
             "a gauge per cell": gauge_per_cell(snapshot),
         }
         for name, collector in collectors.items():

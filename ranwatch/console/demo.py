@@ -56,10 +56,7 @@ class DemoRun:
     def serve(self, host: str, port: int) -> None:
         state, console = self._state, self._settings.console
         state.set_fact("simulated", True)
-        collectors = [
-            SnapshotCollector(lambda: self._snapshot),
-            ConsoleCollector(state.present, lambda: state.cells, unjudged=state.unjudged),
-        ]
+        collectors = [SnapshotCollector(lambda: self._snapshot), ConsoleCollector(state)]
         name = console.public_name
         with ExitStack() as stack:
             self._history = stack.enter_context(HistoryStore())
@@ -81,7 +78,7 @@ class DemoRun:
                 sleep(60)
 
     def play(self, paced: bool) -> None:
-        """Paced, it still hurries to the first fault, while the monitors learn and nothing happens."""
+        """Even if `paced`, it runs at full speed until the first fault, while the monitors learn."""
         simulation = self._simulation
         self._announce()
         reached_ms = min((epoch_ms(fault["start"]) for fault in self._faults), default=simulation.start_ms)

@@ -43,7 +43,7 @@ class Follower:
         self._answered_s = float("-inf")
         self._lacks_workers = False
         self.caught_up = False
-        """Until then an alert that looks open may have its end further on in the topic."""
+        """Until this is true, an alert that looks open may be resolved further on in the topic."""
 
     def is_ready(self) -> bool:
         return self.caught_up and monotonic() - self._answered_s < CUT_OFF_AFTER_S
@@ -75,7 +75,7 @@ class Follower:
             self.caught_up = caught_up
 
     def read_inventory(self) -> None:
-        """Its questions also show whether the broker is there; a consumer cannot tell that from quiet."""
+        """This also checks that the broker answers. To a consumer, a lost broker looks like a quiet topic."""
         with self._broker.errors_explained():
             topics = InventoryTopics(self._broker, self._settings)
         while True:
@@ -86,7 +86,7 @@ class Follower:
             sleep(ASK_EVERY_S)
 
     def read_workers(self) -> None:
-        """Without them the page would stay calm whatever happens. A broker may refuse to tell."""
+        """Checks that some worker runs, if the broker allows that. Without one, no fault would be shown."""
         group = self._settings.kafka.prefix
         with closing(self._broker.admin()) as admin:
             while True:

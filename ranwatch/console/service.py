@@ -42,9 +42,9 @@ class ConsoleService(Collector):
         self._failures: SimpleQueue[Exception] = SimpleQueue()
 
     def run(self, host: str, port: int) -> None:
-        """Until interrupted, or until a thread fails: half a console would look well and forward nothing."""
+        """Runs until it is interrupted. If a thread fails it stops too, or it would go stale unnoticed."""
         follower, state, settings = self._follower, self._state, self._settings
-        metrics = ConsoleCollector(state.present, lambda: state.cells, self._forwarders, state.unjudged)
+        metrics = ConsoleCollector(state, self._forwarders)
         state.set_fact("trouble", follower.trouble())
         with ExitStack() as stack:
             store = stack.enter_context(HistoryStore(settings.history_dir))

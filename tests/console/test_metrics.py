@@ -9,11 +9,10 @@ from benchmarks.programs import require
 from benchmarks.scrape import network
 from ranwatch.console.exporters.console_metrics import MAX_LISTED_INCIDENTS, ConsoleCollector
 from ranwatch.console.exporters.metrics import SnapshotCollector
-from ranwatch.console.exporters.open_incidents import OpenIncidents
+from ranwatch.console.web.state import PageState
 from ranwatch.core.inventory import Inventory
 from ranwatch.monitors.base import Status
-from ranwatch.streams.incidents.fold import IncidentFold
-from ranwatch.streams.reports import MonitorReport, Snapshot
+from ranwatch.streams.reports import MonitorReport, MonitorView, Snapshot
 from tests.console.samples import NOON_S, event, grid
 
 AWKWARD = ["<script>", "=1+1", 'a"b\\c\nd', "东区"]
@@ -28,13 +27,12 @@ def scraped(collector):
     return generate_latest(collector).decode()
 
 
-def console_of(cells, events, **options):
-    present, fold = OpenIncidents(), IncidentFold(Inventory(cells.table))
-    for one in events:
-        present.add_event(one)
-    fold.add(events)
-    present.apply(fold.update())
-    return scraped(ConsoleCollector(present, lambda: cells, **options))
+def console_of(cells, events, unjudged=()):
+    state, judged = PageState(), [cell for cell in cells.table["cell_id"] if cell not in unjudged]
+    state.set_inventory(Inventory(cells.table))
+    state.set_monitor(MonitorView("north", "sleeping_cells", "mdt", 1, judged=judged))
+    state.add_events(events)
+    return scraped(ConsoleCollector(state))
 
 
 def report(region, scores):
@@ -81,7 +79,7 @@ def test_any_cell_name_survives_and_promtool_is_content():
 
 def test_two_streams_are_one_incident_and_an_unjudged_cell_is_not_ok():
     events = [event(evidence={"users_affected": 12}), event("a2", source="kpis")]
-    text = console_of(grid(["c1", "c2", "c3"]), events, unjudged=lambda: {"c1", "c2"})
+    text = console_of(grid(["c1", "c2", "c3"]), events, unjudged={"c1", "c2"})
     assert sum(sample.value for sample in samples(text, "ranwatch_open_incidents")) == 1
     assert [sample.value for sample in samples(text, "ranwatch_affected_users")] == [12]
     (listed,) = samples(text, "ranwatch_incident_start_timestamp_seconds")

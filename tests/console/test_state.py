@@ -49,7 +49,7 @@ def test_a_browser_gets_only_what_changed():
     state.set_monitor(MonitorView("north", "clusters", "handovers", 1, watermark_ms=2, **content))
     state.add_events([event()])
     assert browser.poll(state) == [("monitors", "clusters/north"), ("alerts", "a1"), ("incidents", "a1")]
-    assert state.unjudged() == ["c2", "c3"]
+    assert state.judged() == {"c1"}
 
 
 @pytest.mark.parametrize("stream", ["kpis", "handovers", "mdt"])
@@ -60,7 +60,7 @@ def test_the_metrics_show_no_cell_as_well_while_its_records_do_not_reach_a_monit
 
     def levels(overdue=(False, False), **records):
         state.set_feed(FeedView(stream, "north", records, sources=SourceHealth(cells, overdue=[*overdue])))
-        metrics = ConsoleCollector(state.present, lambda: state.cells, unjudged=state.unjudged).collect()
+        metrics = ConsoleCollector(state).collect()
         (samples,) = (one.samples for one in metrics if one.name == "ranwatch_cell_state")
         return [one.value for one in sorted(samples, key=lambda one: one.labels["cell_id"])]
 

@@ -1,7 +1,7 @@
 """The console's metrics: incidents, the state of the cells in all regions, and forwarding."""
 
-from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 
 import polars as pl
 from prometheus_client.metrics_core import Metric
@@ -9,8 +9,7 @@ from prometheus_client.registry import Collector
 
 from ranwatch.console.exporters.forwarder import Forwarder
 from ranwatch.console.exporters.metrics import Samples, counter, gauge
-from ranwatch.console.exporters.open_incidents import OpenIncidents
-from ranwatch.core.inventory import Cells
+from ranwatch.console.web.state import PageState
 from ranwatch.core.records import DEFAULT_REGION
 from ranwatch.streams.incidents.incident import Incident, worst_first
 
@@ -22,16 +21,8 @@ _STATES = {-1: "unknown", 0: "ok", 1: "alert", 2: "outage"}
 class ConsoleCollector(Collector):
     """The metrics of the console, or of the demo."""
 
-    def __init__(
-        self,
-        present: OpenIncidents,
-        cells: Callable[[], Cells],
-        forwarders: Sequence[Forwarder] = (),
-        unjudged: Callable[[], Collection[str]] = tuple,
-    ) -> None:
-        """`unjudged` gives the cells that no monitor can judge now."""
-        self._present, self._cells, self._unjudged = present, cells, unjudged
-        self._forwarders = forwarders
+    def __init__(self, state: PageState, forwarders: Sequence[Forwarder] = ()) -> None:
+        self._state, self._present, self._forwarders = state, state.present, forwarders
 
     def collect(self) -> Iterator[Metric]:
         cells = self._cell_states()
@@ -70,16 +61,14 @@ class ConsoleCollector(Collector):
             orient="row",
         )
         worst = alerted.group_by("cell_id").agg(pl.col("alerted_in").min(), pl.col("level").max())
-        is_unjudged = pl.col("cell_id").is_in(pl.Series(list(self._unjudged()), dtype=pl.String).implode())
-        return (
-            self._cells()
-            .table.join(worst, on="cell_id", how="full", coalesce=True)
-            .select(
-                "cell_id",
-                pl.coalesce("region", "alerted_in", pl.lit(DEFAULT_REGION)),
-                pl.col("latitude", "longitude").round(5),
-                pl.col("level").fill_null(-is_unjudged.cast(pl.Int8)),
-            )
+        cells, judged = self._state.cells.table, pl.Series(list(self._state.judged()), dtype=pl.String)
+        return cells.join(worst, on="cell_id", how="full", coalesce=True).select(
+            "cell_id",
+            pl.coalesce("region", "alerted_in", pl.lit(DEFAULT_REGION)),
+            pl.col("latitude", "longitude").round(5),
+            pl.col("level").fill_null(
+                pl.when(pl.col("cell_id").is_in(judged.implode())).then(0).otherwise(-1)
+            ),
         )
 
     def _incidents(self, regions: Sequence[str]) -> Iterator[Metric]:
@@ -87,10 +76,10 @@ class ConsoleCollector(Collector):
         active = worst_first(incident for incident in self._present.incidents() if incident.is_active)
         # Zeros, so that a quiet network is not "no data".
         counts = Counter({(region, "outage", "critical", "open"): 0 for region in regions})
-        users = dict.fromkeys(regions, 0.0)
+        users = defaultdict(float, dict.fromkeys(regions, 0.0))
         for one in active:
             counts[one.regions[0], one.kind, one.severity, one.state] += 1
-            users[one.regions[0]] = users.get(one.regions[0], 0) + (one.users_affected or 0)
+            users[one.regions[0]] += one.users_affected or 0
         yield gauge(
             "open_incidents",
             "Incidents that last, by state: open or acknowledged.",

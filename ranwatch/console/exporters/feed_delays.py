@@ -1,4 +1,4 @@
-"""Whether a feed tells of the present, however late, or is history that is being read in."""
+"""Telling a live feed, however delayed, from old data that is being published."""
 
 from collections import defaultdict
 from threading import Lock

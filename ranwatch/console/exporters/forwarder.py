@@ -15,7 +15,7 @@ from urllib.request import Request, urlopen
 
 import msgspec
 
-from ranwatch.console.exporters.notifications import Labels, Notification, closing_words, notifications
+from ranwatch.console.exporters.notifications import Labels, Notification, closing_annotations, notifications
 from ranwatch.console.exporters.open_incidents import OpenIncidents
 from ranwatch.core.settings.console import ConsoleSettings
 
@@ -49,13 +49,13 @@ class Forwarder:
         current = list(notifications(self._present, now_s, self._settings.history_after_s))
         self.withheld = sum(not one.is_news and one.labels not in self._sent for one in current)
         wanted = {
-            one.labels: replace(one, not_before_s=0)
+            one.labels: one
             for one in current
             if one.labels in self._sent or (one.is_news and one.not_before_s <= now_s)
         }
         due = [(one, now_s + EXPIRY_S) for one in wanted.values() if self._is_due(one, now_s)]
         due += [
-            (replace(one, annotations=closing_words(one, self._present)), now_s)
+            (replace(one, annotations=closing_annotations(one, self._present)), now_s)
             for one, _ in self._sent.values()
             if one.labels not in wanted
         ]

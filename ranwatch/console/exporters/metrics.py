@@ -45,7 +45,7 @@ class SnapshotCollector(Collector):
 
 def _service(snapshot: Snapshot) -> Iterator[Metric]:
     # Counters start at zero, or `increase` would miss their first step.
-    records = dict.fromkeys(product(DATA_STREAMS, OUTCOMES), 0)
+    records: dict[tuple[str, str], int] = dict.fromkeys(product(DATA_STREAMS, OUTCOMES), 0)
     yield counter(
         "records",
         "Records by what became of them. Those in an open window are not counted yet.",

@@ -7,7 +7,7 @@ its alerts came first on the topic. That name survives merges, slower streams an
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ranwatch.console.exporters.open_incidents import OpenIncidents, Publication
 from ranwatch.streams.alerts import Alert
@@ -35,7 +35,7 @@ class Notification:
     """The parameters that open it on the page."""
     is_news: bool
     """False while its feed is history."""
-    not_before_s: float = 0
+    not_before_s: float = field(default=0, compare=False)
 
 
 def notifications(present: OpenIncidents, now_s: float, history_after_s: float) -> Iterator[Notification]:
@@ -78,8 +78,8 @@ def notifications(present: OpenIncidents, now_s: float, history_after_s: float) 
             )
 
 
-def closing_words(notification: Notification, present: OpenIncidents) -> dict[str, str]:
-    """Its annotations once it ends. Alertmanager calls every end "resolved", so they say what did happen."""
+def closing_annotations(notification: Notification, present: OpenIncidents) -> dict[str, str]:
+    """Alertmanager calls every end "resolved", so these say whether it is over, dismissed or merged."""
     incident = present.incident_of(notification.link.get("incident", ""))
     if incident is None:
         return notification.annotations

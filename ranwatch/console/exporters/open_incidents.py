@@ -1,4 +1,4 @@
-"""What the exporters know of the present. Whoever reads the topics keeps it up to date."""
+"""The incidents and open alerts for the exporters. `PageState` keeps them up to date."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -11,7 +11,7 @@ PRIORITIES = {"critical": "High", "major": "Medium", "minor": "Normal", "info": 
 
 
 class FaultEvents:
-    """VES pairs the events of a fault by id and source, and numbers them, so the first source is kept."""
+    """Converts alert events. VES pairs a fault's events by id and source, so its first source is kept."""
 
     def __init__(self) -> None:
         self._sequence: Counter[str] = Counter()

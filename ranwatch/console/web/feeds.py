@@ -42,7 +42,7 @@ class RecentDrops:
 
 
 class FeedHealth:
-    """The latest word on each feed. For one thread at a time."""
+    """The latest view of each feed. For one thread at a time."""
 
     def __init__(self) -> None:
         self._feeds: dict[tuple[str, str], FeedView] = {}

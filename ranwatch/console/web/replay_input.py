@@ -14,7 +14,7 @@ from ranwatch.streams.replay import Replay
 
 @dataclass(frozen=True)
 class ReplayInput:
-    """Puts what the operator says into a running replay's inventory. Its present is that of the data."""
+    """Puts what the operator says into a running replay's inventory. "Now" is the time of the data."""
 
     replay: Replay
     state: PageState

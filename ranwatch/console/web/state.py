@@ -33,7 +33,10 @@ _MOST_DROPPED_SHARE = 0.5
 
 
 class PageState:
-    """It folds alerts into incidents itself, so that the page is right without a worker. Thread-safe."""
+    """The data behind the page and the console's metrics. Safe to use from several threads.
+
+    It folds alerts into incidents itself, so that the page is right without a worker.
+    """
 
     def __init__(self, listed_over: float = LISTED_OVER) -> None:
         """With `inf` nothing is ever forgotten, as a report needs."""
@@ -124,12 +127,11 @@ class PageState:
             views = [view for view in self._monitors.values() if not regions or view.region in regions]
         return max((view.watermark_ms or 0 for view in views), default=0)
 
-    def unjudged(self) -> list[str]:
-        """The cells of the inventory that no monitor can judge now. `page/network.js` has the same rules."""
+    def judged(self) -> set[str]:
+        """The cells that some monitor can judge now. `page/network.js` has the same rules."""
         with self._lock:
             views = [] if self._parts.get("facts", "trouble") else self._monitors.values()
-            judged = {cell for view in views for cell in self._judged_by(view)}
-        return [cell for cell in self.cells.table["cell_id"] if cell not in judged]
+            return {cell for view in views for cell in self._judged_by(view)}
 
     def sources(self, cell_ids: Sequence[str] = (), region: str = "") -> pl.DataFrame:
         with self._lock:
@@ -160,7 +162,7 @@ class PageState:
         return feedback_on(incident, action, note, now, self.inventory.latest, reached_ms)
 
     def _judged_by(self, view: MonitorView) -> set[str]:
-        """A monitor's last word on a cell holds only while that cell's records keep coming."""
+        """A monitor can judge a cell only while that cell's records keep coming."""
         feeds = (self._parts.get("feeds", f"{view.stream}/{region}") for region in (view.region, ""))
         if view.silent or any(feed and feed["dropped_share"] > _MOST_DROPPED_SHARE for feed in feeds):
             return set()

@@ -14,7 +14,7 @@ MAX_SAMPLE = 256
 
 
 def sample(labels: Ints, random: np.random.Generator) -> Ints:
-    """Users to fit and cluster. Large groups give way first, so that a crowd hides no small one."""
+    """Users to fit and cluster. Large groups are thinned first, so that small ones are kept."""
     order = np.lexsort([random.random(len(labels)), labels])
     ordered = labels[order]
     # The ungrouped are where new groups hide, so they count as many groups.

@@ -1,4 +1,8 @@
-"""Text ids as small numbers, which stay the same while an id is in use and are then given out again."""
+"""Text ids as small numbers, which stay the same while an id is in use and are then given out again.
+
+`CellRoster` does not serve here: it keeps cells for weeks and follows the inventory, while these ids are
+mostly users, and must expire with the last step of the tensor that refers to them.
+"""
 
 import msgspec
 import numpy as np
@@ -41,7 +45,7 @@ class ExpiringIds(msgspec.Struct, dict=True):
         if len(unknown := np.flatnonzero(numbers == NONE)):
             strangers = ids.gather(unknown)
             room = max(0, limit - int(self.in_use.sum()))
-            self._admit(strangers.unique().sort().head(room).to_list(), now_ms)
+            self._admit(strangers.unique().sort().head(room).to_list())
             numbers[unknown] = self.find(strangers)
         self.seen_ms[numbers[numbers != NONE]] = now_ms
         return numbers
@@ -56,12 +60,11 @@ class ExpiringIds(msgspec.Struct, dict=True):
             self._numbering = CellIndex(self.names)
         return gone
 
-    def _admit(self, new: list[str], now_ms: int) -> None:
+    def _admit(self, new: list[str]) -> None:
         added = max(0, len(new) - int((~self.in_use).sum()))
         self.names += [None] * added
         self.seen_ms = np.pad(self.seen_ms, (0, added), constant_values=_FREE)
         numbers = np.flatnonzero(~self.in_use)[: len(new)]
         for number, name in zip(numbers.tolist(), new, strict=True):
             self.names[number] = name
-        self.seen_ms[numbers] = now_ms
         self._numbering = CellIndex(self.names)

@@ -20,11 +20,11 @@ class FeedGaps(msgspec.Struct):
     heard_with: dict[str, list[str]] = {}
     """By cell whose feed is behind: the cells that its users heard when it stopped, itself included."""
     silent_since_ms: dict[str, int] = {}
-    """Of the same cells."""
+    """By cell whose feed is behind."""
     doubtful_until_ms: dict[str, int] = {}
     """By cell. Groups that come or go near it may only be the feed's doing."""
     sample_shares: list[float] = []
-    """Of the steps for which a silent user is kept."""
+    """The window's `sample_share` in each of the last steps, for as long as a silent user is kept."""
 
     @property
     def sample_share(self) -> float:

@@ -27,10 +27,6 @@ class Group(msgspec.Struct, frozen=True):
     next_cell: str | None
 
 
-def name_of(group_id: int) -> str:
-    return f"G{group_id}"
-
-
 def describe(tensor: SlidingTensor, slices: Slices, ids: Ints, sample_share: float) -> dict[int, Group]:
     labels, id_of_label = renumber(ids)
     if not len(id_of_label):
@@ -39,19 +35,13 @@ def describe(tensor: SlidingTensor, slices: Slices, ids: Ints, sample_share: flo
     serving = routes.serving_cells(means)
     cell_ids = [*tensor.heard_cells.names, None]
     minutes = np.maximum((serving != NONE).sum(axis=1) - 1, 1) * tensor.step_ms / 60_000
-    columns = (
-        id_of_label,
-        np.rint(np.bincount(labels[labels != NONE]) / sample_share).astype(int),
-        serving,
-        routes.next_cells(means, serving[:, -1]),
-    )
+    sizes = np.rint(np.bincount(labels[labels != NONE]) / sample_share).astype(int)
+    columns = (id_of_label, sizes, serving, routes.next_cells(means, serving[:, -1]), minutes)
     groups = {}
-    for group_id, size, cells, next_cell, span in zip(
-        *(c.tolist() for c in (*columns, minutes)), strict=True
-    ):
+    for group_id, size, cells, next_cell, span in zip(*(one.tolist() for one in columns), strict=True):
         path = [cell_ids[cell] for cell, _ in groupby(cells) if cell != NONE]
         level = _level((len(set(path)) - 1) / span)
-        groups[group_id] = Group(name_of(group_id), size, level, path, cell_ids[next_cell])
+        groups[group_id] = Group(f"G{group_id}", size, level, path, cell_ids[next_cell])
     return groups
 
 

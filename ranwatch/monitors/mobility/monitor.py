@@ -14,7 +14,7 @@ from ranwatch.monitors.base import Assessment, Gauge, Json, Monitor, Status, Win
 from ranwatch.monitors.mobility.changes import Changes, Moves
 from ranwatch.monitors.mobility.feed_gaps import FeedGaps
 from ranwatch.monitors.mobility.grouping import Grouping, GroupingStep
-from ranwatch.monitors.mobility.groups import Group, describe, name_of
+from ranwatch.monitors.mobility.groups import Group, describe
 from ranwatch.monitors.mobility.settings import MobilitySettings
 from ranwatch.monitors.mobility.tensor import SlidingTensor
 
@@ -161,7 +161,7 @@ class MobilityMonitor(Monitor[MobilityState, MobilitySettings]):
     def tables(self) -> Mapping[str, pl.DataFrame]:
         state = self.state
         ids = state.tensor.users.ids if state.tensor else pl.Series(dtype=pl.String)
-        names = {group_id: name_of(group_id) for group_id in state.groups} | {NONE: "ungrouped"}
+        names = {number: group.id for number, group in state.groups.items()} | {NONE: "ungrouped"}
         group = pl.Series(state.users["group"]).replace_strict(names, return_dtype=pl.String)
         group = group.scatter(np.flatnonzero(state.users["static"]), "static")
         return {"groups": pl.DataFrame({"ue_id": ids, "group": group}).drop_nulls("ue_id").sort("ue_id")}

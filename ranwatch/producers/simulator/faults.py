@@ -61,7 +61,7 @@ AnyFault = Fault | TurnedAntenna | CrossedFeeders
 def outage_truth(faults: Sequence[AnyFault], start_ms: int, end_ms: int, source: str) -> dict[str, Any]:
     """Every fault must be found in `source` by its deadline, as an alert of its kind, and nothing else."""
 
-    def event(fault: AnyFault, cell_id: str, **what: float | str) -> dict[str, Any]:
+    def event(fault: AnyFault, cell_id: str, **what: Any) -> dict[str, Any]:
         times_s = (fault.start_s, fault.start_s + fault.deadline_s, fault.end_s)
         return expected_event(cell_id, *(int(min(start_ms + 1000 * one, end_ms)) for one in times_s), **what)
 

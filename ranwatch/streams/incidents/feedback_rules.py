@@ -1,4 +1,4 @@
-"""How far an operator's feedback reaches. Neither kind may hide trouble that the operator has not seen."""
+"""An operator's feedback and the alerts that it covers. It hides nothing that the operator has not seen."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence

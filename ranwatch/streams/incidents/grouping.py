@@ -27,7 +27,7 @@ Link = tuple[AlertRecord, AlertRecord]
 
 
 def together_ms(alert: AlertRecord) -> int:
-    """Starts this close are the same start. A fault late in an hour may first show in the next hour's row."""
+    """Starts this close count as simultaneous, since a fault may first show in the next period's row."""
     return max(alert.period_ms, MINUTE_MS) if alert.period_ms <= HOUR_MS else alert.period_ms - 1
 
 
@@ -93,7 +93,7 @@ def _is_same_fault(alert: AlertRecord, later: AlertRecord, sites: Sites) -> bool
         return False
     if _symptom(alert) == _symptom(later):
         return True
-    # A cell may ail before it dies, but an antenna that was turned last month is not today's outage.
+    # A cell may degrade before it fails, but an antenna that was turned last month is not today's outage.
     if all(one.is_network_fault or one.kind == "pattern_change" for one in (alert, later)):
         return lead_ms <= DAY_MS and later.since_ms <= alert.until_ms + together_ms(alert)
     return begin_together

@@ -32,7 +32,7 @@ class BrokerWatch(Thread):
 
     @property
     def is_steady(self) -> bool:
-        """Until it has been for a while, a quiet topic says nothing about its feed."""
+        """Whether it has answered for so long that producers are back, and a quiet topic is a quiet feed."""
         return self._steady_from_s <= monotonic() < self._answered_s + _INTERRUPTION_S
 
     def run(self) -> None:

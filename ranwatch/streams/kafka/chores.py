@@ -64,7 +64,7 @@ class TickSender:
         return self._tickers[region]
 
     def _has_read_all(self, region: str, next_offset: int) -> bool:
-        """A feed only seems quiet to a worker that lags, or whose broker has been away."""
+        """Ticks wait for this, since a feed also seems quiet if the worker lags or the broker was away."""
         reader = self._services.reader
         if not self._services.broker_watch.is_steady:
             self._read_to.pop(region, None)

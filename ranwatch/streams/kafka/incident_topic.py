@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable
 from contextlib import closing
-from hashlib import blake2b
 from threading import Event, Thread
 from time import monotonic, sleep
 
@@ -86,7 +85,7 @@ class IncidentPublisher(Thread):
         alerts, topic = (Tail(reader, reader.partitions(name)) for name in ("alerts", "incidents"))
         fold, sender = IncidentFold(kept_over=KEPT_OVER), self._sender.for_another_thread()
         wanted: dict[str, Incident] = {}
-        written: dict[str, bytes] = {}
+        written: dict[str, int] = {}
         noted = None
         while self._is_our_turn():
             ends, in_doubt = _ends(reader), set()
@@ -94,7 +93,7 @@ class IncidentPublisher(Thread):
                 in_doubt.add(key := (message.key or b"").decode(errors="replace"))
                 written.pop(key, None)
                 if message.value:
-                    written[key] = _digest(message.value)
+                    written[key] = hash(message.value)
             for key, incident in _fold_unread(fold, alerts, self._inventory).items():
                 in_doubt.add(key)
                 wanted.pop(key, None)
@@ -103,7 +102,7 @@ class IncidentPublisher(Thread):
             # Removals come last, so that a reader never sees a merged fault without an incident.
             for key in sorted(in_doubt, key=lambda key: (key not in wanted, key)):
                 value = _encoded(wanted[key]) if key in wanted else None
-                if written.get(key) != (_digest(value) if value else None):
+                if written.get(key) != (hash(value) if value else None):
                     sender.send("incidents", key, value)
             sender.flush()
             if ends != noted:
@@ -140,13 +139,9 @@ def _writer_catches_up(reader: LogReader) -> bool:
 
 
 def _encoded(incident: Incident) -> bytes:
-    """One that no broker would take by default has its lists cut short. Its summary has the true counts."""
+    """An incident too large for a message has its lists cut short. Its summary has the true counts."""
     value = msgspec.json.encode(incident)
     if len(value) <= _MAX_VALUE_BYTES:
         return value
     lists = {name: getattr(incident, name)[:_NAMES_WHEN_TOO_LARGE] for name in _LISTS}
     return msgspec.json.encode(msgspec.structs.replace(incident, **lists))
-
-
-def _digest(value: bytes) -> bytes:
-    return blake2b(value, digest_size=12).digest()

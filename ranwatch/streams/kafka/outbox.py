@@ -29,7 +29,7 @@ class OutboxMessage(msgspec.Struct, array_like=True):
     key: str
     value: bytes | None
     identity: bytes = b""
-    """The same whenever it is worked out again. Empty on compacted topics, where a repeat is harmless."""
+    """A digest by which a repeat is recognised. Empty on compacted topics, where a repeat is harmless."""
 
 
 class Outbox:

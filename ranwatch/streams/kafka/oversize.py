@@ -1,6 +1,7 @@
 """Making a message fit its topic. A message that the broker refuses would block its partition for good."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -53,17 +54,11 @@ def _shorten_alert(alert: Document) -> Iterator[None]:
     yield from _halvings(alert, ("cells", "summary"))
 
 
-def _shorten_view(view: Document) -> Iterator[None]:
-    # Its lists belong together, so it goes whole.
-    view |= {"view": {}, "note": f"{view['note']} {_TOO_LARGE_NOTE}".strip()}
+def _shorten_view(whole: str, halved: tuple[str, ...], view: Document) -> Iterator[None]:
+    """The lists under `whole` belong together, so they are left out all at once."""
+    view |= {whole: {}, "note": f"{view['note']} {_TOO_LARGE_NOTE}".strip()}
     yield
-    yield from _halvings(view, ("judged", "unjudged", "note"))
-
-
-def _shorten_feed(feed: Document) -> Iterator[None]:
-    feed |= {"sources": {}, "note": f"{feed['note']} {_TOO_LARGE_NOTE}".strip()}
-    yield
-    yield from _halvings(feed, ("last_refusal", "note"))
+    yield from _halvings(view, halved)
 
 
 def _shorten_entry(entry: Document) -> Iterator[None]:
@@ -89,6 +84,6 @@ def _halved(value: Any) -> Any:
 
 _STEPS: dict[str, Callable[[Document], Iterator[None]]] = {
     "alerts": _shorten_alert,
-    "views": _shorten_view,
-    "feeds": _shorten_feed,
+    "views": partial(_shorten_view, "view", ("judged", "unjudged", "note")),
+    "feeds": partial(_shorten_view, "sources", ("last_refusal", "note")),
 }

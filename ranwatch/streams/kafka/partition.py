@@ -37,7 +37,7 @@ _BYTES_PER_VALUE = 32
 class Partition:
     """One partition in one layout, restored from its checkpoints when it is made.
 
-    It trusts no one to deliver the right offsets. Messages that it has seen are skipped, and after a gap, or
+    It checks the offsets that it is given. Messages that it has seen are skipped, and after a gap, or
     when the messages that it knows of do not come, it seeks back to the first that it lacks.
     """
 
@@ -136,7 +136,7 @@ class Partition:
         self._delivered_to[stream] = max(self._delivered_to[stream], next_offset)
 
     def _by_size(self, stream: str, records: pl.DataFrame) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """The records that fit into a message, and the others. It takes many long column names not to."""
+        """The records that fit into a message, and the others. Only many long column names can overflow."""
         limit_bytes = self._services.sender.limit_bytes(stream)
         if (
             records.is_empty()

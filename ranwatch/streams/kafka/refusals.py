@@ -1,4 +1,4 @@
-"""Why a broker would not have us.
+"""Explaining why a connection to the broker failed.
 
 kafka-python retries a wrong password or an untrusted certificate until its time is up, and then reports a
 timeout. The cause is only in its log, so that is where it is taken from. That text may change with any

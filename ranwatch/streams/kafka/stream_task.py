@@ -71,7 +71,7 @@ class StreamTask:
         self.resume_offset = _resume_offset(saved)
         """Where the last checkpoint needs the input from."""
         self.next_offset = self.judged_offset = saved.engine.next_position // LINES_PER_OFFSET
-        """The second lags while slow monitors have work."""
+        """`judged_offset` lags while slow monitors have work."""
         self._ticks = TickSender(self._engine, partition, services, self._sender)
         self._views = ViewPublisher(self._engine, partition, self._sender)
         self._advice = AdviceQueue(self._engine, services.advice)
@@ -128,7 +128,7 @@ class StreamTask:
         # 3. The broker refuses this if we have lost the partition, and the state is then dropped.
         self.resume_offset = _resume_offset(saved)
         self._commit()
-        # 4. Only now does the world hear of it. The next owner sends whatever is missing from the topics.
+        # 4. Only now is the outbox published. The next owner sends whatever is missing from the topics.
         self._outbox.publish(self._sender)
         self._unsaved, self._unreported, self._saved_s = False, True, monotonic()
         self._rest_s = self._saved_s - started_s
