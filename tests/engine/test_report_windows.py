@@ -6,7 +6,7 @@ import pytest
 
 from ranwatch.core.calendar import DAY_MS, Calendar, epoch_ms
 from ranwatch.core.inventory import Inventory
-from ranwatch.streams.windows import reports as report_windows
+from ranwatch.streams.windows import sampling
 from tests.engine.feeds import CELLS, SECONDS, START_MS, Bench, reports
 
 YEAR_S = 365 * 86_400
@@ -164,7 +164,7 @@ def test_much_lateness_is_one_alert_with_the_reason():
 
 
 def test_too_many_waiting_reports_are_sampled_by_user_alike_in_any_batches(monkeypatch):
-    monkeypatch.setattr(report_windows, "MOST_WAITING_REPORTS", 3000)
+    monkeypatch.setattr(sampling, "MOST_WAITING_REPORTS", 3000)
     rows = reports(np.arange(0, 300, 0.1)).with_columns(ue_id=(pl.int_range(pl.len()) % 400).cast(pl.String))
     rows = rows.sort(in_files([10, 25, 40, 55]), maintain_order=True)
     whole, pieces, most_waiting = Bench("mdt").feed(rows).finish(), Bench("mdt"), 0

@@ -6,7 +6,7 @@ from ranwatch.monitors.base import Finding, Severity
 from ranwatch.streams.alerts import Alert
 from ranwatch.streams.engine.life_cycle import AlertState, LifeCycle
 from ranwatch.streams.windows.closed import RefusalCount
-from ranwatch.streams.windows.windower import CROWDED, LATE, MISDATED, TOO_OLD
+from ranwatch.streams.windows.refusals import CROWDED, LATE, MISDATED, TOO_OLD
 
 _SHARE_WORTH_AN_ALERT = 0.1
 _LEAST_RECORDS = 10

@@ -18,9 +18,11 @@ from ranwatch.streams.windows import periods
 from ranwatch.streams.windows.closed import Backlog, ClosedWindow, Tick
 from ranwatch.streams.windows.duplicates import fingerprints, merged_counters
 from ranwatch.streams.windows.held import NO_ROWS
+from ranwatch.streams.windows.jumps import Pace
+from ranwatch.streams.windows.refusals import TOO_OLD
 from ranwatch.streams.windows.sources import NEVER
 from ranwatch.streams.windows.state import WindowerState
-from ranwatch.streams.windows.windower import TOO_OLD, Windower
+from ranwatch.streams.windows.windower import Windower
 
 OLDEST_HISTORY_MS = 90 * DAY_MS
 _LONGEST_DELAY_MS = 26 * HOUR_MS
@@ -44,10 +46,10 @@ class CounterWindower(Windower):
         return self.state.period_ms or periods.GUESS_MS
 
     @property
-    def horizon_ms(self) -> float:
-        if not self.state.period_ms:
-            return periods.LONGEST_MS
-        return max(10 * MINUTE_MS, 6 * self.step_ms) + 2 * self.state.sources.common_delay_ms
+    def pace(self) -> Pace:
+        step_ms, delay_ms = self.step_ms, self.state.sources.common_delay_ms
+        horizon_ms = max(10 * MINUTE_MS, 6 * step_ms) + 2 * delay_ms
+        return Pace(horizon_ms if self.state.period_ms else periods.LONGEST_MS, 0.9 * step_ms + delay_ms)
 
     @property
     def jitter_ms(self) -> float:
@@ -62,7 +64,7 @@ class CounterWindower(Windower):
         return self.sources.columns.latest_ms + self.periods_ms()
 
     def overdue(self) -> Flags:
-        usual_ms = np.maximum(self.sources.columns.usual_delay_ms, self.state.sources.common_delay_ms)
+        usual_ms = self.sources.allowed_delays_ms()
         return self.sources.known & self.is_later_than(usual_ms, self.progress_ms() + self.periods_ms())
 
     def lateness_ms(self, ends_ms: Floats | float, now_ms: float) -> Floats:
@@ -158,7 +160,7 @@ class CounterWindower(Windower):
             )
             too_old &= held.times_ms[rows] < max(state.timeline.first_ms, state.sources.clock_ms)
             if too_old.any():
-                self.refuse(rows[too_old], TOO_OLD)
+                self.refusals.add(rows[too_old], TOO_OLD)
                 rows = rows[~too_old]
             self._counted["accepted"].append(rows)
             self._skip_gap(held.times_ms[rows])

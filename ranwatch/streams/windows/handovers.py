@@ -68,12 +68,12 @@ class HandoverWindower(CounterWindower):
         return int(earliest_ms), self.step_ms
 
     def _can_close(self, tick: Tick | None, start_ms: int, end_ms: int, absent: Flags) -> bool:
-        columns, state = self.sources.columns, self.state.sources
+        state = self.state.sources
         if tick and start_ms <= tick.time_ms and (tick.kind == "end" or self._gives_up(tick)):
             return True
         if not self.state.period_ms or end_ms > state.clock_ms + self.jitter_ms:
             return False
-        delays_ms = np.maximum(columns.usual_delay_ms, state.common_delay_ms)
+        delays_ms = self.sources.allowed_delays_ms()
         has_passed = self.progress_ms() >= end_ms - self.jitter_ms
         # A source whose files overtake each other may have sent the next period and still owe this one.
         owing = self.sources.known & (~has_passed | (absent & (delays_ms > 0)))

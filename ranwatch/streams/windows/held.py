@@ -66,6 +66,10 @@ class HeldRecords:
         self.positions = np.concatenate([self.positions, records["_position"].to_numpy()])
         return np.arange(first, len(self.times_ms))
 
+    def put_back(self, rows: Ints) -> None:
+        """They are cut again, before the other pending rows."""
+        self.pending = np.concatenate([rows, self.pending])
+
     def move_an_hour_on(self, rows: Ints) -> None:
         if len(rows := np.setdiff1d(rows, self.moved)):
             self.times_ms[rows] += HOUR_MS

@@ -4,34 +4,28 @@ A window closes when every source has passed its end or is overdue by its own ha
 is the grace period after its end. The log is cut where most sources pass such a time.
 """
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
-import polars as pl
 
 from ranwatch.core.arrays import Flags, Floats, Ints
 from ranwatch.core.calendar import HOUR_MS, MINUTE_MS, SECOND_MS
 from ranwatch.core.settings.feed import FeedSettings
 from ranwatch.core.sorting import first_sightings
-from ranwatch.streams.routing import is_own
-from ranwatch.streams.windows.closed import Backlog, ClosedWindow, Tick
-from ranwatch.streams.windows.duplicates import unique_reports
+from ranwatch.streams.windows.closed import Backlog, Tick
 from ranwatch.streams.windows.held import NO_ROWS, HeldRecords
+from ranwatch.streams.windows.jumps import Pace
+from ranwatch.streams.windows.open_windows import OpenWindows
+from ranwatch.streams.windows.refusals import LATE
 from ranwatch.streams.windows.sources import NEVER
-from ranwatch.streams.windows.state import OpenWindow, WindowerState
-from ranwatch.streams.windows.waiting_reports import WaitingReports, in_sample
-from ranwatch.streams.windows.windower import LATE, Windower
+from ranwatch.streams.windows.start_up import LONGEST_FIRST_FILE_MS, StartUp
+from ranwatch.streams.windows.state import WindowerState
+from ranwatch.streams.windows.waiting_reports import WINDOW_MS
+from ranwatch.streams.windows.windower import Windower
 
-WINDOW_MS = 5 * SECOND_MS
-MOST_WAITING_REPORTS = 1_500_000
 LONGEST_DELAY_MS = 70 * MINUTE_MS
 _MOST_CUT_ROWS = 250_000
 _DELAY_MARGIN = 1.25
-# A feed's first records may be one site's file. Nothing closes until more cells, or this much time,
-# have come.
-_MOST_CELLS_OF_A_SITE = 18
-_LONGEST_FIRST_FILE_MS = 16 * MINUTE_MS
 # Cells that stop reporting while others still hear them are waited for this long, if they carry this much.
 _ON_AIR_WAIT_MS = MINUTE_MS
 _ON_AIR_SHARE = 0.02
@@ -45,25 +39,23 @@ class ReportWindower(Windower):
 
     def __init__(self, stream: str, settings: FeedSettings, state: WindowerState) -> None:
         super().__init__(stream, settings, state)
-        self._waiting = WaitingReports()
-        self._accepted: list[Ints] = []
-        self._closed: list[tuple[ClosedWindow, OpenWindow]] = []
-        self._has_halved = False
-        self._moved_positions = NO_ROWS
+        self._windows = OpenWindows(self.schema, state, self.held)
+        self._start_up = StartUp(state, self.sources)
 
     @property
     def step_ms(self) -> int:
         return WINDOW_MS
 
     @property
-    def horizon_ms(self) -> float:
-        return 10 * MINUTE_MS + 2 * self.state.sources.common_delay_ms
+    def pace(self) -> Pace:
+        delay_ms = self.state.sources.common_delay_ms
+        return Pace(10 * MINUTE_MS + 2 * delay_ms, MINUTE_MS + 2 * delay_ms)
 
     def progress_ms(self) -> Floats:
         return self.sources.columns.latest_ms
 
     def overdue(self) -> Flags:
-        usual_ms = np.maximum(self.sources.columns.usual_delay_ms, self.state.sources.common_delay_ms)
+        usual_ms = self.sources.allowed_delays_ms()
         # A quiet cell is not late: it is given the time in which it would send ten reports.
         records = self.sources.columns.records
         share = np.maximum(records, 1e-9) / max(records.sum(), 1)
@@ -75,18 +67,8 @@ class ReportWindower(Windower):
         return max(self.settings.grace_s * SECOND_MS, self.state.disorder_ms)
 
     @property
-    def _is_starting(self) -> bool:
-        """Until a few windows have closed, there may be sites that have not been heard."""
-        return self.state.closed_until_ms <= self.state.timeline.first_ms + 2 * WINDOW_MS
-
-    @property
-    def _is_in_first_files(self) -> bool:
-        """The feed comes in files, and most sites have yet to show how long theirs are."""
-        state = self.state
-        if not (self._is_starting and state.sources.common_delay_ms):
-            return False
-        longest_ms = float(self.sources.columns.longest_delay_ms.max())
-        return state.sources.clock_ms - state.timeline.first_ms < MINUTE_MS + 1.5 * longest_ms
+    def _may_be_one_site(self) -> bool:
+        return self._start_up.may_be_one_site(self.listed_cells)
 
     def _next_cut(self, times_ms: Floats, sources: Ints) -> int | None:
         state = self.state
@@ -114,17 +96,17 @@ class ReportWindower(Windower):
         times_ms, sources = self.held.times_ms[rows], self.held.sources[rows]
         mid_file = NO_ROWS
         if len(rows):
-            oldest_ms = max(state.closed_until_ms, state.timeline.first_ms - self.horizon_ms)
+            oldest_ms = max(state.closed_until_ms, state.timeline.first_ms - self.pace.horizon_ms)
             is_late = times_ms < oldest_ms
             mid_file = self._note_progress(times_ms, sources, is_late)
             if is_late.any():
                 self._note_late(rows[is_late])
                 rows, times_ms, sources = rows[~is_late], times_ms[~is_late], sources[~is_late]
             self.sources.note_usable(sources)
-            self._keep(rows, times_ms)
+            self._windows.accept(rows)
         late_share = state.late_reports / max(1, state.sources.records_read - state.sources.read_at_step)
         before_ms = state.sources.clock_ms
-        if self.sources.advance_clock(columns.latest_ms, WINDOW_MS, self._is_starting):
+        if self.sources.advance_clock(columns.latest_ms, WINDOW_MS, self._start_up.is_on):
             state.late_steps = (state.late_steps + 1) * (late_share > _TOLERATED_LATE_SHARE)
             state.late_reports = 0
             if state.disorder_ms and len(rows):
@@ -133,7 +115,9 @@ class ReportWindower(Windower):
             self.note_step(rows)
         if tick and tick.kind in ("idle", "end"):
             self._close_before(tick.time_ms + 1, forced=True)
-        elif state.sources.clock_ms > NEVER and not (self._may_be_one_site() or self._is_in_first_files):
+        elif state.sources.clock_ms > NEVER and not (
+            self._may_be_one_site or self._start_up.is_in_first_files
+        ):
             is_complete = tick is not None and tick.kind == "due"
             watermark_ms = self._watermark_ms(rows, NO_ROWS if is_complete else mid_file, is_complete)
             self._close_before(watermark_ms // WINDOW_MS * WINDOW_MS, forced=False)
@@ -142,7 +126,7 @@ class ReportWindower(Windower):
         """Returns the sources that may be part-way through a file, whose rows need not be in time order."""
         columns, lead_ms = self.sources.columns, self.state.sources.lead_ms
         leads_ms = np.full(len(times_ms), lead_ms)
-        if self._is_starting and len(times_ms) > 3:
+        if self._start_up.is_on and len(times_ms) > 3:
             # One cut of a thin feed can hold many files. Three reports in a row are no stray.
             runs_ms = np.minimum(np.minimum(times_ms[:-3], times_ms[1:-2]), times_ms[2:-1])
             leads_ms[3:] = np.maximum(np.maximum.accumulate(runs_ms), lead_ms)
@@ -154,53 +138,18 @@ class ReportWindower(Windower):
         np.maximum.at(columns.latest_ms, sources[recent], times_ms[recent])
         np.copyto(columns.first_ms, columns.latest_ms, where=columns.first_ms == NEVER)
         if len(news):
-            self.sources.learn_delays(sources[news], leads_ms[news] - times_ms[news], self._is_starting)
+            self.sources.learn_delays(sources[news], leads_ms[news] - times_ms[news], self._start_up.is_on)
         return sources if self.state.sources.common_delay_ms else sources[lagging[~is_late[lagging]]]
 
     def _note_late(self, rows: Ints) -> None:
         state, held = self.state, self.held
-        self.refuse(rows, LATE)
-        self.sources.columns.set_aside[held.sources[rows]] = self.sources.known[held.sources[rows]]
+        self.refusals.add(rows, LATE)
+        self.sources.set_aside(held.sources[rows])
         disorder_ms = self.progress_ms()[held.sources[rows]] - held.times_ms[rows]
         disorder_ms = disorder_ms[(disorder_ms > self._grace_ms) & (disorder_ms < LONGEST_DELAY_MS)]
         state.late_reports += len(disorder_ms)
         if state.late_steps >= _LATE_STEPS_FOR_HABIT and len(disorder_ms):
             state.disorder_ms = max(state.disorder_ms, float(np.quantile(disorder_ms, 0.99)))
-
-    def _keep(self, rows: Ints, times_ms: Floats) -> None:
-        """Count the reports into their windows, and halve the users if too many are waiting."""
-        if not len(rows):
-            return
-        self._accepted.append(rows)
-        windows = self.state.open_windows
-        numbers = times_ms.astype(np.int64) // WINDOW_MS
-        first = int(numbers.min())
-        counts = np.bincount(numbers - first)
-        waiting = sum(window.reports for window in windows.values())
-        halvings = max((window.halvings for window in windows.values()), default=0)
-        halvings = max(0, halvings - (waiting < MOST_WAITING_REPORTS // 4))
-        for offset in counts.nonzero()[0].tolist():
-            window = windows.setdefault((first + offset) * WINDOW_MS, OpenWindow(0, halvings))
-            kept = -(-int(counts[offset]) >> window.halvings)
-            window.reports, waiting = window.reports + kept, waiting + kept
-        if waiting > MOST_WAITING_REPORTS:
-            if self.state.samples_users is None:
-                # Some feeds give one id to everyone.
-                self.state.samples_users = self.held.frame["ue_id"].gather(rows).n_unique() > 16
-            least = min(window.halvings for window in windows.values())
-            for window in windows.values():
-                if window.halvings == least:
-                    window.reports, window.halvings = window.reports // 2, least + 1
-            self._has_halved = True
-
-    def _may_be_one_site(self) -> bool:
-        state = self.state
-        if not self._is_starting or state.sources.common_delay_ms:
-            return False
-        heard = int(np.count_nonzero(self.sources.known))
-        are_few = heard <= _MOST_CELLS_OF_A_SITE and heard < 0.8 * (self.listed_cells or np.inf)
-        is_young = state.sources.clock_ms - state.timeline.first_ms < _LONGEST_FIRST_FILE_MS
-        return is_young and (are_few or 2 * heard < self.listed_cells)
 
     def _given_up_ms(self, delays_ms: Floats | float) -> Floats | float:
         """A source with such a delay should have delivered everything up to this time."""
@@ -211,7 +160,7 @@ class ReportWindower(Windower):
         state, columns = self.state.sources, self.sources.columns
         watermark_ms = state.clock_ms - (0 if is_complete else self._grace_ms)
         if columns.usual_delay_ms.any():
-            delays_ms = np.maximum(columns.usual_delay_ms, state.common_delay_ms)
+            delays_ms = self.sources.allowed_delays_ms()
             passed_ms = columns.latest_ms.copy()
             passed_ms[mid_file] = NEVER
             # A source that has missed several of its deliveries is no longer waited for.
@@ -244,13 +193,8 @@ class ReportWindower(Windower):
     def _close_before(self, until_ms: float, forced: bool) -> None:
         state = self.state
         for start_ms in sorted(start_ms for start_ms in state.open_windows if start_ms < until_ms):
-            was, end_ms = state.open_windows.pop(start_ms), start_ms + WINDOW_MS
-            window = ClosedWindow(
-                "judge", start_ms, end_ms, unknown=self._unknown(end_ms), sample_share=0.5**was.halvings
-            )
-            self._closed.append((window, was))
-            state.closed_until_ms = end_ms
-        if not (forced or self._is_starting):
+            self._windows.close(start_ms, self._unknown(start_ms + WINDOW_MS))
+        if not (forced or self._start_up.is_on):
             state.closed_until_ms = max(state.closed_until_ms, until_ms)
 
     def _unknown(self, end_ms: int) -> tuple[str, ...]:
@@ -264,57 +208,19 @@ class ReportWindower(Windower):
         return self.sources.names(behind | ((columns.set_aside > 0) & (columns.latest_ms < end_ms)))
 
     def _make_windows(self) -> None:
-        if self._has_halved:
-            pieces = self._waiting.take_pieces()
-            while pieces:
-                self._waiting.add(self._sampled(pieces.pop(), self.state.open_windows))
-        self._store(np.concatenate([NO_ROWS, *self._accepted]))
-        closed, self._closed, self._accepted, self._has_halved = self._closed, [], [], False
-        # A few windows at a time, since each step copies them.
-        while closed:
-            count = int(np.cumsum([one.reports for _, one in closed]).searchsorted(_MOST_CUT_ROWS)) + 1
-            self._make_some(closed[:count])
-            closed = closed[count:]
-
-    def _make_some(self, closed: list[tuple[ClosedWindow, OpenWindow]]) -> None:
-        if (reports := self._waiting.take_before(closed[-1][0].end_ms)) is not None:
-            reports = self._sampled(reports, {window.start_ms: was for window, was in closed})
-            unique_reports(self.schema, reports, [window for window, _ in closed], self.output)
-
-    def _store(self, rows: Ints) -> None:
-        held = self.held
-        if len(rows):
-            chosen = np.zeros(len(held.times_ms), np.bool_)
-            chosen[rows] = True
-            self._moved_positions = np.r_[
-                self._moved_positions, held.positions[held.moved[chosen[held.moved]]]
-            ]
-            self._waiting.add(self._sampled(held.select(chosen), self.state.open_windows))
-
-    def _sampled(self, reports: pl.DataFrame, windows: Mapping[int, OpenWindow]) -> pl.DataFrame:
-        """The reports that their windows keep. The others were sound, and count as accepted."""
-        halvings_of = {start_ms: window.halvings for start_ms, window in windows.items()}
-        if not any(halvings_of.values()):
-            return reports
-        starts_ms = reports["time_ms"] // WINDOW_MS * WINDOW_MS
-        halvings = starts_ms.replace_strict(halvings_of, default=0).to_numpy()
-        kept = in_sample(reports, halvings, bool(self.state.samples_users))
-        self.output.outcomes["accepted"] += int(np.count_nonzero(is_own(reports).to_numpy() & ~kept))
-        return reports.filter(kept)
+        self._windows.give_out(self.output)
 
     def _in_second_hour(self, rows: Ints) -> Ints:
         return rows[self.held.times_ms[rows] < self.state.timeline.newest_ms - HOUR_MS / 2]
 
     def _held_positions(self) -> dict[str, Ints]:
-        positions = super()._held_positions()
-        waiting = np.sort(np.concatenate([NO_ROWS, *self._waiting.positions()]))
-        self._moved_positions = self._moved_positions[np.isin(self._moved_positions, waiting)]
-        return positions | {"waiting": waiting, "moved": np.r_[positions["moved"], self._moved_positions]}
+        positions, (waiting, moved) = super()._held_positions(), self._windows.positions()
+        return positions | {"waiting": waiting, "moved": np.concatenate([positions["moved"], moved])}
 
     def _restored(self) -> HeldRecords:
         held = super()._restored()
         if len(held.waiting):
-            self._store(held.waiting)
+            self._windows.store(held.waiting, self.output)
             held.waiting = NO_ROWS
             held.drop_finished()
         return held
@@ -331,15 +237,15 @@ class ReportWindower(Windower):
             return Backlog()
         slowest_ms = max(state.sources.common_delay_ms, float(self.sources.columns.usual_delay_ms.max()))
         patience_s = idle_s + 2 * slowest_ms / SECOND_MS * (slowest_ms > self._grace_ms / 2)
-        if self._is_in_first_files:
-            patience_s = max(patience_s, _LONGEST_FIRST_FILE_MS / SECOND_MS)
-        if self._may_be_one_site() and until_ms - state.timeline.first_ms > SECOND_MS:
+        if self._start_up.is_in_first_files:
+            patience_s = max(patience_s, LONGEST_FIRST_FILE_MS / SECOND_MS)
+        if self._may_be_one_site and until_ms - state.timeline.first_ms > SECOND_MS:
             return Backlog()
         return Backlog(False, until_ms, patience_s)
 
     def backlog(self) -> Backlog:
         backlog, clock_ms = super().backlog(), self.state.sources.clock_ms
-        if clock_ms > NEVER and self._may_be_one_site() and backlog.flowing_until_ms is None:
+        if clock_ms > NEVER and self._may_be_one_site and backlog.flowing_until_ms is None:
             until_ms = max(clock_ms - self._grace_ms - WINDOW_MS, min(self.state.open_windows, default=0))
             return replace(backlog, flowing_until_ms=int(until_ms))
         return backlog

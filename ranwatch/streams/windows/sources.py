@@ -128,6 +128,9 @@ class Sources:
         self.columns.heard_at[heard], self.columns.set_aside[heard] = self.state.records_read, 0
         return heard
 
+    def set_aside(self, sources: Ints) -> None:
+        self.columns.set_aside[sources] = self.columns.latest_ms[sources] > NEVER
+
     def note_refused(self, sources: Ints) -> None:
         counts = self.count(sources) * self.known
         self.columns.records[:] += counts
@@ -144,6 +147,10 @@ class Sources:
         )
         np.maximum(longest_ms, worst_ms, out=longest_ms)
         self.state.common_delay_ms = self.upper_quartile(usual_ms)
+
+    def allowed_delays_ms(self) -> Floats:
+        """By source: its usual delay, or the common one if that is longer."""
+        return np.maximum(self.columns.usual_delay_ms, self.state.common_delay_ms)
 
     def upper_quartile(self, values: Floats) -> float:
         values = values[self.known]

@@ -47,3 +47,8 @@ class WindowerState(msgspec.Struct):
     fingerprints: list[np.ndarray] = []
     """Of the recent rows, by cut."""
     repeated_hour: dict[str, np.ndarray] = {}
+
+    def start_again(self, sources: SourceState) -> None:
+        """Forget everything but the period."""
+        for name, value in msgspec.structs.asdict(WindowerState(sources, period_ms=self.period_ms)).items():
+            setattr(self, name, value)

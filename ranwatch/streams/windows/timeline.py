@@ -1,8 +1,4 @@
-"""Telling a real jump in time from a wrong date.
-
-Records far ahead of all others are *doubted*. They are believed once most sources go on from there, and
-dropped if their source goes on from where it was. A jump that was believed can still be taken back.
-"""
+"""The stretch of event time that a feed is in, and when that turns out to be misdated."""
 
 from typing import Literal
 
@@ -13,7 +9,8 @@ from ranwatch.core.arrays import Floats
 from ranwatch.core.calendar import DAY_MS
 from ranwatch.streams.windows.sources import NEVER
 
-Rewind = Literal["before_jump", "before_start"]
+Rewind = Literal["rewind", "restart"]
+"""Back to before the last jump, or to before the start."""
 _WRONG_YEAR_MS = 300 * DAY_MS
 _YOUNG_MS = 2 * DAY_MS
 _DELIVERIES_IF_YOUNG, _DELIVERIES_IF_OLD = 3, 24
@@ -50,7 +47,7 @@ class Timeline(msgspec.Struct):
             limit_ms = min(left_ms + horizon_ms + self.newest_ms - landed_ms, landed_ms - horizon_ms)
             going_on_ms = times_ms[(times_ms > left_ms) & (times_ms < landed_ms - horizon_ms)]
             if 2 * len(going_on_ms) > len(times_ms) and going_on_ms.min() <= limit_ms:
-                return "before_jump"
+                return "rewind"
         if (last_ms := float(times_ms.max())) >= self.first_ms - horizon_ms:
             self.behind, self.behind_deliveries, self.behind_at_tick_ms = None, 0, NEVER
             return None
@@ -61,7 +58,7 @@ class Timeline(msgspec.Struct):
         outlasts = last_ms - self.behind[0] >= max(age_ms, least_span_ms)
         needed = _DELIVERIES_IF_YOUNG if age_ms < _YOUNG_MS else _DELIVERIES_IF_OLD
         if self.behind_deliveries >= needed or (outlasts and self.first_ms - last_ms > _WRONG_YEAR_MS):
-            return "before_start"
+            return "restart"
         return None
 
     def note_pause(self) -> None:

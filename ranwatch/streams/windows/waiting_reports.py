@@ -5,7 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from ranwatch.core.arrays import Flags, Ints
+from ranwatch.core.arrays import Ints
+from ranwatch.core.calendar import SECOND_MS
+
+WINDOW_MS = 5 * SECOND_MS
 
 
 @dataclass
@@ -52,11 +55,3 @@ class WaitingReports:
 
     def positions(self) -> list[Ints]:
         return [piece.reports["_position"].to_numpy() for piece in self._pieces]
-
-
-def in_sample(reports: pl.DataFrame, halvings: Ints, by_user: bool) -> Flags:
-    """Each halving keeps half of the users that the one before kept, with all their reports."""
-    hashes = reports["time_ms", "cell_id", "ue_id"].hash_rows().to_numpy()
-    if by_user:
-        hashes = np.where(reports["ue_id"].is_null().to_numpy(), hashes, reports["ue_id"].hash().to_numpy())
-    return (hashes >> np.uint64(32)).astype(np.int64) >> (32 - halvings) == 0
