@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ranwatch.core.arrays import Hashes, Ints
+from ranwatch.core.arrays import Floats, Hashes, Ints
 
 _RADIX_BITS = 16
 
@@ -21,7 +21,7 @@ def rising_order(values: Ints | Hashes) -> NDArray[np.intp]:
     return rough.take(values.take(rough).argsort(kind="stable"))
 
 
-def run_starts(values: Ints | Hashes) -> NDArray[np.bool_]:
+def run_starts(values: Ints | Hashes | Floats) -> NDArray[np.bool_]:
     """Which values differ from the one before."""
     starts = np.empty(len(values), np.bool_)
     starts[:1] = True

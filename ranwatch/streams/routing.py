@@ -65,7 +65,7 @@ def is_own(records: pl.DataFrame) -> pl.Series:
     """False for guests, which are judged but never counted."""
     if "_guest" in records.columns:
         return ~records["_guest"].fill_null(False)
-    return pl.Series(np.ones(records.height, np.bool_))
+    return constant("", True, pl.Boolean, records.height)
 
 
 def _has_borders(stream: str, cells: Cells) -> bool:

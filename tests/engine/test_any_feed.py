@@ -2,11 +2,13 @@
 
 import numpy as np
 import polars as pl
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ranwatch.core.calendar import HOUR_MS
-from tests.engine.feeds import START_MS, Bench
+from ranwatch.streams.windows import steady
+from tests.engine.feeds import START_MS, Bench, handovers, periods
 
 
 @st.composite
@@ -54,3 +56,26 @@ def test_every_record_gets_one_outcome_whatever_the_batches_and_restarts(feed, r
     pieces.finish()
     assert sum(whole.counts.values()) == rows["_tick"].null_count()
     assert (pieces.counts, pieces.seen, pieces.alerts) == (whole.counts, whole.seen, whole.alerts)
+
+
+@pytest.mark.parametrize(("stream", "make"), [("kpis", periods), ("handovers", handovers)])
+@pytest.mark.parametrize("seed", range(3))
+def test_steady_periods_give_the_same_whether_or_not_they_share_a_cut(stream, make, seed, monkeypatch):
+    random, rows = np.random.default_rng(seed), make([*range(200), *range(202, 300)])
+    # A few rows are lost or come twice, and for a while most cells are away.
+    numbers = np.arange(rows.height)
+    copies = random.choice([0, 1, 2], rows.height, p=[0.002, 0.996, 0.002])
+    copies[(numbers // 50 == 30) & (numbers % 10 < 7)] = 0
+    rows = rows[numbers.repeat(copies)]
+    shared, find = [], steady.steady_rows
+    monkeypatch.setattr(steady, "steady_rows", lambda *given: shared.append(find(*given)) or shared[-1])
+    whole = Bench(stream).feed(rows)
+    assert sum(shared) > rows.height / 2
+
+    pieces = Bench(stream)
+    for piece in rows.iter_slices(137):
+        pieces.feed(piece).restart()
+    assert pieces.region.feed_view() == whole.region.feed_view()
+    monkeypatch.setattr(steady, "steady_rows", lambda *given: 0)
+    for other in (pieces.finish(), Bench(stream).feed(rows).finish()):
+        assert (other.counts, other.seen, other.alerts) == (whole.finish().counts, whole.seen, whole.alerts)

@@ -10,6 +10,7 @@ import polars as pl
 from ranwatch.monitors.rows import Rows
 
 TickKind = Literal["due", "forwarded", "idle", "end", "silent"]
+_NO_RECORDS = pl.DataFrame()
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class ClosedWindow(msgspec.Struct, frozen=True):
     kind: Literal["judge", "history", "jump", "rewind", "settled", "restart"]
     start_ms: int = 0
     end_ms: int = 0
-    records: pl.DataFrame = msgspec.field(default_factory=pl.DataFrame)
+    records: pl.DataFrame = _NO_RECORDS
     missing: tuple[str, ...] = ()
     unknown: tuple[str, ...] = ()
     sample_share: float = 1.0

@@ -1,7 +1,7 @@
 """What KPIs and handover counters share: periods, duplicates, and rows that come too late to be judged.
 
-The log is cut where a second new period begins, and at ticks. A row that is too late to be judged is still
-accepted, and goes to the monitors as history.
+The log is cut where a second new period begins, and at ticks, but `steady` periods share a cut. A row that is
+too late to be judged is still accepted, and goes to the monitors as history.
 """
 
 from abc import abstractmethod
@@ -12,9 +12,9 @@ import polars as pl
 from ranwatch.core.arrays import Flags, Floats, Hashes, Ints
 from ranwatch.core.calendar import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
 from ranwatch.core.settings.feed import FeedSettings
-from ranwatch.core.sorting import first_sightings, run_starts
+from ranwatch.core.sorting import first_sightings, rising_order, run_starts
 from ranwatch.streams.routing import is_own
-from ranwatch.streams.windows import periods
+from ranwatch.streams.windows import periods, steady
 from ranwatch.streams.windows.closed import Backlog, ClosedWindow, Tick
 from ranwatch.streams.windows.duplicates import fingerprints, merged_counters
 from ranwatch.streams.windows.held import NO_ROWS
@@ -86,7 +86,7 @@ class CounterWindower(Windower):
 
     @abstractmethod
     def _place(self, rows: Ints) -> None:
-        """Take the new rows of one period: make them wait, or add them to the history."""
+        """Note the progress that a cut's new rows show, and make them wait or add them to the history."""
 
     @abstractmethod
     def _close(self, tick: Tick | None, is_full: bool) -> None:
@@ -98,22 +98,29 @@ class CounterWindower(Windower):
 
     def add_history(self, rows: Ints) -> None:
         if len(rows):
-            start_ms, lengths_ms = (
-                int(self.held.times_ms[rows].min()),
-                self.periods_ms()[self.held.sources[rows]],
-            )
-            for length_ms in np.unique(lengths_ms).tolist():
-                window = ClosedWindow("history", start_ms, start_ms + int(length_ms))
-                self.closed.append((window, rows[lengths_ms == length_ms]))
+            times_ms, lengths_ms = self.held.times_ms[rows], self.periods_ms()[self.held.sources[rows]]
+            for start_ms, end_ms, places in periods.by_period(times_ms, lengths_ms, self.jitter_ms):
+                self.closed.append((ClosedWindow("history", start_ms, end_ms), rows[places]))
 
-    def note_newest(self, sources: Ints, times_ms: Floats, is_sparse: bool = False) -> None:
-        """These sources, each given once, have gone on to a new period."""
-        columns = self.sources.columns
-        steps_ms = times_ms - columns.latest_ms[sources]
+    def in_source_order(self, rows: Ints) -> tuple[Ints, Floats]:
+        """The rows source by source in time order, and for each how far its source was before it."""
+        held = self.held
+        rows = rows[held.times_ms[rows].argsort(kind="stable")]
+        rows = rows[rising_order(held.sources[rows])]
+        sources, previous_ms = held.sources[rows], np.concatenate([[NEVER], held.times_ms[rows[:-1]]])
+        previous_ms = np.where(run_starts(sources), NEVER, previous_ms)
+        return rows, np.maximum(previous_ms, self.sources.columns.latest_ms[sources])
+
+    def note_newest(self, sources: Ints, times_ms: Floats, steps_ms: Floats, is_sparse: bool) -> None:
+        """These rows each took their source on to a new period. A source's first step is infinite."""
+        columns, is_first = self.sources.columns, steps_ms == np.inf
         periods.learn_periods(columns, sources, steps_ms, self.state.period_ms, is_sparse)
-        columns.latest_ms[sources] = times_ms
-        if steps_ms.max(initial=0) == np.inf:
-            columns.first_ms[sources[steps_ms == np.inf]] = times_ms[steps_ms == np.inf]
+        np.maximum.at(columns.latest_ms, sources, times_ms)
+        columns.first_ms[sources[is_first]] = times_ms[is_first]
+
+    def _is_settled(self) -> bool:
+        held = self.held
+        return not (len(held.doubted) or len(held.waiting)) and steady.is_settled(self.state, self.sources)
 
     def note_delays(self, sources: Ints, times_ms: Floats) -> None:
         state = self.state.sources
@@ -137,6 +144,11 @@ class CounterWindower(Windower):
                 return count
             state.period_ms = periods.step_between_reports(times_ms[:count], sources[:count]) or 0
             state.first_cut_rows += count // 4
+        if state.period_ms and times_ms[0] == state.sources.clock_ms and self._is_settled():
+            zone, one_each = self.calendar.timezone, self.schema.open_ended
+            if count := steady.steady_rows(state, self.sources, times_ms, sources, zone, one_each):
+                self.is_steady = self._is_next_period = True
+                return count
         look = min(4 * len(self.sources.state.ids) + 16, _MOST_CUT_ROWS)
         while True:
             seen_ms = times_ms[:look]
@@ -150,26 +162,15 @@ class CounterWindower(Windower):
             look = min(4 * look, _MOST_CUT_ROWS)
 
     def _take(self, rows: Ints, tick: Tick | None) -> None:
-        state, held = self.state, self.held
+        state = self.state
         if len(rows):
             if not state.period_ms:
                 self._learn_first_period(rows)
-            rows = self._without_duplicates(rows)
-            too_old = held.times_ms[rows] < state.timeline.newest_ms - max(
-                OLDEST_HISTORY_MS, 24 * self.step_ms
-            )
-            too_old &= held.times_ms[rows] < max(state.timeline.first_ms, state.sources.clock_ms)
-            if too_old.any():
-                self.refusals.add(rows[too_old], TOO_OLD)
-                rows = rows[~too_old]
-            self._counted["accepted"].append(rows)
-            self._skip_gap(held.times_ms[rows])
-            recent = rows[held.times_ms[rows] >= self.sources.columns.latest_ms[held.sources[rows]]]
-            for group in periods.same_period_groups(held.times_ms[rows], self.jitter_ms):
-                self._place(rows[group])
-            self.sources.note_usable(held.sources[recent])
-            self._learn_usual_period()
-        if self.sources.advance_clock(self.progress_ms(), self.step_ms, starting=not state.period_ms):
+            rows = self._without_too_old(self._without_duplicates(rows))
+            self._accept(rows)
+        if self.is_steady:
+            self.sources.skip_to(state.timeline.newest_ms + state.period_ms)
+        elif self.sources.advance_clock(self.progress_ms(), self.step_ms, starting=not state.period_ms):
             state.overtaken = False
             self.note_step(rows)
         if tick is None:
@@ -177,6 +178,23 @@ class CounterWindower(Windower):
         elif tick.kind in ("idle", "end") and tick.time_ms >= state.sources.clock_ms - 2 * self.step_ms:
             state.overtaken = True
         self._close(tick, is_full=tick is None and not self._is_next_period)
+
+    def _accept(self, rows: Ints) -> None:
+        times_ms, sources = self.held.times_ms[rows], self.held.sources[rows]
+        is_recent = times_ms >= self.sources.columns.latest_ms[sources]
+        self._counted["accepted"].append(rows)
+        self._skip_gap(times_ms)
+        self._place(rows)
+        if not self.is_steady:
+            self.sources.note_usable(sources[is_recent])
+            self._learn_usual_period()
+
+    def _without_too_old(self, rows: Ints) -> Ints:
+        timeline, clock_ms = self.state.timeline, self.state.sources.clock_ms
+        oldest_ms = timeline.newest_ms - max(OLDEST_HISTORY_MS, 24 * self.step_ms)
+        too_old = self.held.times_ms[rows] < min(oldest_ms, max(timeline.first_ms, clock_ms))
+        self.refusals.add(rows[too_old], TOO_OLD)
+        return rows[~too_old]
 
     def _learn_first_period(self, rows: Ints) -> None:
         """A tick has come before most cells reported twice. Those that did are all there is to go by."""
@@ -226,8 +244,9 @@ class CounterWindower(Windower):
         state.fingerprints.append(prints[is_new])
         room = _FINGERPRINTED_PERIODS * state.sources.records_per_step
         kept = int(min(max(room, _LEAST_FINGERPRINTS), _MOST_FINGERPRINTS))
-        if len(state.fingerprints) > 16 or sum(map(len, state.fingerprints)) > 1.1 * kept:
-            state.fingerprints = [np.concatenate(state.fingerprints)[-kept:]]
+        is_full = not self.is_steady and sum(map(len, state.fingerprints)) > 1.1 * kept
+        if is_full or len(state.fingerprints) > 16:
+            state.fingerprints = [np.concatenate(state.fingerprints)[-kept if is_full else 0 :]]
         if is_new.all():
             return rows
         self._counted["duplicate"].append(rows[~is_new])
@@ -237,6 +256,7 @@ class CounterWindower(Windower):
         """Of all held rows, worked out once for a batch."""
         held = self.held
         if len(held.fingerprints) < len(held.times_ms):
+            held.parts = [held.frame.rechunk()]
             new = fingerprints(self.schema, held.frame[len(held.fingerprints) :])
             held.fingerprints = np.concatenate([held.fingerprints, new])
         return held.fingerprints

@@ -1,5 +1,6 @@
 """Closed rows without their duplicates, in an order that does not depend on how they arrived."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from zlib import crc32
 
@@ -15,6 +16,8 @@ from ranwatch.streams.routing import is_own
 from ranwatch.streams.windows.closed import ClosedWindow, WindowerOutput
 
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
+# So many values fit in a processor's cache.
+_VALUES_AT_ONCE = 32_000
 
 
 def unique_reports(
@@ -23,10 +26,9 @@ def unique_reports(
     """Share the reports out among their windows. Of two samples with one key, the stronger stands."""
     content = reports[:, list(schema.dtypes)]
     times_ms = content["time_ms"].to_numpy()
-    by_time = times_ms.argsort(kind="stable")
-    stops = times_ms[by_time].searchsorted([window.end_ms for window in windows])
+    places = np.searchsorted([window.end_ms for window in windows], times_ms, "right")
     hashes = content[:, list(schema.key or schema.dtypes)].hash_rows().to_numpy()
-    rows, firsts, lengths = _in_hash_order(hashes, np.split(by_time, stops[:-1]))
+    rows, firsts, stops = _in_hash_order(hashes, places, len(windows))
     if firsts.all() or not schema.key:
         merged = content[rows[firsts]]
     else:
@@ -37,7 +39,7 @@ def unique_reports(
     output.outcomes.update(
         accepted=int(np.count_nonzero(own & firsts)), duplicate=int(np.count_nonzero(own & ~firsts))
     )
-    _share_out(merged, windows, lengths, [], output)
+    _share_out(merged, windows, stops, [], output)
 
 
 def merged_counters(
@@ -49,18 +51,23 @@ def merged_counters(
     content = held[:, [*schema.dtypes, *extra]].rechunk()
     # Without the time in its hash, a cell or a relation has the same place in every period.
     hashes = content[:, [name for name in schema.key if name != "time_ms"]].hash_rows().to_numpy()
+    rows = np.concatenate([rows for _, rows in windows])
+    places = np.arange(len(windows)).repeat([len(rows) for _, rows in windows])
+    by_arrival = rows.argsort(kind="stable")
+    rows, places = rows[by_arrival], places[by_arrival]
+    hashes = hashes[rows]
     if not schema.open_ended:
         # A window of handovers can hold several periods of one relation.
-        hashes, times_ms = hashes.copy(), content["time_ms"].to_numpy()
-        for window, rows in windows:
-            hashes[rows] += (times_ms[rows] - window.start_ms).astype(np.uint64)
-    rows, firsts, lengths = _in_hash_order(hashes, [np.sort(rows) for _, rows in windows])
+        starts_ms = np.array([window.start_ms for window, _ in windows])
+        hashes += (content["time_ms"].to_numpy()[rows] - starts_ms[places]).astype(np.uint64)
+    order, firsts, stops = _in_hash_order(hashes, places, len(windows))
+    rows = rows[order]
     merged = content[rows]
     if not firsts.all():
         groups = merged.group_by(pl.Series("_key", firsts.cumsum()), maintain_order=True)
         merged = groups.agg(pl.all().drop_nulls().last()).drop("_key")
     gappy = [name for name in extra if merged[name].has_nulls()]
-    _share_out(merged, [window for window, _ in windows], lengths, gappy, output)
+    _share_out(merged, [window for window, _ in windows], stops, gappy, output)
 
 
 def fingerprints(schema: Schema, rows: pl.DataFrame, values_count: bool = True) -> Hashes:
@@ -69,48 +76,52 @@ def fingerprints(schema: Schema, rows: pl.DataFrame, values_count: bool = True) 
     Without `values_count`, for rows with the same key that fill the same columns.
     """
     prints = rows[:, list(schema.key)].hash_rows().to_numpy().copy()
-    for column in rows:
-        if (
-            column.dtype == pl.Float64
-            and not column.name.startswith("_")
-            and column.null_count() < len(column)
-        ):
-            values = column.to_numpy()
-            bits = values.view(np.uint64) if values_count else np.zeros(len(values), np.uint64)
-            mixed = (bits ^ (bits >> np.uint64(32)) ^ np.uint64(crc32(column.name.encode()))) * _MIXER
-            mixed ^= mixed >> np.uint64(29)
+    names = [name for name, kind in zip(rows.columns, rows.dtypes, strict=True) if kind == pl.Float64]
+    names = [name for name in names if not name.startswith("_")]
+    salts = np.array([crc32(name.encode()) for name in names], np.uint64)[:, None] * _MIXER
+    numbers, length = rows[:, names], _VALUES_AT_ONCE // (len(names) + 1) + 100
+    for first in range(0, numbers.height, length):
+        values = numbers.slice(first, length).to_numpy().T
+        mixed = (values if values_count else np.zeros_like(values)).view(np.uint64) ^ salts
+        for _ in range(2):
+            mixed ^= mixed >> np.uint64(31)
             mixed *= _MIXER
-            prints += mixed * (values == values) if column.has_nulls() else mixed
+        mixed[np.isnan(values)] = 0
+        prints[first : first + length] += mixed.sum(axis=0)
     return prints
 
 
-def _in_hash_order(hashes: Hashes, groups: Sequence[Ints]) -> tuple[Ints, Flags, list[int]]:
-    """Each group's rows by hash, which of them are the first with their hash,
-    and each group's count of those."""
-    ordered, firsts = [], []
-    for rows in groups:
-        identity = hashes[rows]
-        order = rising_order(identity)
-        ordered.append(rows[order])
-        firsts.append(run_starts(identity[order]))
-    return np.concatenate(ordered), np.concatenate(firsts), [int(np.count_nonzero(flags)) for flags in firsts]
+def _in_hash_order(hashes: Hashes, places: Ints, window_count: int) -> tuple[Ints, Flags, Ints]:
+    """Sort rows by the place of their window, then by hash.
+
+    Also gives which of them are the first with their hash, and where each window stops among those.
+    """
+    order = rising_order(hashes)
+    if window_count > 1:
+        order = order[rising_order(places[order])]
+    places = places[order]
+    firsts = run_starts(hashes[order]) | run_starts(places)
+    return order, firsts, places[firsts].searchsorted(np.arange(window_count), "right")
 
 
 def _share_out(
     records: pl.DataFrame,
     windows: Sequence[ClosedWindow],
-    lengths: list[int],
+    stops: Ints,
     gappy: list[str],
     output: WindowerOutput,
 ) -> None:
     """A window leaves out the undeclared columns that only other windows brought."""
+    absent = defaultdict(set)
+    for name in gappy:
+        values_so_far = (~np.isnan(records[name].to_numpy())).nonzero()[0].searchsorted(stops)
+        for place in (np.diff(values_so_far, prepend=0) == 0).nonzero()[0].tolist():
+            absent[place].add(name)
     rows, start = Rows(records.clone()), 0
-    for window, length in zip(windows, lengths, strict=True):
-        frame = records.slice(start, length)
-        if absent := {name for name in gappy if frame[name].null_count() == length}:
-            frame = frame[:, [name for name in frame.columns if name not in absent]]
-        if length or window.missing:
-            output.windows.append(
-                (msgspec.structs.replace(window, records=frame), rows.stretch(start, start + length))
-            )
-        start += length
+    for place, (window, stop) in enumerate(zip(windows, stops.tolist(), strict=True)):
+        frame = records.slice(start, stop - start)
+        if place in absent:
+            frame = frame[:, [name for name in frame.columns if name not in absent[place]]]
+        if stop > start or window.missing:
+            output.windows.append((msgspec.structs.replace(window, records=frame), rows.stretch(start, stop)))
+        start = stop

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from ranwatch.core.arrays import Flags, Ints
+from ranwatch.core.arrays import Flags, Floats, Ints
+from ranwatch.core.sorting import run_starts
 from ranwatch.streams.windows import periods
 from ranwatch.streams.windows.closed import ClosedWindow, Tick
 from ranwatch.streams.windows.counters import CounterWindower
-from ranwatch.streams.windows.sources import NEVER
 
 # Fewer cells than this with a longer period are taken for quiet ones, which have no row in most periods.
 _LEAST_SLOW_SHARE = 0.15
@@ -16,38 +16,48 @@ class HandoverWindower(CounterWindower):
     """Closes a period when every source has delivered it or is overdue by its own habit."""
 
     def _place(self, rows: Ints) -> None:
-        held, columns = self.held, self.sources.columns
-        times_ms = np.full(len(columns.latest_ms), NEVER)
-        times_ms[held.sources[rows]] = held.times_ms[rows]
-        heard = (times_ms > NEVER).nonzero()[0]
-        moving = heard[times_ms[heard] > columns.latest_ms[heard] + self.jitter_ms]
-        self.note_newest(moving, times_ms[moving], is_sparse=True)
-        # A file that comes after the next one tells the delay too, but a backlog or a resent file does not.
-        recent = heard[
-            times_ms[heard]
-            >= np.maximum(columns.latest_ms[heard] - 1.5 * self.step_ms, columns.first_ms[heard])
-        ]
-        self.note_delays(recent, times_ms[recent])
-        is_open = held.times_ms[rows] >= self.state.closed_until_ms
+        held = self.held
+        times_ms = held.times_ms[rows]
+        # A cell's relations mostly come together, and one of them is enough to show its progress.
+        self._note_progress(rows[run_starts(held.sources[rows]) | run_starts(times_ms)])
+        is_open = times_ms >= self.state.closed_until_ms
         held.waiting = np.concatenate([held.waiting, rows[is_open]])
         self.add_history(rows[~is_open])
 
+    def _note_progress(self, rows: Ints) -> None:
+        rows, before_ms = self.in_source_order(rows)
+        times_ms, sources, columns = self.held.times_ms[rows], self.held.sources[rows], self.sources.columns
+        moving = (times_ms > before_ms + self.jitter_ms).nonzero()[0]
+        self.note_newest(
+            sources[moving], times_ms[moving], times_ms[moving] - before_ms[moving], is_sparse=True
+        )
+        # A file that comes after the next one tells the delay too, but a backlog or a resent file does not.
+        recent = times_ms >= np.maximum(before_ms - 1.5 * self.step_ms, columns.first_ms[sources])
+        self.note_delays(sources[recent], times_ms[recent])
+
     def _close(self, tick: Tick | None, is_full: bool) -> None:
         held, state = self.held, self.state
-        while len(held.waiting) and not is_full:
-            times_ms = held.times_ms[held.waiting]
-            start_ms, length_ms = self._window_of(float(times_ms.min()))
+        if is_full or not len(held.waiting):
+            return
+        held.waiting = held.waiting[held.times_ms[held.waiting].argsort(kind="stable")]
+        times_ms, sources, known = held.times_ms[held.waiting], held.sources[held.waiting], self.sources.known
+        progress_ms, delays_ms = self.progress_ms(), self.sources.allowed_delays_ms()
+        while len(times_ms):
+            start_ms, length_ms = self._window_of(float(times_ms[0]))
             end_ms = start_ms + length_ms
             bound_ms = end_ms - periods.tolerance_ms(length_ms) if state.period_ms else start_ms + 1
-            inside = times_ms < bound_ms
-            absent = self.sources.known & (self.sources.count(held.sources[held.waiting[inside]]) == 0)
-            if not self._can_close(tick, start_ms, end_ms, absent):
+            count = int(times_ms.searchsorted(bound_ms))
+            absent = known & (self.sources.count(sources[:count]) == 0)
+            # A source whose files overtake each other may have sent the next period and still owe this one.
+            owing = known & (progress_ms < end_ms - self.jitter_ms) | absent & (delays_ms > 0)
+            if not (self._is_forced(tick, start_ms) or self._is_over(end_ms, delays_ms[owing])):
                 break
             window = ClosedWindow(
                 "judge", start_ms, end_ms, unknown=self._unknown(end_ms, absent), is_early=not state.period_ms
             )
-            self.closed.append((window, held.waiting[inside]))
-            held.waiting, state.closed_until_ms = held.waiting[~inside], bound_ms
+            self.closed.append((window, held.waiting[:count]))
+            held.waiting, state.closed_until_ms = held.waiting[count:], bound_ms
+            times_ms, sources = times_ms[count:], sources[count:]
 
     def _window_of(self, earliest_ms: float) -> tuple[int, int]:
         """The start and length of the window with this time.
@@ -67,21 +77,17 @@ class HandoverWindower(CounterWindower):
                     return round(start_ms), int(length_ms)
         return int(earliest_ms), self.step_ms
 
-    def _can_close(self, tick: Tick | None, start_ms: int, end_ms: int, absent: Flags) -> bool:
-        state = self.state.sources
-        if tick and start_ms <= tick.time_ms and (tick.kind == "end" or self._gives_up(tick)):
-            return True
-        if not self.state.period_ms or end_ms > state.clock_ms + self.jitter_ms:
+    def _is_over(self, end_ms: int, delays_ms: Floats) -> bool:
+        """Whether the clock has passed this end, by more than the delays of the sources that owe rows."""
+        if not self.state.period_ms or end_ms > self.state.sources.clock_ms + self.jitter_ms:
             return False
-        delays_ms = self.sources.allowed_delays_ms()
-        has_passed = self.progress_ms() >= end_ms - self.jitter_ms
-        # A source whose files overtake each other may have sent the next period and still owe this one.
-        owing = self.sources.known & (~has_passed | (absent & (delays_ms > 0)))
-        return bool(self.is_later_than(delays_ms[owing], float(end_ms)).all())
+        return not len(delays_ms) or bool(self.is_later_than(delays_ms, float(end_ms)).all())
 
-    def _gives_up(self, tick: Tick) -> bool:
+    def _is_forced(self, tick: Tick | None, start_ms: int) -> bool:
         """An idle tick closes a window, unless some source is known to take longer than the ticker waits."""
-        return tick.kind == "idle" and not self.sources.columns.usual_delay_ms.any()
+        if tick is None or start_ms > tick.time_ms:
+            return False
+        return tick.kind == "end" or (tick.kind == "idle" and not self.sources.columns.usual_delay_ms.any())
 
     def _unknown(self, end_ms: int, absent: Flags) -> tuple[str, ...]:
         columns = self.sources.columns

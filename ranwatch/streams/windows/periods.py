@@ -4,7 +4,7 @@ import numpy as np
 
 from ranwatch.core.arrays import Floats, Ints
 from ranwatch.core.calendar import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
-from ranwatch.core.sorting import count_distinct
+from ranwatch.core.sorting import count_distinct, run_starts
 from ranwatch.streams.windows.sources import SourceColumns
 
 GUESS_MS = 15 * MINUTE_MS
@@ -53,18 +53,28 @@ def tolerance_ms(period_ms: float) -> float:
 def learn_periods(
     columns: SourceColumns, sources: Ints, steps_ms: Floats, usual_ms: int, is_sparse: bool
 ) -> None:
-    """From each source's step to its newest row. A shorter period is believed at once.
+    """From the sources' steps to newer rows, given source by source and oldest first.
 
-    A longer step is more often a gap, so it must come three times in a row. A source's first step is believed
-    too, unless its rows are sparse. `usual_ms` is the region's period.
+    A shorter period is believed at once. A longer step is more often a gap, so it must come three times in a
+    row. A source's first step is believed too, unless its rows are sparse. `usual_ms` is the region's period.
     """
+    while True:
+        periods_ms = columns.period_ms[sources]
+        changed = (np.abs(steps_ms - periods_ms) > periods_ms * JITTER) & (steps_ms <= LONGEST_MS)
+        if not changed.any():
+            columns.equal_steps[sources] = 0
+            return
+        first = run_starts(sources)
+        columns.equal_steps[sources[first & ~changed]] = 0
+        _follow_changes(columns, sources[first & changed], steps_ms[first & changed], usual_ms, is_sparse)
+        sources, steps_ms = sources[~first], steps_ms[~first]
+
+
+def _follow_changes(
+    columns: SourceColumns, sources: Ints, steps_ms: Floats, usual_ms: int, is_sparse: bool
+) -> None:
     periods_ms = columns.period_ms[sources]
-    changed = (np.abs(steps_ms - periods_ms) > periods_ms * JITTER) & (steps_ms <= LONGEST_MS)
-    columns.equal_steps[sources[~changed]] = 0
-    if not changed.any():
-        return
-    sources, periods_ms = sources[changed], periods_ms[changed]
-    distinct_ms, which = np.unique(steps_ms[changed], return_inverse=True)
+    distinct_ms, which = np.unique(steps_ms, return_inverse=True)
     steps_ms = np.array([snapped(step_ms) for step_ms in distinct_ms.tolist()], np.float64)[which]
     steps_ms[np.abs(steps_ms - usual_ms) <= usual_ms * JITTER] = usual_ms
     again = np.abs(steps_ms - columns.last_step_ms[sources]) <= steps_ms * JITTER
@@ -75,18 +85,21 @@ def learn_periods(
     columns.period_ms[sources] = np.where(believed, steps_ms, periods_ms)
 
 
-def same_period_groups(times_ms: Floats, jitter_ms: float) -> list[Ints]:
-    """The places of the times, period by period, oldest first.
+def by_period(times_ms: Floats, lengths_ms: Floats, jitter_ms: float) -> list[tuple[int, int, Ints]]:
+    """The start and end of each period, oldest first, with the places of its rows in time order.
 
-    >>> [group.tolist() for group in same_period_groups(np.array([60.0, 0, 61, 1]), jitter_ms=3)]
-    [[1, 3], [0, 2]]
+    >>> groups = by_period(np.array([60.0, 0, 61, 1]), np.array([60, 60, 60, 15]), jitter_ms=3)
+    >>> [(start_ms, end_ms, places.tolist()) for start_ms, end_ms, places in groups]
+    [(0, 60, [1]), (1, 16, [3]), (60, 120, [0, 2])]
     """
-    if not len(times_ms) or times_ms.max() - times_ms.min() <= jitter_ms:
-        return [np.arange(len(times_ms))] if len(times_ms) else []
-    order = times_ms.argsort(kind="stable")
-    sorted_ms, groups, start = times_ms[order], [], 0
-    while start < len(order):
-        stop = int(sorted_ms.searchsorted(sorted_ms[start] + jitter_ms, "right"))
-        groups.append(order[start:stop])
-        start = stop
-    return groups
+    groups = []
+    for length_ms in np.unique(lengths_ms).astype(np.int64).tolist():
+        places = (lengths_ms == length_ms).nonzero()[0]
+        places = places[times_ms[places].argsort(kind="stable")]
+        sorted_ms, first = times_ms[places], 0
+        while first < len(places):
+            start_ms = int(sorted_ms[first])
+            stop = int(sorted_ms.searchsorted(start_ms + jitter_ms, "right"))
+            groups.append((start_ms, start_ms + length_ms, places[first:stop]))
+            first = stop
+    return sorted(groups, key=lambda group: group[:2])

@@ -31,6 +31,7 @@ class Refusals:
         if len(rows):
             self._rows.setdefault(reason, []).append(rows)
             self._sources.note_refused(self._held.sources[rows])
+            self._state.refused_at_ms = self._state.timeline.newest_ms
             self._state.refusals[reason] = self._state.refusals.get(reason, 0) + len(rows)
 
     def count_if_due(self, steps: float, output: WindowerOutput) -> None:

@@ -179,6 +179,10 @@ class Sources:
             self._forget_silent(step_ms)
         return True
 
+    def skip_to(self, clock_ms: float) -> None:
+        """All sources have reached this time, by periods that do not count in the statistics."""
+        self.state.clock_ms, self.state.lead_ms = clock_ms, max(self.state.lead_ms, clock_ms)
+
     def forget_all(self) -> None:
         """The sources keep their numbers."""
         self.state.table[:] = _BLANK
@@ -236,4 +240,5 @@ class Sources:
 
 
 def _nth_highest(values: Floats, rank: int) -> float:
-    return float(np.partition(values, len(values) - rank)[-rank])
+    # Sorting beats partitioning when most values are equal, as here.
+    return float(np.sort(values)[-rank])

@@ -31,6 +31,8 @@ class WindowerState(msgspec.Struct):
     counted_rows: int = 0
     refusals: dict[str, int] = {}
     """By reason, among the rows counted."""
+    refused_at_ms: float = NEVER
+    """Where the timeline was when a row was last refused."""
 
     # Reports only.
     open_windows: dict[int, OpenWindow] = {}

@@ -37,7 +37,7 @@ class WaitingReports:
         taken, pieces, self._pieces = [], self._pieces, []
         for piece in pieces:
             if piece.first_ms < until_ms:
-                count = int(piece.reports["time_ms"].search_sorted(until_ms))
+                count = int(piece.reports["time_ms"].to_numpy().searchsorted(until_ms))
                 taken.append(piece.reports[:count])
                 if count == piece.reports.height:
                     continue

@@ -33,6 +33,8 @@ class Windower(ABC):
         self.held, self.output = HeldRecords(), WindowerOutput()
         self.awaited = state.held.all()
         """After a restore: the positions of held records that have not been read again yet."""
+        self.is_steady = False
+        """The present cut holds periods that say nothing new about the feed: see `steady`."""
         self._is_restoring = bool(len(self.awaited))
         self.state, self.sources = state, Sources(state.sources)
         self.refusals = Refusals(state, self.held, self.sources)
@@ -147,7 +149,8 @@ class Windower(ABC):
         times_ms, sources = held.times_ms[held.pending], held.sources[held.pending]
         while len(times_ms) and (count := self._next_cut(times_ms, sources)) is not None:
             rows, held.pending, has_cut = held.pending[:count], held.pending[count:], True
-            if self._cut(rows, None):
+            is_done, self.is_steady = self._cut(rows, None), False
+            if is_done:
                 times_ms, sources = times_ms[count:], sources[count:]
             else:
                 times_ms, sources = held.times_ms[held.pending], held.sources[held.pending]
@@ -177,9 +180,9 @@ class Windower(ABC):
         elif tick and tick.kind == "end":
             self._jumps.drop_until(tick.time_ms)
         self.state.counted_rows += row_count
-        self.refusals.count_if_due(
-            3 if self.schema.counters else pace.delivery_ms / self.step_ms, self.output
-        )
+        if not self.is_steady:
+            steps = 3 if self.schema.counters else pace.delivery_ms / self.step_ms
+            self.refusals.count_if_due(steps, self.output)
         return not has_jumped
 
     def _undo_clock_change(self, rows: Ints) -> None:
