@@ -10,6 +10,8 @@ from uuid import uuid4
 
 import numpy as np
 
+from benchmarks.exports import START_MS
+from benchmarks.node_files import NodeFiles
 from benchmarks.service import options_parser, workplace
 from benchmarks.usage import RANWATCH, cost_of, cpu_s, peak_mb
 
@@ -30,35 +32,10 @@ for path in pathlib.Path(sys.argv[1]).glob("*.gz"):
     etree.parse(gzip.open(path))
 print(time.process_time() - started_s)
 """
-NODE_GROUPS = [
-    ("ENodeBFunction=1,EUtranCellFDD", 2, 330),
-    ("GNBCUCPFunction=1,NRCellCU", 4, 120),
-    ("GNBDUFunction=1,NRCellDU", 4, 280),
-    *((f"Equipment=1,Unit{kind}", 4, 5) for kind in range(22)),
-]
-"""The class, number and counters of the objects in a small LTE and NR node. A tenth of these are vectors."""
-
-
-def node_file(random) -> bytes:
-    """Some 160 kB, of the node NODE."""
-    text = '<measCollecFile xmlns="http://www.3gpp.org/ftp/specs/archive/32_series/32.435#measCollec">\n'
-    text += '  <measData>\n    <managedElement localDn="NODE"/>\n'
-    for group, (kind, objects, counters) in enumerate(NODE_GROUPS):
-        places = range(1, counters + 1)
-        text += '    <measInfo>\n      <granPeriod duration="PT900S" endTime="2026-03-02T08:15:00Z"/>\n'
-        text += "".join(f'      <measType p="{p}">pmGroup{group}Counter{p}</measType>\n' for p in places)
-        for number in range(objects):
-            text += f'      <measValue measObjLdn="ManagedElement=NODE,{kind}={number}">\n'
-            for p in places:
-                values = random.lognormal(0, 3, 1 if p % 10 else 35).astype(int)
-                text += f'        <r p="{p}">{",".join(map(str, values))}</r>\n'
-            text += "      </measValue>\n"
-        text += "    </measInfo>\n"
-    return (text + "  </measData>\n</measCollecFile>\n").encode()
 
 
 def compare_nodes(options) -> None:
-    template, name = node_file(np.random.default_rng(options.seed)), b"NODE"
+    template, name = NodeFiles(options.seed).text("NODE", START_MS, np.full(6, 9.0)), b"NODE"
     if options.like:
         template, name = gzip.decompress(options.like.read_bytes()), options.node.encode()
     count = round(1000 * options.scale)

@@ -3,15 +3,13 @@
 Needs Java, Maven and chromium. With the defaults it writes some 3 GB to the temporary folder.
 """
 
-import argparse
 import shutil
 import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import closing, suppress
 from pathlib import Path
-from statistics import median
 from tempfile import TemporaryDirectory
 from urllib.request import urlopen
 
@@ -20,11 +18,12 @@ import numpy as np
 import polars as pl
 from playwright.sync_api import Page, sync_playwright
 
+from benchmarks.deployment import Deployment
+from benchmarks.service import options_parser, workplace
 from benchmarks.usage import cpu_s, peak_mb
-from ops.kafka.launch import LocalKafka, free_port
+from ops.kafka.launch import free_port
 from ranwatch.core.calendar import HOUR_MS, iso, moment
 from ranwatch.core.records import canonical
-from ranwatch.core.settings import Settings
 from ranwatch.monitors.base import Readings
 from ranwatch.streams.alerts import Alert
 from ranwatch.streams.history import history_frame, history_messages
@@ -104,7 +103,10 @@ def wait_for_history(url: str, console: subprocess.Popen[bytes], kpis: int) -> N
     sys.exit("The console stopped.")
 
 
-def measure_pages(page: Page, url: str, console: subprocess.Popen[bytes], cells: int) -> None:
+def measure_pages(
+    page: Page, url: str, console: subprocess.Popen[bytes], cells: int
+) -> dict[str, np.ndarray]:
+    """By page, the seconds to open it: on the wall clock, of the browser's CPU and of the console's."""
     tools = page.context.new_cdp_session(page)
     tools.send("Performance.enable", {"timeDomain": "threadTicks"})
     page.set_default_timeout(120_000)
@@ -121,49 +123,39 @@ def measure_pages(page: Page, url: str, console: subprocess.Popen[bytes], cells:
         page.wait_for_function("(shown) => document.querySelector(shown)", arg=shown)
         return clocks() - before
 
-    def show(name: str, *timings: np.ndarray) -> None:
-        print(f"{name:34}", *(f"{median(column):12.2f}" for column in zip(*timings, strict=True)))
-
-    print(f"{'':34}", *(f"{name:>12}" for name in ("wall, s", "browser, s", "console, s")))
-    show("Loading the map", opened("", "#legend button"))
+    timings = {"Loading the map": opened("", "#legend button")}
     chosen = np.random.default_rng(1).choice(cells, 9, replace=False)
     pages = [
         opened(f"#cell=cell-{n}&span=30d", f"#page:has([href*='site-{n // 3}&']) figure") for n in chosen
     ]
-    show("A cell's page, median of 9", *pages)
-    show("A cell's page, slowest", np.max(pages, axis=0))
-    show("A site's page", opened("#site=site-7&span=30d", "#page [aria-label*='of cell-21,']"))
-    show("Worst cells over 30 days", opened("#tab=worst&span=30d", "[aria-label='Worst cells']"))
-    show("A cell's page, loaded from a link", opened("?link#cell=cell-5&span=30d", "#page figure"))
+    return timings | {
+        "A cell's page, median of 9": np.median(pages, axis=0),
+        "A cell's page, slowest": np.max(pages, axis=0),
+        "A site's page": opened("#site=site-7&span=30d", "#page [aria-label*='of cell-21,']"),
+        "Worst cells over 30 days": opened("#tab=worst&span=30d", "[aria-label='Worst cells']"),
+        "A cell's page, loaded from a link": opened("?link#cell=cell-5&span=30d", "#page figure"),
+    }
 
 
-def measure(address: str, cells: int, hours: int, kpis: int) -> None:
-    port, readings = free_port(), cells * hours * kpis
-    url, program = f"http://127.0.0.1:{port}/", Path(sys.executable).with_name("ranwatch")
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(TemporaryDirectory()))
-        command = [
-            program,
-            "console",
-            "--broker",
-            address,
-            f"--port={port}",
-            f"--set=console.history_dir={folder}",
-        ]
-        console = stack.enter_context(subprocess.Popen(command))
-        stack.callback(console.terminate)
+def measure(address: str, cells: int, hours: int, kpis: int) -> tuple[dict[str, np.ndarray], float, float]:
+    """The timings as `measure_pages` gives them, the console's peak megabytes, and its gigabytes on disk."""
+    port = free_port()
+    url = f"http://127.0.0.1:{port}/"
+    with TemporaryDirectory() as folder, Deployment(address, Path(folder)) as deployment:
+        publish(deployment.broker, cells, hours, kpis)
+        started_s = time.perf_counter()
+        console, _ = deployment.start("console", f"--port={port}", f"--set=console.history_dir={folder}")
         wait_for_history(url, console, kpis)
-        size_gb = sum(file.stat().st_size for file in folder.glob("history.duckdb")) / 1e9
-        print(f"{readings:,} readings rebuilt in {cpu_s(console):.0f} CPU-s, to {size_gb:.2f} GB on disk")
-        browser = stack.enter_context(sync_playwright()).chromium.launch(
-            executable_path=shutil.which("chromium")
-        )
-        measure_pages(browser.new_page(viewport={"width": 1440, "height": 900}), url, console, cells)
-        print(f"Peak memory of the console: {peak_mb(console):.0f} MB")
+        timings = {"Rebuilding the history": np.array([time.perf_counter() - started_s, 0, cpu_s(console)])}
+        size_gb = Path(folder, "history.duckdb").stat().st_size / 1e9
+        with sync_playwright() as playwright:
+            browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+            page = browser.new_page(viewport={"width": 1440, "height": 900})
+            return timings | measure_pages(page, url, console, cells), peak_mb(console), size_gb
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = options_parser(__doc__)
     parser.add_argument("--cells", type=int, default=50_000)
     parser.add_argument("--days", type=int, default=30)
     parser.add_argument("--kpis", type=int, default=4, choices=range(1, len(KPIS) + 1))
@@ -171,13 +163,12 @@ def main() -> None:
     if not all(map(shutil.which, ("chromium", "java", "mvn"))):
         print("Skipped: install chromium, Java and Maven.")
         return
-    size = options.cells, 24 * options.days, options.kpis
-    with TemporaryDirectory() as folder, ExitStack() as stack:
-        kafka = LocalKafka(Path(folder))
-        stack.callback(kafka.stop)
-        kafka.start(stack.enter_context(Path(folder, "kafka.log").open("wb")))
-        publish(Broker(kafka.address, Settings().kafka), *size)
-        measure(kafka.address, *size)
+    with workplace(options) as (address, _):
+        timings, memory_mb, size_gb = measure(address, options.cells, 24 * options.days, options.kpis)
+    print(f"{'':34}", *(f"{name:>12}" for name in ("wall, s", "browser, s", "console, s")))
+    for name, seconds in timings.items():
+        print(f"{name:34}", *(f"{one:12.2f}" for one in seconds))
+    print(f"The console's peak memory is {memory_mb:.0f} MB, and its history takes {size_gb:.2f} GB of disk")
 
 
 if __name__ == "__main__":
