@@ -3,6 +3,7 @@
 import numpy as np
 
 from ranwatch.core.arrays import Flags, Floats, Ints
+from ranwatch.core.records import SCHEMAS
 from ranwatch.monitors.base import Window
 from ranwatch.monitors.patterns.local_time import LocalPeriod
 from ranwatch.monitors.patterns.open_days import SIGNS_OF_LIFE
@@ -10,6 +11,7 @@ from ranwatch.monitors.patterns.state import PatternState
 from ranwatch.monitors.roster import CellRoster
 
 _SUMS_OVER_A_PERIOD = ("_volume", "_attempts", "_successes", "_releases", "_drops", "_seconds")
+_UNDERSTOOD = {field.name for field in (*SCHEMAS["kpis"].fields, *SCHEMAS["kpis"].occasional)}
 _NOT_BEHAVIOUR = ("time_ms", "cell_id", "availability")
 
 
@@ -63,6 +65,9 @@ class Intake:
         new = [name for name, blank in zip(self._unknown, empty.all(axis=1), strict=True) if not blank]
         room = max(self._max_kpis - len(state.kpis), 0)
         state.kpis_left_out = len(new) > room
+        if len(new) > room:
+            # A vendor's file has hundreds of raw counters. The KPIs that we understand go first, bins last.
+            new.sort(key=lambda name: (name not in _UNDERSTOOD, name.endswith("]")))
         if room:
             state.set_kpis([*state.kpis, *new[:room]])
             self._map_columns(self._columns)
