@@ -21,5 +21,5 @@ class PatternSettings(Section):
     """The smallest change that is reported, as a share of the typical distance between two cells."""
     alert_days: int = Field(7, ge=1)
     """Days after which a change counts as the new normal and its alert resolves."""
-    max_kpis: int = Field(256, ge=1)
+    max_kpis: int = Field(80, ge=1)
     """KPI columns that are used. Later ones are left out, and the monitor's status says so."""
