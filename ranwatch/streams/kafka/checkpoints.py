@@ -7,6 +7,7 @@ written only after its chunks, and says where they are, so a restore reads nothi
 import logging
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from threading import Lock
 from typing import TypeVar
 from zlib import crc32
 
@@ -28,6 +29,7 @@ from ranwatch.streams.state_codec import decode_state, encode_state
 T = TypeVar("T")
 FORMAT_VERSION = 2
 _CHUNK_BYTES = 900_000
+_PACKING = Lock()
 log = logging.getLogger("ranwatch")
 
 
@@ -61,7 +63,9 @@ class CheckpointManifest(msgspec.Struct, order=True):
 
 
 def pack(checkpoint: Checkpoint) -> bytes:
-    return bytes(cramjam.zstd.compress(encode_state(checkpoint), level=1))
+    # Packing copies the state. Partitions save at about the same time, and so take turns.
+    with _PACKING:
+        return bytes(cramjam.zstd.compress(encode_state(checkpoint), level=1))
 
 
 def unpack(data: bytes) -> Checkpoint:

@@ -11,7 +11,9 @@ _THREAD_SWITCH_S = 0.0005
 _OBJECTS_PER_COLLECTION = 200_000
 # Otherwise each fetch's buffers go back to the kernel, and faulting them in again costs a tenth of the CPU.
 _KEPT_BY_MALLOC_BYTES = 32 << 20
-_M_TOP_PAD, _M_MMAP_THRESHOLD = -2, -3
+# Each arena keeps its own spare memory, and a worker's 60 threads would get eight for each core.
+_MALLOC_ARENAS = 2
+_M_TOP_PAD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -2, -3, -8
 
 
 def tune_process() -> None:
@@ -21,3 +23,4 @@ def tune_process() -> None:
     if platform.libc_ver()[0] == "glibc":
         for option in (_M_TOP_PAD, _M_MMAP_THRESHOLD):
             ctypes.CDLL(None).mallopt(option, _KEPT_BY_MALLOC_BYTES)
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, _MALLOC_ARENAS)
