@@ -53,8 +53,13 @@ def kept_text(unreadable: bytes) -> str:
 
 def encode_lines(records: pl.DataFrame) -> bytes:
     """Times become ISO 8601 in UTC. Columns with no value at all are left out."""
-    filled = records[[column.name for column in records if column.null_count() < records.height]]
-    as_written(filled).write_ndjson(lines := BytesIO())
+    return lines_of(as_written(records))
+
+
+def lines_of(written: pl.DataFrame) -> bytes:
+    """Encodes some rows of what `as_written` gave."""
+    filled = [column for column in written if column.null_count() < written.height]
+    pl.DataFrame(filled).write_ndjson(lines := BytesIO())
     return lines.getvalue()
 
 
@@ -89,8 +94,11 @@ def _spelt(times_ms: pl.Series) -> pl.Series:
 
 
 def _read_uniform(stream: str, data: bytes) -> pl.DataFrame | None:
-    """The quick way, for a batch that is spelt and typed like its first line."""
-    first_line = data[: data.find(b"\n") + 1 or None]
+    """The quick way, for a batch that is spelt and typed like its first record."""
+    start = 0
+    while data.startswith(b'{"_tick"', start) and (next_start := data.find(b"\n", start) + 1):
+        start = next_start
+    first_line = data[start : data.find(b"\n", start) + 1 or None]
     first = _OBJECT.decode(first_line)
     fields = {field.name: field for field in SCHEMAS[stream].fields}
     fields |= {ARRIVED.name: ARRIVED} if ARRIVED.name in first else {}

@@ -38,7 +38,7 @@ _FILES_READ_TOGETHER = 1000
 _FILES_SENT_TOGETHER = 10_000
 """A longer backlog goes in lots, so that temporary files stay small and a restart repeats only one lot."""
 _GATHERING_S_PER_FILE = 0.1
-_MOST_GATHERING_S = 10
+_MOST_GATHERING_S = 20
 """Each lot has a fixed cost, here and in the workers. So while files pour in, the next is left to grow."""
 
 Parts = list[tuple[str, Spooled]]

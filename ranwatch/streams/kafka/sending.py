@@ -16,7 +16,7 @@ from kafka.errors import KafkaError, KafkaTimeoutError
 
 from ranwatch.core.calendar import iso
 from ranwatch.core.errors import InputError
-from ranwatch.formats.json_lines import encode_lines, line_starts
+from ranwatch.formats.json_lines import as_written, line_starts, lines_of
 from ranwatch.formats.validate import ARRIVED_COLUMN
 from ranwatch.streams.by_region import by_region
 from ranwatch.streams.kafka.connection import MAX_MESSAGE_BYTES, Broker
@@ -102,13 +102,13 @@ class Sender:
         self, stream: str, records: pl.DataFrame, per_message: int = RECORDS_PER_MESSAGE
     ) -> None:
         """Routed records, each to the partition of its `_region`."""
-        content = records.drop("_line", "_position", ARRIVED_COLUMN, strict=False)
+        content = as_written(records.drop("_line", "_position", ARRIVED_COLUMN, strict=False))
         for region, rows in by_region(content):
             # Some ten megabytes at a time: less pays more for calls, and more pays for fresh memory.
             for piece in rows.iter_slices(
                 max(_VALUES_AT_A_TIME // rows.width // per_message, 1) * per_message
             ):
-                for value in _packed(encode_lines(piece), per_message):
+                for value in _packed(lines_of(piece), per_message):
                     self.send(stream, region, value, self._home(stream, region))
 
     def send_tick(self, stream: str, region: str, kind: str, time_ms: int) -> None:
