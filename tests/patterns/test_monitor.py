@@ -269,6 +269,12 @@ def test_added_kpis_join_and_dropped_ones_leave_without_an_alert():
     assert (driver.alerts, "ue_distance" in kpis, "cqi" in kpis) == ([], True, False)
 
 
+def test_understood_kpis_come_before_raw_counters_and_their_bins():
+    records = calm(1).select("time_ms", "cell_id", "users", **{"a[0]": 1.0, "b": 2.0, "ul_throughput": 3.0})
+    kpis = watch(canonical("kpis", records), max_kpis=3).monitor.state.kpis
+    assert set(kpis) == {"users", "ul_throughput", "b"}
+
+
 def test_the_status_says_when_kpis_are_left_out_or_lacking():
     assert "patterns.max_kpis" in watch(calm(1), max_kpis=5).monitor.status().note
     bare = canonical("kpis", calm(6).select("time_ms", "cell_id", availability=1.0))
