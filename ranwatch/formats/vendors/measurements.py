@@ -115,12 +115,12 @@ def from_texts(
     others = others[np.array([name not in unwanted_vectors for name in names], bool)[name_of[others]]]
     if not len(others):
         return plain
-    if (texts[others].str.count_matches(",", literal=True) >= MAX_VECTOR_LENGTH).any():
+    written = texts.gather(others).fill_null("")
+    lengths = written.str.count_matches(",", literal=True).to_numpy().astype(np.int64) + 1
+    if lengths.max() > MAX_VECTOR_LENGTH:
         raise ValueError(f"a vector has more than the limit of {MAX_VECTOR_LENGTH:,} values")
-    vectors = texts[others].fill_null("").str.split(",")
-    lengths = vectors.list.len().to_numpy().astype(np.int64)
-    elements = vectors.explode()
-    if texts[others].str.contains(r"\s").any():
+    elements = written.str.split(",").explode()
+    if written.str.contains(r"\s").any():
         elements = elements.str.strip_chars()
     numbers = elements.cast(pl.Float64, strict=False).to_numpy()
     is_number = np.isfinite(numbers)
@@ -129,10 +129,14 @@ def from_texts(
     origin = np.repeat(others, lengths)
     # Bin 0 is a lone value, such as one with spaces around it.
     bin_of = (places_within(lengths) + 1) * np.repeat(lengths > 1, lengths)
-    codes = pl.Series(name_of[origin].astype(np.int64) * (MAX_VECTOR_LENGTH + 1) + bin_of)
-    distinct = codes.unique().sort().to_numpy()
-    bins = [divmod(code, MAX_VECTOR_LENGTH + 1) for code in distinct.tolist()]
-    bin_name_of = (np.searchsorted(distinct, codes.to_numpy()) + len(names)).astype(np.int32)
+    # Each counter gets a run of codes, one for each of its bins.
+    widths = np.zeros(len(names), np.int64)
+    np.maximum.at(widths, name_of[others], lengths + 1)
+    codes = (np.cumsum(widths) - widths)[name_of[origin]] + bin_of
+    is_used = np.bincount(codes, minlength=widths.sum()) > 0
+    counters, places = np.repeat(np.arange(len(names)), widths), places_within(widths)
+    bins = zip(counters[is_used].tolist(), places[is_used].tolist(), strict=True)
+    bin_name_of = (np.cumsum(is_used, dtype=np.int32) + (len(names) - 1))[codes]
     return Measurements(
         objects,
         [*names, *(f"{names[name]}[{place - 1}]" if place else names[name] for name, place in bins)],

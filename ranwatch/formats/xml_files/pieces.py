@@ -6,9 +6,10 @@ again with its next values. Many small files share one piece.
 """
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Literal, cast
+from io import BufferedReader
+from typing import cast
 
 from lxml import etree
 
@@ -42,11 +43,11 @@ class XmlPiece:
 
 def xml_pieces(files: Iterable[InputFile], timezone: str) -> Iterator[XmlPiece]:
     """The files' roots must be among `ROOTS`."""
-    piece = XmlPiece()
+    piece, small_file_parser = XmlPiece(), etree.XMLParser(**SAFE_PARSING)
     for file in files:
         cutter = _Cutter(file, timezone, piece)
         with syntax_explained(file):
-            for _ in cutter.cuts():
+            for _ in cutter.cuts(small_file_parser):
                 if piece.size > _PIECE_BYTES:
                     yield piece
                     piece = cutter.piece = XmlPiece()
@@ -62,30 +63,34 @@ class _Cutter:
         self._timezone = timezone
         self._prefix = self._sender = ""
 
-    def cuts(self) -> Iterator[None]:
-        """Pauses after each addition to the piece."""
-        root, kept_bytes = None, 0
+    def cuts(self, small_file_parser: etree.XMLParser) -> Iterator[None]:
+        """Pauses after each addition to the piece. A parser that is used again knows the names already."""
         with self._file.open_bytes() as stream:
             first = stream.read(_FEED_BYTES).lstrip()
-            # Only an event gives the root of an unfinished file, but events make parsing 70% dearer.
-            events: list[Literal["start"]] = ["start"] if stream.peek(1) else []
-            parser = etree.XMLPullParser(
-                events=events, tag=[f"{{*}}{root}" for root in ROOTS], **SAFE_PARSING
-            )
-            parser.feed(first)
-            while stream.peek(1):
-                for _, element in parser.read_events():
-                    root = cast(Element, element) if root is None else root
-                if root is not None:
-                    self._cut(root, finished=False)
-                    kept_bytes = self._kept_bytes(root)
-                    yield
-                parser.feed(stream.read(_FEED_BYTES + min(4 * kept_bytes, MAX_LINE_BYTES - kept_bytes)))
-        self._cut(parser.close(), finished=True)
+            if stream.peek(1):
+                root = yield from self._cut_while_parsing(first, stream)
+            else:
+                root = etree.fromstring(first, small_file_parser)
+        self._cut(root, finished=True)
         yield
 
+    def _cut_while_parsing(self, first: bytes, stream: BufferedReader) -> Generator[None, None, Element]:
+        # Only an event gives the root of an unfinished file, but events make parsing 70% dearer.
+        parser = etree.XMLPullParser(events=["start"], tag=[f"{{*}}{root}" for root in ROOTS], **SAFE_PARSING)
+        root, kept_bytes = None, 0
+        parser.feed(first)
+        while stream.peek(1):
+            for _, element in parser.read_events():
+                root = cast(Element, element) if root is None else root
+            if root is not None:
+                self._cut(root, finished=False)
+                kept_bytes = self._kept_bytes(root)
+                yield
+            parser.feed(stream.read(_FEED_BYTES + min(4 * kept_bytes, MAX_LINE_BYTES - kept_bytes)))
+        return parser.close()
+
     def _cut(self, root: Element, finished: bool) -> None:
-        text = etree.tostring(root, encoding="utf-8")
+        text = etree.tostring(root, encoding="unicode").encode()
         if root.prefix:
             text = re.sub(rb"<(/?)[\w.-]+:", rb"<\1", text)
         growing = [] if finished else _last_descendants(root)
