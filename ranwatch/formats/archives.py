@@ -71,7 +71,7 @@ class Archive:
         with zipfile.ZipFile(file.path) as archive:
             listed = archive.infolist()
             self._count(len(listed))
-            self._check(self._unpacked_bytes + sum(member.file_size for member in listed))
+            self._check_size(self._unpacked_bytes + sum(member.file_size for member in listed))
             for member in listed:
                 # Python unpacks bzip2 and LZMA without a bound on what one read gives.
                 if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
@@ -86,7 +86,7 @@ class Archive:
         with file.open_bytes() as stream, tarfile.open(fileobj=stream, mode="r|", tarinfo=_Member) as archive:
             for member in archive:
                 self._count(1)
-                self._check(self._unpacked_bytes + member.size)
+                self._check_size(self._unpacked_bytes + member.size)
                 if member.isfile() and (content := archive.extractfile(member)):
                     yield member.name, content
 
@@ -95,7 +95,7 @@ class Archive:
         with path.open("xb") as copy:
             while data := content.read(_COPIED_BYTES):
                 self._unpacked_bytes += len(data)
-                self._check(self._unpacked_bytes)
+                self._check_size(self._unpacked_bytes)
                 copy.write(data)
         # An empty file too needs a name of its own.
         self._unpacked_bytes += 1
@@ -106,7 +106,7 @@ class Archive:
         if self._members > MAX_MEMBERS:
             raise InputError(f"{self._outermost}: more than the limit of {MAX_MEMBERS:,} files in an archive")
 
-    def _check(self, unpacked_bytes: int) -> None:
+    def _check_size(self, unpacked_bytes: int) -> None:
         self._outermost.check_size(unpacked_bytes, self._stored_bytes)
 
 

@@ -83,7 +83,7 @@ _DECODER = msgspec.json.Decoder(_Message | list[_Message], strict=False)
 
 def ves_records(message: bytes) -> pl.DataFrame:
     """The counters of cells in a message, as a raw `kpis` frame. Raises ValueError with the cause."""
-    rows = CounterRows(_object_names(), load_names(), CellIds())
+    rows = CounterRows(_object_names(), load_names(), CellIds(), Counter())
     frames = [frame for _, frame in rows.frames(ves_measurements([(1, message)], Counter()), ("kpis",))]
     nothing = pl.DataFrame(schema={"_line": pl.Int64, "time": pl.Datetime("ms", "UTC"), "cell_id": pl.String})
     return pl.concat([nothing, *frames], how="diagonal")

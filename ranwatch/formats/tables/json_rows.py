@@ -1,6 +1,6 @@
 """An export in JSON Lines, or one JSON array, with any keys. Numbers keep their spelling, as ids need."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -63,25 +63,16 @@ def json_table(file: InputFile) -> Table:
         rows = _rows(file)
         while batch := list(islice(rows, rows_per_frame(len(names)) // 8)):
             lines, values, problems = zip(*batch, strict=True)
-            texts = [
-                pl.Series(
-                    [None if (one := row.get(key)) is None else str(one) for row in values], dtype=pl.String
-                )
-                for key in keys
-            ]
-            frame = pl.DataFrame(
-                [
-                    *(
-                        column.str.normalize("NFC").alias(name)
-                        for name, column in zip(names, texts, strict=True)
-                    ),
-                    pl.Series(LINE, lines, pl.Int64),
-                    pl.Series(PROBLEM, problems, pl.String),
-                ]
-            )
-            yield trimmed(frame)
+            columns = [_texts(values, key).alias(name) for key, name in zip(keys, names, strict=True)]
+            columns += [pl.Series(LINE, lines, pl.Int64), pl.Series(PROBLEM, problems, pl.String)]
+            yield trimmed(pl.DataFrame(columns))
 
     return Table(str(file), names, frames)
+
+
+def _texts(rows: Iterable[dict[str, Any]], key: str) -> pl.Series:
+    texts = [None if (value := row.get(key)) is None else str(value) for row in rows]
+    return pl.Series(texts, dtype=pl.String).str.normalize("NFC")
 
 
 def _rows(file: InputFile) -> Iterator[tuple[int, dict[str, Any], str | None]]:

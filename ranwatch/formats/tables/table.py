@@ -44,6 +44,11 @@ def rows_per_frame(columns: int) -> int:
     return min(200_000, CELLS_PER_FRAME // max(columns, 1))
 
 
+def sound_rows(frame: pl.DataFrame) -> pl.DataFrame:
+    """Leaves out the rows that will be rejected for their `PROBLEM`."""
+    return frame.filter(pl.col(PROBLEM).is_null()) if PROBLEM in frame else frame
+
+
 def trimmed(frame: pl.DataFrame) -> pl.DataFrame:
     """Text without the space around it, and null where that leaves nothing."""
     return pl.DataFrame([_trimmed(column) if column.dtype == pl.String else column for column in frame])

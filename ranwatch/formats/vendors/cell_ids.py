@@ -11,7 +11,7 @@ from typing import Self
 import msgspec
 
 from ranwatch.core.errors import InputError
-from ranwatch.formats.vendors.objects import MeasuredCell
+from ranwatch.formats.vendors.objects import MeasuredCell, cell_id_of_eci
 
 CELL_IDS_NAME = "cell-ids.json"
 _NUMBER = re.compile(r"[0-9]+(-NR)?(-[0-9]+)?")
@@ -165,9 +165,4 @@ class CellIds:
 
 
 def _key(name: str) -> str:
-    """An E-UTRAN cell identity is its eNodeB's id times 256, plus the cell's number.
-
-    >>> _key("1792257"), _key("7001-1")
-    ('7001-1', '7001-1')
-    """
-    return "{}-{}".format(*divmod(int(name), 256)) if _ECI.fullmatch(name) else name
+    return cell_id_of_eci(int(name)) if _ECI.fullmatch(name) else name

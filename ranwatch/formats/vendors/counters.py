@@ -48,12 +48,13 @@ class CounterRows:
         objects: ObjectNames,
         names: Names,
         cell_ids: CellIds,
+        left_out: Counter[str],
         maps: Mapping[str, str] | None = None,
         only: tuple[str, ...] = (),
     ) -> None:
         self.read_as: dict[str, dict[str, bool]] = {}
         """By field: each source that was chosen for it, and whether that gave any value."""
-        self.left_out: Counter[str] = Counter()
+        self.left_out = left_out
         self.columns: set[str] = set()
         self.unwanted_vectors: set[str] = set()
         """The counters none of whose bins has a column or makes a field. A reader may skip them."""

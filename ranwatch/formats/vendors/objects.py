@@ -77,7 +77,7 @@ class ObjectNames:
         cell = _qualified(parent, technology, values[cell_key] if pairs else name) or parent
         target = None
         if target_key == "eci" and values[target_key].isdecimal():
-            target = "{}-{}".format(*divmod(int(values[target_key][:20]), 256))
+            target = cell_id_of_eci(int(values[target_key][:20]))
         elif target_key:
             target = _qualified(parent, self._technology((target_key,)), values[target_key])
         elif "/ncell:" in name.lower() and {"enodebid", "cellid"} <= values.keys():
@@ -122,6 +122,15 @@ class ObjectNames:
 def local_cell_id(node: str, technology: str, number: str) -> str:
     """The id of a cell that only its node numbers. A node's LTE and NR cells are numbered separately."""
     return f"{node}-NR-{number}" if technology == "NR" else f"{node}-{number}"
+
+
+def cell_id_of_eci(identity: int) -> str:
+    """An E-UTRAN cell identity is its eNodeB's id times 256, plus the cell's number.
+
+    >>> cell_id_of_eci(1792257)
+    '7001-1'
+    """
+    return "{}-{}".format(*divmod(identity, 256))
 
 
 def _pairs(name: str) -> Pairs:

@@ -17,7 +17,7 @@ from ranwatch.formats.tables.table import (
     UnknownColumnsError,
     rows_per_frame,
 )
-from ranwatch.formats.vendors.objects import local_cell_id
+from ranwatch.formats.vendors.objects import cell_id_of_eci, local_cell_id
 from ranwatch.formats.xml_files.parsing import Element, finished_elements, invalid, local_name, text_of
 
 _OF_THE_OBJECT = ["time", "cell_id", "ue_id", "report"]
@@ -96,4 +96,4 @@ def _cell(element: Element, given: dict[str, str]) -> str | None:
     is_lte, of_node = local_name(node) == "eNB", _attributes(node)
     if int(cell) < 256 and (node_id := of_node.get("id") or of_node.get("enbid")):
         return local_cell_id(node_id, "LTE" if is_lte else "NR", cell)
-    return "{}-{}".format(*divmod(int(cell), 256)) if is_lte else cell
+    return cell_id_of_eci(int(cell)) if is_lte else cell

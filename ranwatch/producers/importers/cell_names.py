@@ -3,8 +3,9 @@
 import polars as pl
 
 from ranwatch.core.records import NEIGHBOURS
-from ranwatch.formats.tables.table import PROBLEM
+from ranwatch.formats.tables.table import PROBLEM, sound_rows
 from ranwatch.formats.vendors.cell_ids import CellIds
+from ranwatch.producers.importers.report import Report
 from ranwatch.producers.importers.table_records import OTHER_ID
 
 _ID_FIELDS = ("cell_id", "source_cell_id", "target_cell_id", *(f"{n}_cell_id" for n in NEIGHBOURS))
@@ -17,12 +18,12 @@ _MONTH = "(Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)"
 _PERHAPS_A_DATE = rf"^({_MONTH}-[0-9]{{2,4}}|[0-9]{{1,2}}-{_MONTH})$"
 
 
-def with_damaged_ids_marked(raw: pl.DataFrame, warnings: dict[str, None]) -> pl.DataFrame:
+def with_damaged_ids_marked(raw: pl.DataFrame, report: Report) -> pl.DataFrame:
     """Several cells may have become one in this way, so their rows are rejected."""
     for name in (name for name in _ID_FIELDS[:3] if name in raw):
         ids = raw[name].unique()
         for example in ids.filter(ids.str.contains(_PERHAPS_A_DATE)).sort().head(1):
-            warnings[f"the {name} {example} looks like an id that a spreadsheet has made a date"] = None
+            report.warn(f"the {name} {example} looks like an id that a spreadsheet has made a date")
         for pattern, damage in _DAMAGE.items():
             if ids.str.contains(pattern).any():
                 reason = f"{name} {{}} {damage} in a spreadsheet; export the column as text"
@@ -41,12 +42,8 @@ def with_agreed_ids(raw: pl.DataFrame, cell_ids: CellIds, declared: set[str]) ->
     learn = "ue_id" not in raw
     others = [name for name in raw.columns if name.startswith(OTHER_ID)]
     for name in (name for name in _ID_FIELDS if name in raw):
-        sound = raw.filter(pl.col(PROBLEM).is_null()) if PROBLEM in raw else raw
-        distinct = (
-            sound.select(name, *others if name == "cell_id" else ())
-            .drop_nulls(name)
-            .unique(maintain_order=True)
-        )
+        ids = sound_rows(raw).select(name, *others if name == "cell_id" else ())
+        distinct = ids.drop_nulls(name).unique(maintain_order=True)
         if declared.intersection(_ID_FIELDS):
             cell_ids.include(distinct[name] if learn else ())
             continue

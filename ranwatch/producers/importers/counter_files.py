@@ -44,13 +44,14 @@ class CounterFiles:
         self, names: Names, cell_ids: CellIds, options: ImportOptions, timezone: str, report: Report
     ) -> None:
         self.objects_read = 0
-        self._rows = CounterRows(ObjectNames(names), names, cell_ids, options.maps, options.only)
+        self._rows = CounterRows(
+            ObjectNames(names), names, cell_ids, report.left_out, options.maps, options.only
+        )
         self.sites = self._rows.sites
         self._streams = (options.stream,) if options.stream else COUNTER_STREAMS
         self._maps = options.maps
         self._timezone = timezone
         self._report = report
-        self._rows.left_out = report.left_out
 
     def frames(self, files: list[tuple[InputFile, str]]) -> Iterator[tuple[str, pl.DataFrame]]:
         """Each file comes with its kind. Each frame has `_file` and comes with its stream."""
@@ -74,14 +75,12 @@ class CounterFiles:
             yield from self._frames(joined(held))
         for name, text in self._maps.items():
             if text and self.objects_read and not name.endswith("cell_id") and name not in self._rows.read_as:
-                self._report.warnings[f"--map {name}={text} matched no counter"] = None
+                self._report.warn(f"--map {name}={text} matched no counter")
         for name, sources in self._rows.read_as.items():
             if not any(sources.values()):
                 self._report.warn_of_empty_source(name, next(iter(sources)).replace("seconds-", "seconds "))
         if self.objects_read and self.objects_read == self._report.left_out[NO_CELLS]:
-            self._report.warnings[
-                "no object is a cell; if some are, name them as in --map cell_id={object}"
-            ] = None
+            self._report.warn("no object is a cell; if some are, name them as in --map cell_id={object}")
 
     def description(self) -> list[str]:
         if not self.objects_read:

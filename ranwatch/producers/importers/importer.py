@@ -15,7 +15,7 @@ from ranwatch.formats.tables.delimited import delimited_table
 from ranwatch.formats.tables.files import InputFile
 from ranwatch.formats.tables.json_rows import json_table
 from ranwatch.formats.tables.parquet import parquet_table
-from ranwatch.formats.tables.table import PROBLEM, Table, UnknownColumnsError, listed
+from ranwatch.formats.tables.table import PROBLEM, Table, UnknownColumnsError, listed, sound_rows
 from ranwatch.formats.validate import ARRIVED_COLUMN, validate
 from ranwatch.formats.vendors.cell_ids import CellIds
 from ranwatch.formats.vendors.counters import NO_CELLS
@@ -95,7 +95,7 @@ class Importer:
         except UnknownColumnsError as error:
             if archive is None:
                 raise
-            self.report.warnings[f"left out {error}"] = None
+            self.report.warn(f"left out {error}")
             return []
         if kind not in ARCHIVE_KINDS:
             return [(file, kind)]
@@ -123,7 +123,7 @@ class Importer:
         if len(unread) == len(contents):
             raise unread[0] if unread else InputError(f"{given}: the archive holds no file that is read")
         if unread:
-            self.report.warnings[f"left out {len(unread):,} file(s) of {given}; for one, {unread[0]}"] = None
+            self.report.warn(f"left out {len(unread):,} file(s) of {given}; for one, {unread[0]}")
 
     def _of_counters(self, files: list[tuple[InputFile, str]]) -> Records:
         counters = CounterFiles(
@@ -207,17 +207,13 @@ class Importer:
 
     def _completed(self, reader: TableRecords, raw: pl.DataFrame) -> pl.DataFrame:
         stream = reader.stream
-        raw = with_damaged_ids_marked(
-            with_strongest_three(raw) if stream == "mdt" else raw, self.report.warnings
-        )
+        raw = with_damaged_ids_marked(with_strongest_three(raw) if stream == "mdt" else raw, self.report)
         raw = with_agreed_ids(raw, self._cell_ids, reader.mapping.declared)
         if stream == "mdt":
             raw = with_cells_for_pcis(raw, self._cells, self.report.left_out)
         elif stream == "kpis" and "site_id" in raw:
-            sound = raw.filter(pl.col(PROBLEM).is_null()) if PROBLEM in raw else raw
-            self._sites.update(
-                sound["cell_id", "site_id"].drop_nulls().unique(maintain_order=True).iter_rows()
-            )
+            sites = sound_rows(raw)["cell_id", "site_id"].drop_nulls()
+            self._sites.update(sites.unique(maintain_order=True).iter_rows())
         elif stream == "cells" and "site_id" not in raw:
             raw = raw.join(self._cells["cell_id", "site_id"], "cell_id", how="left", maintain_order="left")
         raw = raw.drop(list(HELPER_FIELDS.get(stream, ())), strict=False)
@@ -260,13 +256,13 @@ class Importer:
             and (keys := records.select(key).n_unique()) < records.height
             and keys < records.drop(ARRIVED_COLUMN, strict=False).n_unique()
         ):
-            self.report.warnings[
+            self.report.warn(
                 f"some rows have the same {', '.join(key).replace('_ms', '')} and differ in their values; "
                 "the last one counts. If they are different cells, join more columns with --map"
-            ] = None
+            )
         sources = records.get_column("source_cell_id", default=pl.Series())
         if sources.n_unique() > 2 and not sources.is_in(records["target_cell_id"].implode()).any():
-            self.report.warnings["no source cell is also a target: the two may be named differently"] = None
+            self.report.warn("no source cell is also a target: the two may be named differently")
 
     def _no_records(self, label: str, rejected: bool = False) -> InputError:
         causes = [f"{count:,} {what}" for what, count in self.report.left_out.items() if count]

@@ -222,8 +222,9 @@ class _Mapper:
         elif self._is_open("cell_id") and (found := cell_sources(table, mapping.columns_of())):
             sources["cell_id"], *mapping.other_ids = found
         if self._is_open("cell_id") and mapping.stream == "mdt":
-            if source := table.columns.source("cell_id", "serving cell identity", numeric=False):
-                sources.update({} if source.columns[0] in mapping.columns_of() else {"cell_id": source})
+            source = table.columns.source("cell_id", "serving cell identity", numeric=False)
+            if source and source.columns[0] not in mapping.columns_of():
+                sources["cell_id"] = source
         elif mapping.stream in ("kpis", "handovers"):
             for name, source in object_sources(table, ObjectNames(self._names), mapping.stream).items():
                 if self._is_open(name) and not (name == "site_id" and table.candidates(name)):

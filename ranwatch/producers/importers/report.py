@@ -24,11 +24,15 @@ class Report:
     def describe(self, label: str, lines: list[str]) -> None:
         self.readings.setdefault(tuple(lines), []).append(label)
 
+    def warn(self, text: str) -> None:
+        """A warning that is given again is listed once."""
+        self.warnings[text] = None
+
     def warn_of_empty_source(self, name: str, source: str) -> None:
         remedy = f"choose another with --map {name}=COLUMN"
         if "seconds-" in source:
             remedy = "give the length of a period, as in --map period='const:60 @min'"
-        self.warnings[f"{source} was chosen for {name} and gave no values; {remedy}"] = None
+        self.warn(f"{source} was chosen for {name} and gave no values; {remedy}")
 
     def lines(self) -> Iterator[str]:
         for lines, labels in self.readings.items():

@@ -37,7 +37,7 @@ class TableKpis:
         self._mapping = mapping
         self._names = names
         self._inputs = list(
-            {name: 0 for found in self.sources.values() for one in found for name in one.columns}
+            dict.fromkeys(name for found in self.sources.values() for one in found for name in one.columns)
         )
         self._others = chosen(self._other_columns(table), only)
         if len(self._others) + len(mapping.kinds) > MAX_KPI_COLUMNS:

@@ -63,9 +63,8 @@ class TableRecords:
     def chosen(self) -> dict[str, str]:
         """Each field's source, in words."""
         kpis = self._kpis.sources if self._kpis else {}
-        return {name: str(one) for name, one in self._sources.items()} | {
-            k: str(v[0]) for k, v in kpis.items()
-        }
+        best = self._sources | {name: found[0] for name, found in kpis.items()}
+        return {name: str(source) for name, source in best.items()}
 
     def description(self) -> list[str]:
         """Complete once the frames have been read."""
