@@ -137,7 +137,7 @@ def _is_meant(name: str) -> bool:
 
 
 def _ends_inside_a_line(path: Path) -> bool:
-    """Every other format shows by failing to parse that it is cut short. In plain text, 96 may be 9615."""
+    """Other formats fail to parse when cut short. In a CSV file, 96 may be the start of 9615."""
     with suppress(OSError, InputError), path.open("rb") as file:
         if file.read(2) != b"\x1f\x8b" and kind_of(InputFile(path)) == "text":
             file.seek(max(path.stat().st_size - 2, 0))
@@ -146,7 +146,7 @@ def _ends_inside_a_line(path: Path) -> bool:
 
 
 def _is_open_for_writing(path: Path) -> bool:
-    """Linux refuses a read lease on such a file. Only the file's owner may ask; for others this says no."""
+    """Linux refuses a read lease on a file that is open for writing. Only the file's owner can ask."""
     if sys.platform != "linux":
         return False
     import fcntl

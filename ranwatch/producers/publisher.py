@@ -49,8 +49,7 @@ class Publisher:
             self._inventory_topics.close()
 
     def send(self, stream: str, records: pl.DataFrame, recorded: bool = False) -> None:
-        """Canonical records of any stream; those of a data stream in the order in which
-        they should arrive."""
+        """Sends canonical records of any stream. A data stream keeps the order of its rows."""
         with self._broker.errors_explained():
             if stream in INVENTORY_TOPICS:
                 for key, value in inventory_entries(stream, canonical(stream, records)):
@@ -92,8 +91,7 @@ class Publisher:
 
 
 def paced(steps: Iterator[dict[str, pl.DataFrame]], speed: float) -> Iterator[dict[str, pl.DataFrame]]:
-    """The same records, each no sooner than its time of arrival, or else its event time,
-    falls due at `speed`."""
+    """Holds each record back until its time of arrival, or else its event time, is due at `speed`."""
     started_s, first_ms = 0.0, None
     for frames in steps:
         # A recording's times may step back.

@@ -42,7 +42,7 @@ _MOST_GATHERING_S = 20
 """Each lot has a fixed cost, here and in the workers. So while files pour in, the next is left to grow."""
 
 Parts = list[tuple[str, Spooled]]
-"""Each with its stream."""
+"""Records that wait on disk, each frame with the name of its stream."""
 
 
 class _Ready(NamedTuple):
@@ -54,7 +54,7 @@ class _Ready(NamedTuple):
 
 
 class _Batch(NamedTuple):
-    """Files that were read together, their records, and the number of these in words."""
+    """Files that were read together, with their records. `totals` counts the records for the log."""
 
     names: list[str]
     parts: Parts
@@ -128,11 +128,11 @@ class Watcher:
             self._tell(f"{names[0]}{more}: sent {totals}")
 
     def _in_groups(self, ready: dict[str, Version]) -> Iterator[list[_Ready]]:
-        """Each table by itself, and then the counter files, which are small and cost far less together."""
+        """Gives each table alone, and then the counter files in groups, which costs far less."""
         counters = []
         for name, version in ready.items():
             one = _Ready(name, version, InputFile.under(self._settings.imports, self._folder / name))
-            with suppress(Exception):  # Reading it gives the reason.
+            with suppress(Exception):  # A bad file goes alone, and `_read` reports it.
                 if kind_of(one.file) in COUNTER_KINDS:
                     counters.append(one)
                     continue
@@ -182,7 +182,7 @@ class Watcher:
         return [_Batch(names, parts, importer.report.totals() + rejected)]
 
     def _set_aside(self, name: str, version: Version, reason: str) -> None:
-        """It is tried again when it changes, and at each start, when the options may be better."""
+        """Copies a bad file. It is tried again when it changes, and after each restart."""
         self._arrivals.mark_handled([name])
         copy, explanation = self._set_aside_paths(name)
         copy.parent.mkdir(parents=True, exist_ok=True)

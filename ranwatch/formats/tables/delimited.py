@@ -35,7 +35,7 @@ _NO_CONTENT = re.compile(r"\0+|^ *```+\w* *$", re.MULTILINE)
 _SPARE = "_beyond the header"
 
 Row = tuple[int, list[str], str | None]
-"""Its first line, counted from 0, its fields and what is wrong with it."""
+"""A row's first line, counted from 0, its fields, and what is wrong with it."""
 
 
 def delimited_table(file: InputFile, is_known: IsKnown) -> Table:
@@ -68,7 +68,7 @@ def blocks_of_lines(text: TextIO, file: InputFile) -> Iterator[str]:
 
 
 def _rows(lines: Sequence[str], separator: str) -> Iterator[Row]:
-    """A stray quote costs its own line, and not those that follow."""
+    """Splits lines into fields. After a stray quote, reading goes on at the next line."""
     start = 0
     while start < len(lines):
         resumed_at = start
@@ -108,7 +108,7 @@ class _Reader:
     def _regular(
         self, block: str, encoded: bytes, lines: int, numeric: Collection[str]
     ) -> pl.DataFrame | None:
-        """The block as one row per line, if that is what it holds."""
+        """Reads the block with Polars. Gives None unless each line is one row that fits the header."""
         too_sparse = lines * len(self.names) > 2 * CELLS_PER_FRAME
         # Polars makes a column for each field of the first line before it objects to their number.
         too_wide = block.count(self.separator, 0, block.find("\n") + 1 or None) > 10 * MAX_COLUMNS

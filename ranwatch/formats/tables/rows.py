@@ -28,7 +28,7 @@ def plain_rows(
 
 
 def id_text(column: pl.Series) -> pl.Series:
-    """Ids that a typed format holds as numbers. 7.0 was the id 7 before a missing value made it a float."""
+    """Turns numeric ids into text. One missing value makes a column floats, so 7.0 becomes "7"."""
     text = column.cast(pl.String)
     return text.str.strip_suffix(".0").replace("NaN", None) if column.dtype.is_float() else text
 
@@ -40,7 +40,7 @@ def holds_numbers(column: pl.Series) -> bool:
 
 
 def _with_non_data_marked(frame: pl.DataFrame, columns: Sequence[str]) -> pl.DataFrame:
-    """Such rows would pass for cells, which need only an id."""
+    """Marks repeated headers, totals and notes. In a site plan they would pass for cells."""
     first, marks = frame[columns[0]], []
     if first.dtype == pl.String and (is_header := first == first.name).any():
         marks.append(pl.when(is_header).then(pl.lit("the header again")))
@@ -52,7 +52,7 @@ def _with_non_data_marked(frame: pl.DataFrame, columns: Sequence[str]) -> pl.Dat
 
 
 def _footer(last_rows: list[tuple[object, ...]]) -> str | None:
-    """What the last row is, if not data. A note is a lone phrase below a row that starts with a word."""
+    """Names the last row if it is no data. A note is a lone phrase below a row that starts with an id."""
     above, last = ([value for value in last_rows[at] if value is not None] for at in (0, -1))
     if _TOTAL.fullmatch(next((value for value in last if isinstance(value, str)), "")):
         return "a row of totals"

@@ -93,7 +93,7 @@ def _check_size(file: InputFile) -> None:
 
 
 def _spanned_cells(sheet: IO[bytes]) -> int:
-    """One value in a far corner makes the reader allocate the whole rectangle."""
+    """Counts the cells up to the furthest value, since the reader allocates that whole rectangle."""
     width = height = 0
     overlap = b""
     while (block := sheet.read(1 << 20)) and width * height <= MAX_SHEET_CELLS:

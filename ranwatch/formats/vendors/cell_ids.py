@@ -29,7 +29,7 @@ class _Claim(msgspec.Struct, array_like=True, gc=False):
     last_ms: int
 
     def is_by(self, measured: MeasuredCell) -> bool:
-        """One node's files may spell out more or less of its name."""
+        """Whether it is the same node. Its files may spell out more or less of its name."""
         own, other = set(self.node_path), set(measured.node_path)
         return (own <= other or other <= own) and not self.differs_in_technology(measured.technology)
 
@@ -74,13 +74,13 @@ class CellIds:
         self.has_news = False
 
     def include(self, ids: Iterable[str]) -> None:
-        """These ids are in use as they are."""
+        """Notes ids that are in use and must not change."""
         for cell in ids:
             if cell not in self._stored.aliases:
                 self._remember(cell, [])
 
     def note_inventory(self, ids: Iterable[str]) -> None:
-        """These are the ids of the inventory, as it is now."""
+        """Notes the ids that the inventory now holds."""
         if new := set(ids) - self._stored.listed:
             self._stored.listed |= new
             self.include(sorted(new))
@@ -139,7 +139,7 @@ class CellIds:
         return self.agreed(next((claim.cell_id for claim in claims if claim.is_by(measured)), target))
 
     def _is_compatible(self, cell: str, given: Sequence[str]) -> bool:
-        """False if both have a number, or both a name, and these differ."""
+        """Whether `given` may name `cell`. It cannot if their numbers differ, or their names do."""
         known = {_key(alias) for alias in (cell, *self._stored.aliases[cell])}
         for is_number in (True, False):
             old, new = (

@@ -101,7 +101,7 @@ class CounterRows:
         return measured.of_values(is_last.to_numpy())
 
     def _shortest_periods(self, measured: Measurements) -> Measurements:
-        """An hourly job repeats what a quarter-hourly job counts."""
+        """Of a counter that two jobs report, say hourly and quarter-hourly, keeps the shorter period."""
         if measured.objects["period_s"].n_unique() < 2:
             return measured
         period = pl.col("period_s")
@@ -187,7 +187,7 @@ class CounterRows:
         return fields
 
     def _admitted(self, counters: pl.DataFrame, names: list[str]) -> list[str]:
-        """The bins of vectors get only a part of the room, so that they never crowd out a counter."""
+        """Chooses the counters that get a column. Bins of vectors get only the room that is left."""
         names = chosen(names, self._only)
         plain = [name for name in names if not name.endswith("]")]
         self.columns.update(plain)
@@ -243,7 +243,7 @@ def _lowest_availability(
     counters: pl.DataFrame,
     is_central: pl.Series,
 ) -> pl.Series:
-    """A cell is down while either unit of its gNB is. So a central unit alone cannot show that it was up."""
+    """Takes the lower of a gNB's two units. A central unit alone cannot show that a cell was up."""
     readings = [first]
     for repeat in range(2, _MAX_DIFFERING_REPEATS + 1):
         names = {name for source in sources for name in source.columns if f"{name} #{repeat}" in counters}

@@ -60,7 +60,7 @@ def kpi_sources(
 
 
 def _keep_one_scope(found: KpiSources, attempts: str, successes: str) -> None:
-    """Intra-frequency successes over all attempts would look like failures."""
+    """Keeps sources that count the same cases. Intra-frequency successes over all attempts look bad."""
     counted = {source.scope for source in found[successes]}
     scope = next((one.scope for one in found[attempts] if one.scope in counted), found[attempts][0].scope)
     for kpi in (attempts, successes):

@@ -16,7 +16,7 @@ _CAMEL_PART = re.compile(r"[A-Z]+s?(?![a-z])|[A-Z]?[a-z]+|\d+")
 _PER_SECOND = re.compile(r"(?i)(?<![a-z])([kmg]?)(?:bit|b)s?/s(?:ec)?(?![a-z])")
 _COUNTER_ID = re.compile(r"(?i)\(?\b(m\d+c\d+|(lte|nr)_\d+[a-z]|c?\d{7,})\b\)?|^[a-z]+\d+[a-z]?:")
 _RAW_COUNTER = re.compile(r"(^|[._ ])pm[A-Z]|^(?i:pm)|^(L|N|VS|MR)\.|\[\d+\]$| #\d$")
-"""A vendor's own counter means what its manual says, which its name may not."""
+"""A vendor's raw counter is never guessed from its words, which often mislead."""
 _UNIT_CONCEPTS = {"bytes", "bitrate", "percent", "length"}
 
 

@@ -12,11 +12,11 @@ _KEY_EQUALS_VALUE = re.compile(r"([^,=:]+)=([^,]*)")
 _KEY_DASH_VALUE = re.compile(r"(?:^|/)([A-Z_]+)-([^/]*)")
 _LOCAL_ID = re.compile(r"(cell[-_ ]?)?\d{1,3}", re.IGNORECASE)
 _CELL_CLASS = re.compile(r"(?!external).*cell(fdd|tdd)?(lte|cu|du|id|name)?")
-"""For the vendors whose key is not listed."""
+"""Recognises a cell's key that `names.toml` does not list."""
 _LABELLED_CELL = re.compile(r"/\w*cell:label=", re.IGNORECASE)
 """Huawei's GSM and UMTS cells."""
 _NUMBERED_ANYWHERE = ("managedelement", "mecontext")
-"""Unlike an LNBTS, whose number is unique in its network, most of these are number 1."""
+"""Most nodes of these kinds are number 1, so that number does not tell them apart."""
 
 Pairs = list[tuple[str, str]]
 
@@ -151,5 +151,5 @@ def _before(pairs: Pairs, cell_key: str, skipped: list[str]) -> str:
 
 
 def _qualified(node: str, technology: str, cell: str) -> str:
-    """Every node has a cell 1."""
+    """Puts the node's name before a short cell number, since every node has a cell 1."""
     return local_cell_id(node, technology, cell) if node and _LOCAL_ID.fullmatch(cell) else cell

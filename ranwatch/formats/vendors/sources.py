@@ -173,7 +173,7 @@ class ColumnFinder:
         return Source(_typed(value, numeric), (column,), f"{{{text}}}", packed=True)
 
     def _total(self, counter: str) -> Source | None:
-        """A total is never added to its parts, nor a part to its own parts."""
+        """Gives the counter's total, or else the sum of its outermost parts, so that nothing counts twice."""
         totals = [name for name in (self.find(counter), self.find(f"{counter}.sum")) if name]
         starts = (f"{counter.lower()}.", f"{counter.lower()}[")
         below = [name for name in self.names if name.lower().startswith(starts) and " #" not in name]

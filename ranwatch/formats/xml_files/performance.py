@@ -152,7 +152,7 @@ class _Tags:
         return np.flatnonzero(self._kinds == _NAMES.index(name))
 
     def _p(self, places: Ints) -> Ints:
-        """0, which no counter has, where p is missing."""
+        """Gives the attribute p of these tags. Where it is missing that is 0, which no counter has."""
         return self._p_of_spelling.take(self._spelling_of.take(places))
 
     def _invalid(self, object_number: int, cause: str) -> InputError:

@@ -156,7 +156,7 @@ class _Cutter:
 
 
 def _last_descendants(root: Element) -> list[Element]:
-    """The parser may still be adding to these."""
+    """Gives the last element at each depth. The parser may still be adding to them."""
     path = [root]
     while len(path) < 4 and (last := next(path[-1].iterchildren(reversed=True), None)) is not None:
         path.append(last)

@@ -39,7 +39,7 @@ def cell_sources(table: Recogniser, taken: Collection[str]) -> list[Source]:
 
 
 def with_node(table: Recogniser, field: str, cell: Source) -> Source | None:
-    """A cell number such as 1 or 48 joined to its node, within which alone it is unique."""
+    """Joins a cell number such as 1 or 48 to its node, since it is unique only within the node."""
     node = table.best(_NODE_FIELDS[field])
     parent = node or (table.best("site") if field == "cell_id" else None)
     if not (parent and table.has_values(parent) and table.mostly(cell, _LOCAL_NUMBER)):

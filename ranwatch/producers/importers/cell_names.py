@@ -19,7 +19,7 @@ _PERHAPS_A_DATE = rf"^({_MONTH}-[0-9]{{2,4}}|[0-9]{{1,2}}-{_MONTH})$"
 
 
 def with_damaged_ids_marked(raw: pl.DataFrame, report: Report) -> pl.DataFrame:
-    """Several cells may have become one in this way, so their rows are rejected."""
+    """Marks for rejection the rows whose id a spreadsheet has changed, as several may now be alike."""
     for name in (name for name in _ID_FIELDS[:3] if name in raw):
         ids = raw[name].unique()
         for example in ids.filter(ids.str.contains(_PERHAPS_A_DATE)).sort().head(1):
@@ -58,6 +58,6 @@ def with_agreed_ids(raw: pl.DataFrame, cell_ids: CellIds, declared: set[str]) ->
 
 
 def _names_one_cell(ids: pl.DataFrame, other: str) -> bool:
-    """A column such as "Sector" may have one value for several cells, or several for one."""
+    """Whether `other` and the cell ids match one to one. A column such as "Sector" does not."""
     pairs = ids.select("cell_id", other).drop_nulls().unique()
     return pairs.height == pairs["cell_id"].n_unique() == pairs[other].n_unique()

@@ -28,7 +28,7 @@ COUNTER_STREAMS = ("kpis", "handovers")
 _MAPPABLE = ["cell_id", "source_cell_id", "target_cell_id", "attempts", "successes", *NAMED_KPIS]
 _BATCH_VALUES = 1_500_000
 _FIRST_BATCH_SHARE = 0.1
-"""A small first batch soon tells which vectors need not be read."""
+"""The first batch is small, since it shows which vectors the later ones can skip."""
 _VALUES_PER_OBJECT = 10
 """What an object weighs in memory, beside its values."""
 _MOST_SHARE_THAT_WAITS = 0.8
@@ -148,7 +148,7 @@ class CounterFiles:
 
 
 def _split_before_last_node(measured: Measurements) -> tuple[Measurements, Measurements]:
-    """The counters that make one sum or ratio may lie far apart within a node, so it waits for its rest."""
+    """Keeps the last node for the next batch, since the terms of a ratio may lie far apart in its file."""
     last = (pl.col(name) == pl.col(name).last() for name in ("_file", "node"))
     of_last = measured.objects.select(pl.all_horizontal(last)).to_series().to_numpy()
     if of_last.mean() > _MOST_SHARE_THAT_WAITS:

@@ -52,7 +52,10 @@ class Importer:
         cell_ids: CellIds,
         on_rejected: Callable[[pl.DataFrame], object],
     ) -> None:
-        """`cells`, and those read later, resolve PCIs. Rejected rows come as users read them."""
+        """PCIs are looked up in `cells` and in any site plan that is read.
+
+        `on_rejected` gets the bad rows, each with its file, line and reason.
+        """
         self.report = Report()
         self.pseudonyms = Pseudonyms(settings.imports.key_file) if settings.imports.pseudonyms else None
         self._options = options
@@ -69,7 +72,7 @@ class Importer:
         self._unpacked.close()
 
     def records(self, files: Iterable[InputFile]) -> tuple[Records, Records]:
-        """Those of the tables, and those of the counter files. Each frame comes with its stream."""
+        """Gives the tables' records and the counter files' records. Each frame comes with its stream."""
         given = [(file, self._contents(file)) for file in files]
         counters = [pair for _, contents in given for pair in contents if pair[1] in COUNTER_KINDS]
         tables = (records for file, contents in given for records in self._of_contents(file, contents))
@@ -89,7 +92,7 @@ class Importer:
     def _contents(
         self, file: InputFile, archive: Archive | None = None, depth: int = 0
     ) -> list[tuple[InputFile, str]]:
-        """The file with its kind, or the files inside it with theirs."""
+        """Gives the file with its kind. For an archive, gives each file inside with its kind."""
         try:
             kind = kind_of(file)
         except UnknownColumnsError as error:
@@ -113,7 +116,7 @@ class Importer:
         return found
 
     def _of_contents(self, given: InputFile, contents: list[tuple[InputFile, str]]) -> Records:
-        """An archive may also hold tables of other kinds. It is refused only if it holds nothing else."""
+        """Unusable tables in an archive are left out. The archive is refused if all its files are."""
         unread: list[InputError] = []
         for file, kind in (pair for pair in contents if pair[1] not in COUNTER_KINDS):
             try:
@@ -226,7 +229,7 @@ class Importer:
         return raw.with_columns(pl.when(pl.col(PROBLEM).is_null()).then(~pl.selectors.starts_with("_")))
 
     def _checked(self, stream: str, raw: pl.DataFrame, label: str | None) -> pl.DataFrame:
-        """Without a `label`, each row names its file."""
+        """Validates the rows. `label` names their file; without it they need the column `_file`."""
         checked = validate(stream, raw.with_row_index("_position"), self._settings.timezone)
         self.report.accepted[stream] += checked.records.height
         self.report.left_out[UNREADABLE_VALUES] += checked.blanked

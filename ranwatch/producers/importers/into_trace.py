@@ -74,7 +74,7 @@ def import_files(
 
 
 def _cell_ids_of(trace: Trace) -> CellIds:
-    """A trace that was made in another way has only the ids in its records."""
+    """A trace that no import made lacks `cell-ids.json`, so the ids are taken from its records."""
     cell_ids = CellIds.read(trace.path)
     cell_ids.note_inventory(trace.cells["cell_id"])
     if "kpis" in trace.streams and not (trace.path / CELL_IDS_NAME).exists():
@@ -84,7 +84,7 @@ def _cell_ids_of(trace: Trace) -> CellIds:
 
 
 class _Adder:
-    """Writes each stream that an import adds to again: its old records, then the new ones."""
+    """Rewrites each stream that gets new records: first its old records, then the new ones."""
 
     def __init__(self, old: Trace, writer: TraceWriter, settings: Settings) -> None:
         self._old = old
@@ -138,7 +138,7 @@ class _Adder:
                 )
 
     def _old_records(self, stream: str) -> Iterator[pl.DataFrame]:
-        """The first time that they are asked for."""
+        """Gives the stream's records from before the import. A second call gives none."""
         if stream in self._begun:
             return iter(())
         old = self._begun[stream] = Trace(self._trace, self._settings)

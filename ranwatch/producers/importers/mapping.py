@@ -27,7 +27,7 @@ HELPER_FIELDS = {
     "mdt": dict.fromkeys(["x", "y", "pci"], "number")
     | dict.fromkeys(["technology", "is_serving", "report"], "text"),
 }
-"""These help to make a stream's fields, and are not among them."""
+"""Columns that are read only to work out other fields, and are then dropped."""
 _NEIGHBOUR_FIELDS = {
     f"n{n}_{part}": "text" if part == "cell_id" else "number"
     for n in NEIGHBOUR_NUMBERS
@@ -202,7 +202,7 @@ class _Mapper:
                 mapping.sources[name] = source
 
     def _recognise_if(self, name: str, pattern: str) -> None:
-        """For a field whose names other tools give to the cell's id: only its values tell it."""
+        """Takes a column only if its values match, since other tools use its name for the cell's id."""
         found = self._table.candidates(name) if self._is_open(name) else []
         if source := next((one for one in found if self._table.mostly(one, pattern)), None):
             self._mapping.sources[name] = source

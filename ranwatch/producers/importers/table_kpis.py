@@ -150,7 +150,7 @@ class TableKpis:
         return choices.with_columns(pl.col(kpi) % len(found) for kpi, found in several.items())
 
     def _period_s(self, rows: pl.DataFrame) -> pl.Series:
-        """As the table states it with a unit, or else the shortest step between the cell's times."""
+        """Each row's period, as the table states it, or else the shortest step between its cell's times."""
         stated = pl.repeat(None, rows.height, dtype=pl.Float64, eager=True)
         if source := self._mapping.sources.get("period"):
             inputs = self._numbers(rows, list(source.columns))

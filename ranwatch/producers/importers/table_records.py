@@ -54,7 +54,7 @@ class TableRecords:
         }
 
     def frames(self, left_out: Counter[str]) -> Iterator[pl.DataFrame]:
-        """They may have `mapping.HELPER_FIELDS` and `OTHER_ID` columns too."""
+        """Gives raw records, which may also have `mapping.HELPER_FIELDS` and `OTHER_ID` columns."""
         if self._kpis:
             self._kpis.begin(self._decimal, self._rows_and_times)
         frames = (self._records(rows, left_out) for rows in self._rows(left_out))
@@ -67,7 +67,7 @@ class TableRecords:
         return {name: str(source) for name, source in best.items()}
 
     def description(self) -> list[str]:
-        """Complete once the frames have been read."""
+        """Says how each column was read. Call it after `frames` has ended."""
         layout, used = self.mapping.layout, self.mapping.columns_of()
         lines = [f"read as {self.stream}" + (f", in the layout of {layout.name}" if layout else "")]
         lines += [f"{name} = {source}" for name, source in self._sources.items()]
@@ -179,7 +179,7 @@ class TableRecords:
         return (self._field(name, rows) for rows in self._table.frames(()))
 
     def _refuse_undeclared_indices(self, fields: dict[str, pl.Series]) -> None:
-        """Low RSRQ indices would pass for decibels."""
+        """Refuses report indices without `--indices`, since low RSRQ indices would pass for decibels."""
         for name in fields.keys() & {"rsrp", "rsrq"}:
             values = fields[name].cast(pl.Float64, strict=False).drop_nulls()
             # The extended ranges have a few negative indices, but no RSRP is this strong.
