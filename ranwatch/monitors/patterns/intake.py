@@ -33,7 +33,7 @@ class Intake:
         state, rows = self._state, window.rows
         picked = chosen if np.count_nonzero(chosen) < len(chosen) else slice(None)
         self._map_columns(window.records.columns)
-        if self._unknown:
+        if self._unknown and not (state.kpis_left_out and len(state.kpis) >= self._max_kpis):
             self._add_kpis(rows.values(self._unknown)[:, picked])
         table, cells = rows.values(self._names).T[picked], cells[picked]
 

@@ -145,9 +145,9 @@ class MonitorRunner:
 
     def save(self) -> SavedRunner:
         """The result shares objects with the running monitor's alerts."""
-        if self._saved.monitor is None:
-            self._saved.monitor = encode_state(self.monitor.state)
-        return self._saved
+        # Keeping the encoded state for the next call would double the monitor's memory.
+        encoded = self._saved.monitor or encode_state(self.monitor.state)
+        return msgspec.structs.replace(self._saved, monitor=encoded)
 
     def save_copy(self) -> SavedRunner:
         saved = self.save()

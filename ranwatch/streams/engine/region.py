@@ -142,10 +142,9 @@ class RegionStream:
 
     def save(self) -> SavedRegion:
         # A monitor that is switched off for a while keeps what it has learnt.
-        self._saved.runners |= {runner.type.name: runner.save() for runner in self.quick}
-        self._saved.runners |= {slow.runner.type.name: slow.save() for slow in self.slow}
-        self._saved.windower = self.windower.save()
-        return self._saved
+        runners = self._saved.runners | {runner.type.name: runner.save() for runner in self.quick}
+        runners |= {slow.runner.type.name: slow.save() for slow in self.slow}
+        return msgspec.structs.replace(self._saved, runners=runners, windower=self.windower.save())
 
     def _judge(self, cut: WindowerOutput, inventory: Inventory, output: EngineOutput) -> None:
         saved = self._saved
