@@ -15,10 +15,12 @@ import numpy as np
 
 from benchmarks import exports, incidents, page
 from benchmarks.deployment import Deployment
+from benchmarks.programs import wait_for
 from benchmarks.service import feed, options_parser, workplace, write_trace
 from benchmarks.usage import cost_of
 from ranwatch.core.calendar import HOUR_MS
 from ranwatch.streams.kafka.sending import Sender
+from ranwatch.streams.kafka.topics import INCIDENTS_KEY
 
 SCALES = (0.02, 1, 10)
 REPLAY = "import ranwatch, sys; ranwatch.replay(sys.argv[1]).write_report(sys.argv[1] + '/report.html')"
@@ -28,11 +30,10 @@ ranwatch.replay(**{path.stem: polars.read_csv(path) for path in pathlib.Path(sys
 """
 
 
-def replay_costs(stream, cells, records, seed):
+def replay_costs(stream, cells, records, seed, program=REPLAY):
     with TemporaryDirectory() as folder:
         write_trace(folder, stream, *feed(stream, cells, records, seed))
-        programs = {"of a folder, with its report": REPLAY, "of frames": REPLAY_OF_FRAMES}
-        return {name: cost_of("-c", text, folder, program=sys.executable) for name, text in programs.items()}
+        return {"": cost_of("-c", program, folder, program=sys.executable)}
 
 
 def import_costs(write, rows):
@@ -57,6 +58,8 @@ def command_costs(address, folder, cells):
             for event in events:
                 sender.send("alerts", event.id, msgspec.json.encode(event))
             sender.flush()
+        deployment.start_worker()
+        wait_for(lambda: _has_written_incidents(deployment), "the incident topic", 900)
         commands = {
             "incidents": ["incidents"],
             "incidents --open": ["incidents", "--open"],
@@ -66,6 +69,10 @@ def command_costs(address, folder, cells):
             "maintenance --list": ["maintenance", "--list"],
         }
         return {name: cost_of(*words, *deployment.options) for name, words in commands.items()}
+
+
+def _has_written_incidents(deployment):
+    return any(message.key == INCIDENTS_KEY.encode() for message in deployment.messages("manifests"))
 
 
 def page_costs(address, cells):
@@ -101,11 +108,26 @@ def main():
         f"{'CPU-seconds and peak memory':52}{'usual input':>18}", *(f"{one:>8}" for one in headings), sep=""
     )
     if "replay" in options.only:
-        week, days = 7 * 24, 60 * 24
+        week, day = 7 * 24, 60 * 24
         seed = options.seed
-        compare("replay, a week of KPIs", 500, "cells", lambda n: replay_costs("kpis", n, n * week, seed))
-        compare("replay, KPIs of 60 cells", 30, "days", lambda n: replay_costs("kpis", 60, n * days, seed))
-        compare("replay, MDT of 60 cells", 200_000, "reports", lambda n: replay_costs("mdt", 60, n, seed))
+        compare(
+            "replay and report, a week of KPIs",
+            500,
+            "cells",
+            lambda n: replay_costs("kpis", n, n * week, seed),
+        )
+        compare(
+            "replay of frames, KPIs of 60 cells",
+            30,
+            "days",
+            lambda n: replay_costs("kpis", 60, n * day, seed, REPLAY_OF_FRAMES),
+        )
+        compare(
+            "replay and report, MDT of 60 cells",
+            200_000,
+            "reports",
+            lambda n: replay_costs("mdt", 60, n, seed),
+        )
     if "import" in options.only:
         for name, (write, rows) in exports.WRITERS.items():
             compare(f"import, {name}", rows, "rows", partial(import_costs, write))
