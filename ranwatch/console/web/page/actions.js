@@ -34,17 +34,15 @@ function outcomeOf(key) {
 function feedbackForm({ id, state, cells }) {
   if (saved || writeRefusal() === undefined) return null;
   if (writeRefusal()) return state === "open" && note(`To take it, run: ranwatch ack ${id}. ${writeRefusal()}`);
-  const act =
-    (action) =>
-    ({ target }) => {
-      const warning = `Dismiss this as no fault? The monitors will take such hours as normal for ${counted(cells.length, "cell")}.`;
-      if (action === "ack" || confirm(warning))
-        send(id, action, { id, note: target.form.elements.note.value }, target.form);
-    };
+  const warning = `Dismiss this as no fault? The monitors will take such hours as normal for ${counted(cells.length, "cell")}.`;
+  const act = (action) => (event) => {
+    const { form } = event.target;
+    if (action === "ack" || confirm(warning)) send(id, action, { id, note: form.elements.note.value }, form);
+  };
   return element(
     "form",
     { key: id, class: "controls", onsubmit: (event) => event.preventDefault() },
-    field("Note", element("input", { name: "note", maxlength: 500, autocomplete: "off" })),
+    inputField("Note", { name: "note", maxlength: 500 }),
     state === "open" && button("Acknowledge", act("ack"), { key: "ack", class: "action primary" }),
     state === "dismissed"
       ? button("It was a fault", act("ack"), { key: "dismiss", class: "action" })
@@ -63,29 +61,19 @@ function maintenanceForm() {
   const [, scope = "cell", name = ""] = chosen.target.match(/^(cell|site):(.*)$/s) ?? [];
   const onsubmit = (event) => {
     event.preventDefault();
-    const values = Object.fromEntries(new FormData(event.target));
-    const start_ms = values.start ? fromWallClock(values.start) : null;
-    const plan = {
-      scope: values.scope,
-      name: values.name.trim(),
-      start_ms,
-      length_ms: Math.round(values.hours * HOUR_MS),
-      reason: values.reason,
-    };
-    send("maintenance", "maintenance", plan, event.target);
+    const { scope, name, start, hours, reason } = Object.fromEntries(new FormData(event.target));
+    const times = { start_ms: start ? fromWallClock(start) : null, length_ms: Math.round(hours * HOUR_MS) };
+    send("maintenance", "maintenance", { scope, name: name.trim(), reason, ...times }, event.target);
   };
   const scopes = Object.assign(picker(SCOPES, scope), { name: "scope" });
   return element(
     "form",
     { key: chosen.target, class: "controls stacked", onsubmit },
     field("Of a", scopes),
-    field("Name", element("input", { name: "name", value: name, required: true, autocomplete: "off" })),
-    field("Start (empty for now)", element("input", { name: "start", type: "datetime-local" })),
-    field(
-      "Hours",
-      element("input", { name: "hours", type: "number", value: 2, min: 0.01, step: "any", required: true }),
-    ),
-    field("Reason", element("input", { name: "reason", maxlength: 500, autocomplete: "off" })),
+    inputField("Name", { name: "name", value: name, required: true }),
+    inputField("Start (empty for now)", { name: "start", type: "datetime-local" }),
+    inputField("Hours", { name: "hours", type: "number", value: 2, min: 0.01, step: "any", required: true }),
+    inputField("Reason", { name: "reason", maxlength: 500 }),
     element("button", { class: "action primary" }, "Plan maintenance"),
   );
 }
@@ -97,43 +85,25 @@ function maintenanceTable(entries) {
     entry.end_ms > presentMs() &&
     (isUnderWay(entry) ||
       !entries.some((other) => isUnderWay(other) && other.scope === entry.scope && other.name === entry.name));
-  const end =
-    ({ scope, name }) =>
-    () =>
-      send("maintenance", "end-maintenance", { scope, name });
-  const standing = (entry) =>
-    entry.end_ms <= presentMs() ? "over" : entry.start_ms <= presentMs() ? "under way" : "planned";
+  const standing = (entry) => (entry.end_ms <= presentMs() ? "over" : isUnderWay(entry) ? "under way" : "planned");
+  const endButton = ({ scope, name }, label) =>
+    button(label, () => send("maintenance", "end-maintenance", { scope, name }), { class: "action" });
   const withButton = {
-    show: (text, entry) => [
-      text,
-      " ",
-      canEnd(entry) && button(entry.start_ms > presentMs() ? "Cancel planned" : "End", end(entry), { class: "action" }),
-    ],
+    show: (text, entry) => [text, " ", canEnd(entry) && endButton(entry, isUnderWay(entry) ? "End" : "Cancel planned")],
   };
-  return table(
-    "Maintenance",
-    [
-      ["Start", TIME, (entry) => entry.start_ms],
-      ["End", TIME, (entry) => entry.end_ms],
-      ["Of a", TEXT, (entry) => entry.scope],
-      [
-        "Name",
-        { show: (name, { scope }) => (scope === "region" ? name : link({ [scope]: name }, name)) },
-        (entry) => entry.name,
-      ],
-      [
-        "Cells",
-        {
-          ...NUMBER,
-          show: (count) => (count ? number(count) : element("span", { class: "problem" }, "Matches no cell")),
-        },
-        (entry) => cellsUnder(entry).length,
-      ],
-      ["Reason", TEXT, (entry) => entry.reason || null],
-      ["State", withButton, standing],
-    ],
-    entries.toSorted((a, b) => b.start_ms - a.start_ms),
-  );
+  const linked = { show: (name, { scope }) => (scope === "region" ? name : link({ [scope]: name }, name)) };
+  const count = (cells) => (cells ? number(cells) : element("span", { class: "problem" }, "Matches no cell"));
+  const columns = [
+    ["Start", TIME, (entry) => entry.start_ms],
+    ["End", TIME, (entry) => entry.end_ms],
+    ["Of a", TEXT, (entry) => entry.scope],
+    ["Name", linked, (entry) => entry.name],
+    ["Cells", { ...NUMBER, show: count }, (entry) => cellsUnder(entry).length],
+    ["Reason", TEXT, (entry) => entry.reason || null],
+    ["State", withButton, standing],
+  ];
+  const latestFirst = entries.toSorted((a, b) => b.start_ms - a.start_ms);
+  return table("Maintenance", columns, latestFirst);
 }
 
 function maintenancePage() {

@@ -12,13 +12,14 @@ const UNITS = { db: "dB", dbm: "dBm", s: "s", ms: "ms", m: "m", km: "km", deg: "
 const ACRONYMS = /\b(rsrp|rsrq|sinr|rlf|prb|kpi|mdt|dl|ul|som|rrc|cqi|pci|tac|earfcn)\b/g;
 
 const byId = (id) => document.getElementById(id);
+const byName = (names, valueOf) => Object.fromEntries(names.map((name) => [name, valueOf(name)]));
 /** A report's data, or null on the live page. */
 const saved = JSON.parse(byId("saved").textContent);
 
 /** The server's data by kind and key, and how often each kind has changed. */
 const KINDS = ["cells", "incidents", "alerts", "monitors", "coverage", "heard", "views", "feeds", "facts"];
-const parts = Object.fromEntries(KINDS.map((kind) => [kind, new Map()]));
-const versions = Object.fromEntries(KINDS.map((kind) => [kind, 0]));
+const parts = byName(KINDS, () => new Map());
+const versions = byName(KINDS, () => 0);
 const fact = (name) => parts.facts.get(name);
 let disconnected = false;
 
@@ -70,6 +71,7 @@ const largest = (values) => values.reduce((a, b) => Math.max(a, b), -Infinity);
 const smallest = (values) => values.reduce((a, b) => Math.min(a, b), Infinity);
 const sum = (values) => values.reduce((a, b) => a + b, 0);
 const distinct = (values) => [...new Set(values)];
+const idsOf = (cells) => cells.map((cell) => cell.cell_id);
 
 const FORMATS = {
   small: new Intl.NumberFormat("en", { maximumSignificantDigits: 3 }),

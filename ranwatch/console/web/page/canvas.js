@@ -27,16 +27,8 @@ function sectorShape(cell, { x, y }) {
   const bearing = ((cell.azimuth ?? 0) * Math.PI) / 180;
   const reach = round && !cell.ring ? 0 : radius(cell.ring + 0.4);
   const middle = { x: x + reach * Math.sin(bearing), y: y + reach * Math.cos(bearing) };
-  return {
-    cell,
-    x,
-    y,
-    middle,
-    bearing,
-    half: round ? Math.PI : HALF_BEAM,
-    inner: radius(cell.ring),
-    outer: radius(cell.ring + 1),
-  };
+  const half = round ? Math.PI : HALF_BEAM;
+  return { cell, x, y, middle, bearing, half, inner: radius(cell.ring), outer: radius(cell.ring + 1) };
 }
 
 /** Cells without coordinates, as rows of tiles under the box `above`. */
@@ -173,7 +165,7 @@ class MapCanvas {
   }
 
   /** Paints a shape in the pen's present colours. One of a few pixels becomes a dot, which is far quicker. */
-  paint(shape, { fill = true, stroke = true } = {}) {
+  paint(shape, { fill }) {
     const [{ pen }, outer] = [this, shape.outer * this.pixelsPerM];
     if (!this.shows(shape, -2 * outer - 2)) return;
     const { x, y } = this.toScreen(outer < 3 ? shape.middle : shape);
@@ -187,7 +179,7 @@ class MapCanvas {
       pen.closePath();
     }
     if (fill) pen.fill();
-    if (stroke && outer >= 6) pen.stroke();
+    if (outer >= 6) pen.stroke();
   }
 
   #drag(id, now) {

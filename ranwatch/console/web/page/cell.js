@@ -36,7 +36,7 @@ function cellTable(name, cells, more = []) {
 
 /** By their share of the handovers if those are counted, and otherwise the nearest. */
 function neighbourBlock(own) {
-  const ownIds = new Set(own.map((cell) => cell.cell_id));
+  const ownIds = new Set(idsOf(own));
   const plane = projection(own.filter(isLocated).slice(0, 1));
   const distanceM = (cell) =>
     isLocated(cell) && own.some(isLocated) ? Math.hypot(...Object.values(plane.place(cell))) : null;
@@ -54,7 +54,7 @@ function neighbourBlock(own) {
       cell,
     ]);
   const ranked = shares.size
-    ? [...shares].map(([id, share]) => [-share, allCells().get(id) ?? { cell_id: id }])
+    ? [...shares].map(([id, share]) => [-share, cellNamed(id)])
     : nearest().filter(([distance]) => distance !== null);
   const cells = ranked
     .sort((a, b) => a[0] - b[0])
@@ -70,8 +70,7 @@ function neighbourBlock(own) {
   };
 }
 
-const shownOwnCells = () =>
-  chosen.cell ? [allCells().get(chosen.cell) ?? { cell_id: chosen.cell }] : (cellsBySite().get(chosen.site) ?? []);
+const shownOwnCells = () => (chosen.cell ? [cellNamed(chosen.cell)] : (cellsBySite().get(chosen.site) ?? []));
 const shownNeighbours = remembered(
   () => [allCells(), versions.views, chosen.cell, chosen.site],
   () => neighbourBlock(shownOwnCells()),
@@ -113,7 +112,7 @@ function chartGrid(key, series, past, labelOfSeries) {
 
 /** The readings, incidents and maintenance of some cells. */
 function pastOf(cells) {
-  const ids = cells.map((cell) => cell.cell_id).slice(0, MOST_CELLS_OF_SITE);
+  const ids = idsOf(cells).slice(0, MOST_CELLS_OF_SITE);
   const readings = answered("readings", [ids, spanIdentity()], () => ask("readings", { cell: ids, ...chosenSpan() }));
   const past = pastIncidents("past", [ids], { cell: ids, ...ALL_TIME });
   const maintenance = (fact("maintenance") ?? []).filter((entry) => cells.some((cell) => isCoveredBy(entry, cell)));
@@ -128,13 +127,9 @@ function pastOf(cells) {
     lastMs: new Map(ends.sort((a, b) => a[1] - b[1])),
     tables: [
       heading("Incidents"),
-      past.value
-        ? past.value.length
-          ? incidentTable(past.value, "own incidents")
-          : note("None.")
-        : historyNotes(past),
+      past.value ? incidentTable(past.value, "own incidents", "None.") : historyNotes(past),
       maintenance.length > 0 && [heading("Maintenance"), maintenanceTable(maintenance), outcomeOf("maintenance")],
-      sources.length > 0 && [heading("Feeds"), sourceTable(sources)],
+      sources.length > 0 && [heading("Feeds"), table("Sources", SOURCE_COLUMNS, sources)],
     ],
   };
 }
@@ -160,7 +155,7 @@ function cellPage() {
     return [
       pageTitle("cell", id),
       readings.value
-        ? element("p", {}, "Neither the inventory nor the data has a cell of this name.")
+        ? paragraph("Neither the inventory nor the data has a cell of this name.")
         : historyNotes(readings),
     ];
   }
@@ -195,7 +190,7 @@ function cellPage() {
       ["Cluster", cluster && classLink("cluster", cell.region, cluster, `Cluster ${cluster}`)],
     ]),
     heading("Observed against expected"),
-    element("div", { class: "controls" }, spanPicker()),
+    controls(spanPicker()),
     historyNotes(readings),
     series.length ? chartGrid("cell", series, past, (one) => spoken(one.kpi)) : noReadings(readings),
     tables,
@@ -205,8 +200,7 @@ function cellPage() {
 
 function sitePage() {
   const cells = shownOwnCells();
-  if (!cells.length)
-    return [pageTitle("site", chosen.site), element("p", {}, "The inventory has no site of this name.")];
+  if (!cells.length) return [pageTitle("site", chosen.site), paragraph("The inventory has no site of this name.")];
   const { readings, past, lastMs, tables } = pastOf(cells);
   const kpis = distinct(readings.value?.series.map((one) => one.kpi) ?? []).sort(kpiOrder);
   const kpi = kpis.includes(chosen.kpi) ? chosen.kpi : kpis[0];
@@ -219,7 +213,7 @@ function sitePage() {
       ["Last data", TIME, (cell) => lastMs.get(cell.cell_id)],
     ]),
     heading("Observed against expected"),
-    element("div", { class: "controls" }, spanPicker(), kpi && kpiPicker(kpis, kpi)),
+    controls(spanPicker(), kpi && kpiPicker(kpis, kpi)),
     historyNotes(readings),
     cells.length > MOST_CELLS_OF_SITE &&
       note(`Charts and incidents are those of the first ${MOST_CELLS_OF_SITE} cells.`),
@@ -229,12 +223,7 @@ function sitePage() {
   ];
 }
 
-const kpiPicker = (kpis, current) =>
-  field(
-    "KPI",
-    picker(
-      kpis.map((kpi) => [kpi, spoken(kpi)]),
-      current,
-      (kpi) => choose({ kpi }),
-    ),
-  );
+function kpiPicker(kpis, current) {
+  const options = kpis.map((kpi) => [kpi, spoken(kpi)]);
+  return choiceField("KPI", "kpi", options, current);
+}

@@ -82,12 +82,7 @@ function timeChart(label, series, { share = false, marks = [] } = {}) {
   return element(
     "figure",
     { class: "chart", key: label },
-    element(
-      "figcaption",
-      {},
-      element("strong", {}, label),
-      element("span", { class: "reading" }, reading(times.length - 1)),
-    ),
+    element("figcaption", {}, strong(label), element("span", { class: "reading" }, reading(times.length - 1))),
     element(
       "svg",
       { role: "img", "aria-label": description, height: PLOT_HEIGHT, onpointermove, onpointerdown: onpointermove },
@@ -114,7 +109,7 @@ function timeChart(label, series, { share = false, marks = [] } = {}) {
 
 /** The key to `timeChart`. */
 function chartKey(withMarks) {
-  const entry = (name, text) => element("span", {}, element("span", { class: `key ${name}` }), text);
+  const entry = (name, text) => inline(element("span", { class: `key ${name}` }), text);
   return element(
     "p",
     { class: "note keys" },

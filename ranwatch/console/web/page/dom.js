@@ -55,11 +55,16 @@ function patch(old, fresh) {
   return old;
 }
 
+const paragraph = (...text) => element("p", {}, text);
+const inline = (...text) => element("span", {}, text);
+const strong = (...text) => element("strong", {}, text);
+const controls = (...children) => element("div", { class: "controls" }, children);
 const note = (...text) => element("p", { class: "note" }, text);
+const subtitle = (...text) => element("h2", {}, text);
 const heading = (...text) => element("h3", {}, text);
 /** The page moves the focus to a title when the reader opens what it names. */
 const title = (...text) => element("h2", { tabindex: -1 }, text);
-const field = (label, control) => element("label", { key: label }, element("span", {}, label), control);
+const field = (label, control) => element("label", { key: label }, inline(label), control);
 const button = (label, onclick, attributes = {}) =>
   element("button", { type: "button", onclick, ...attributes }, label);
 /** Its key keeps a redraw from turning the link under the pointer into another. */
@@ -81,17 +86,19 @@ function picker(options, current, onPick) {
   return element("select", onPick ? { onchange: ({ target }) => onPick(target.value) } : {}, options.map(option));
 }
 
+/** A picker that sets one of the reader's choices. */
+function choiceField(label, name, options, current) {
+  const onPick = (value) => choose({ [name]: value });
+  return field(label, picker(options, current, onPick));
+}
+
+const inputField = (label, attributes) => field(label, element("input", { autocomplete: "off", ...attributes }));
+
 /** Pairs of a name and its value. Pairs without a value are left out. */
 function facts(pairs) {
-  const known = pairs.filter(([, value]) => isShown(value));
-  return (
-    known.length > 0 &&
-    element(
-      "dl",
-      {},
-      known.map(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]),
-    )
-  );
+  const entry = ([name, value]) => [element("dt", {}, name), element("dd", {}, value)];
+  const entries = pairs.filter(([, value]) => isShown(value)).map(entry);
+  return entries.length > 0 && element("dl", {}, entries);
 }
 
 const unfolded = new Map();

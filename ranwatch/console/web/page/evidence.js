@@ -62,14 +62,9 @@ function nestedBlock(key, name, value) {
   const rows = value.filter(isObject);
   const column = (own) => {
     const numeric = rows.some((row) => typeof row[own] === "number");
-    const kind =
-      own === "cell_id"
-        ? CELL
-        : {
-            show: (one, row) =>
-              valueText(["observed", "expected", "before", "after"].includes(own) ? (row.kpi ?? own) : own, one),
-            numeric,
-          };
+    const isKpiValue = ["observed", "expected", "before", "after"].includes(own);
+    const show = (one, row) => valueText(isKpiValue ? (row.kpi ?? own) : own, one);
+    const kind = own === "cell_id" ? CELL : { show, numeric };
     return [titleOf(own), kind, (row) => (isObject(row[own]) ? valueText(own, row[own]) : row[own])];
   };
   return table(name, distinct(rows.flatMap(Object.keys)).map(column), rows, key);
@@ -77,13 +72,8 @@ function nestedBlock(key, name, value) {
 
 function valueText(name, value) {
   if (value == null) return "–";
-  if (Array.isArray(value))
-    return (
-      listed(
-        value.map((item) => valueText(name, item)),
-        30,
-      ) || "none"
-    );
+  const itemText = (item) => valueText(name, item);
+  if (Array.isArray(value)) return listed(value.map(itemText), 30) || "none";
   if (isObject(value))
     return Object.entries(value)
       .map(([own, one]) => `${titleOf(own)}: ${valueText(own, one)}`)
@@ -107,7 +97,7 @@ function alertBlock(alert, openAtFirst) {
   ];
   const summary = `${spoken(alert.kind)}, from ${sourceName(alert.source)}${alert.state === "resolved" ? " (ended)" : ""}`;
   const content = () => [
-    element("p", {}, alert.summary),
+    paragraph(alert.summary),
     evidenceBlocks(alert.id, evidence),
     heading("Timeline"),
     table("Timeline", timeline, alert.events, `${alert.id}/timeline`),

@@ -15,11 +15,8 @@ function connectionState() {
   if (saved) return "Saved report";
   if (!monitors.length) return "No data yet";
   const running = monitors.filter((monitor) => !hasEnded(monitor));
-  return !running.length
-    ? "The feed has ended"
-    : running.every((monitor) => monitor.silent)
-      ? "The feed is silent"
-      : "Live";
+  if (!running.length) return "The feed has ended";
+  return running.every((monitor) => monitor.silent) ? "The feed is silent" : "Live";
 }
 
 /** For each stream, how far it has been judged in the region that is furthest behind. */
@@ -30,11 +27,8 @@ function streamTimes() {
     const regions = [...Map.groupBy(running.length ? running : monitors, (monitor) => monitor.region).values()];
     const timeMs = smallest(regions.map((own) => reachedMs(own) ?? Infinity));
     const silent = regions.filter((own) => own.some((monitor) => monitor.silent)).length;
-    const remark = silent
-      ? silent < regions.length
-        ? ` (silent in ${counted(silent, "region")})`
-        : " (silent)"
-      : !running.length && !saved && " (ended)";
+    const where = silent < regions.length ? ` in ${counted(silent, "region")}` : "";
+    const remark = silent ? ` (silent${where})` : !running.length && !saved && " (ended)";
     const reach = Number.isFinite(timeMs) ? `to ${localTime(timeMs)}` : "not judged yet";
     return element("span", { class: silent > 0 && "warning" }, `${capitalised(sourceName(stream))} ${reach}`, remark);
   });
@@ -49,9 +43,7 @@ function dropNotices() {
       const where = feed.region && regionNames().length > 1 ? ` in region ${feed.region}` : "";
       const list = saved ? "The file rejected.jsonl" : "The topic of rejected records";
       return [
-        element(
-          "strong",
-          {},
+        strong(
           `${Math.round(feed.dropped_share * 100)}% of the ${sourceName(feed.stream)}${where} ${saved ? "were" : "are"} dropped. `,
         ),
         [feed.last_refusal, feed.remedy].map((text) => text && `${sentence(text)} `),
@@ -72,9 +64,11 @@ const unjudgedReasons = remembered(
   },
 );
 
+const unjudgedCount = () => sum(unjudgedReasons().map(([, count]) => count));
+
 function unjudgedNotice() {
   const reasons = unjudgedReasons();
-  const [count, total] = [sum(reasons.map(([, cells]) => cells)), shownCells().length];
+  const [count, total] = [unjudgedCount(), shownCells().length];
   const told = reasons
     .slice(0, MOST_NOTICES)
     .map(([reason, cells]) => `${reasons.length > 1 ? `${counted(cells, "cell")}: ` : ""}${reason} `);
@@ -86,9 +80,7 @@ function unjudgedNotice() {
       : [];
   return (
     count > 0 && [
-      element(
-        "strong",
-        {},
+      strong(
         count === total
           ? "No cell is judged. "
           : `${number(count)} of ${counted(total, "cell")} ${count > 1 ? "are" : "is"} not judged. `,
@@ -105,7 +97,7 @@ function blindMonitorNotices() {
   const blind = shownParts("monitors").filter(
     (monitor) => monitor.note && findsOutages(coverageOf(monitor)) && !coverageOf(monitor).judged.length,
   );
-  const told = sum(unjudgedReasons().map(([, cells]) => cells)) > shownCells().length / 2;
+  const told = unjudgedCount() > shownCells().length / 2;
   return told
     ? []
     : distinct(blind.map((monitor) => `${spoken(monitor.monitor)}: ${sentence(monitor.note)}`)).slice(0, MOST_NOTICES);
@@ -121,21 +113,13 @@ function drawHeader() {
     byId("reach"),
     streamTimes(),
     learning > 0 && link({ tab: "feeds" }, `${counted(learning, "monitor")} still learning`),
-    element("span", {}, `Times in ${zone}`),
+    inline(`Times in ${zone}`),
   );
   const regions = distinct(["", ...regionNames(), chosen.region]).map((region) => [region, region || "All regions"]);
-  fill(
-    byId("region"),
-    field(
-      "Region",
-      picker(regions, chosen.region, (region) => choose({ region })),
-    ),
-  );
+  fill(byId("region"), choiceField("Region", "region", regions, chosen.region));
   fill(
     byId("notices"),
-    [...dropNotices(), unjudgedNotice(), ...blindMonitorNotices()]
-      .filter(Boolean)
-      .map((notice) => element("p", {}, notice)),
+    [...dropNotices(), unjudgedNotice(), ...blindMonitorNotices()].filter(Boolean).map((notice) => paragraph(notice)),
   );
 }
 
@@ -149,76 +133,59 @@ function feedsPage() {
   const inOrder = (items, name) =>
     items.toSorted((a, b) => naturally(a.region ?? "", b.region ?? "") || naturally(a[name], b[name]));
   const [feeds, monitors] = [inOrder(shownFeeds(), "stream"), inOrder(shownParts("monitors"), "monitor")];
-  const where = [
-    ["Stream", TEXT, (one) => capitalised(sourceName(one.stream))],
-    ["Region", TEXT, (one) => one.region],
-  ];
   const longestAgo = (a, b) => b.overdue - a.overdue || a.heard_until_ms - b.heard_until_ms;
   const load = async () => (await ask("sources", { region: chosen.region })).sort(longestAgo);
   const sources = answered("sources", [chosen.region], load, networkRefreshMs()).value ?? [];
-  const counting = (count) => (monitor) => (coverageOf(monitor)?.judged ? count(coverageOf(monitor)) : null);
   return [
     title("Feeds"),
-    !feeds.length
-      ? note("No record has come yet.")
-      : table(
-          "Feeds",
-          [
-            ...where,
-            ...OUTCOMES.map((outcome) => [spoken(outcome), NUMBER, (feed) => feed.records[outcome] ?? 0]),
-            [saved ? "Dropped" : "Dropped lately", SHARE, (feed) => feed.dropped_share],
-            ["Period", DURATION, (feed) => feed.period_s * 1000 || null],
-            ["Heard until", TIME, (feed) => feed.heard_until_ms],
-            [
-              "Note",
-              TEXT,
-              (feed) =>
-                [feed.silent && "Silent", feed.ended && "Ended", feed.note, feed.last_refusal, feed.remedy]
-                  .filter(Boolean)
-                  .map(sentence)
-                  .join(" ") || null,
-            ],
-          ],
-          feeds,
-        ),
-    element("h2", {}, "Monitors"),
+    feeds.length ? table("Feeds", FEED_COLUMNS, feeds) : note("No record has come yet."),
+    subtitle("Monitors"),
     note("A monitor starts when its stream has data. While it is learning it may miss faults."),
-    monitors.length > 0 &&
-      table(
-        "Monitors",
-        [
-          ["Monitor", TEXT, (monitor) => spoken(monitor.monitor)],
-          ...where,
-          ["State", TEXT, monitorState],
-          ["Judged up to", TIME, (monitor) => monitor.watermark_ms],
-          ["Cells judged", NUMBER, counting(({ judged }) => judged.length)],
-          ["Not judged", NUMBER, counting(({ unjudged }) => Object.values(unjudged).flat().length)],
-          ["Note", TEXT, (monitor) => monitor.note || null],
-        ],
-        monitors,
-      ),
+    monitors.length > 0 && table("Monitors", MONITOR_COLUMNS, monitors),
     sources.length > 0 && [
-      element("h2", {}, "Sources"),
+      subtitle("Sources"),
       note(
         "What has been learnt of how each cell delivers. Its delay is how far it is usually behind the promptest cells.",
       ),
-      sourceTable(sources),
+      table("Sources", SOURCE_COLUMNS, sources),
     ],
   ];
 }
 
-function sourceTable(sources) {
-  return table(
-    "Sources",
-    [
-      ["Cell", CELL, (source) => source.cell_id],
-      ["Stream", TEXT, (source) => capitalised(sourceName(source.stream))],
-      ["Period", DURATION, (source) => source.period_s * 1000 || null],
-      ["Usual delay", DURATION, (source) => source.delay_s * 1000],
-      ["Heard until", TIME, (source) => source.heard_until_ms],
-      ["Late", SHARE, (source) => source.late_share],
-      ["Overdue", TEXT, (source) => (source.overdue ? "yes" : "no")],
-    ],
-    sources,
-  );
+function feedNote({ silent, ended, note, last_refusal, remedy }) {
+  return [silent && "Silent", ended && "Ended", note, last_refusal, remedy].filter(Boolean).map(sentence).join(" ");
 }
+
+const STREAM_COLUMN = ["Stream", TEXT, (one) => capitalised(sourceName(one.stream))];
+const REGION_COLUMN = ["Region", TEXT, (one) => one.region];
+const PERIOD_COLUMN = ["Period", DURATION, (one) => one.period_s * 1000 || null];
+const HEARD_COLUMN = ["Heard until", TIME, (one) => one.heard_until_ms];
+const FEED_COLUMNS = [
+  STREAM_COLUMN,
+  REGION_COLUMN,
+  ...OUTCOMES.map((outcome) => [spoken(outcome), NUMBER, (feed) => feed.records[outcome] ?? 0]),
+  [saved ? "Dropped" : "Dropped lately", SHARE, (feed) => feed.dropped_share],
+  PERIOD_COLUMN,
+  HEARD_COLUMN,
+  ["Note", TEXT, (feed) => feedNote(feed) || null],
+];
+const counting = (count) => (monitor) => (coverageOf(monitor)?.judged ? count(coverageOf(monitor)) : null);
+const MONITOR_COLUMNS = [
+  ["Monitor", TEXT, (monitor) => spoken(monitor.monitor)],
+  STREAM_COLUMN,
+  REGION_COLUMN,
+  ["State", TEXT, monitorState],
+  ["Judged up to", TIME, (monitor) => monitor.watermark_ms],
+  ["Cells judged", NUMBER, counting(({ judged }) => judged.length)],
+  ["Not judged", NUMBER, counting(({ unjudged }) => Object.values(unjudged).flat().length)],
+  ["Note", TEXT, (monitor) => monitor.note || null],
+];
+const SOURCE_COLUMNS = [
+  ["Cell", CELL, (source) => source.cell_id],
+  STREAM_COLUMN,
+  PERIOD_COLUMN,
+  ["Usual delay", DURATION, (source) => source.delay_s * 1000],
+  HEARD_COLUMN,
+  ["Late", SHARE, (source) => source.late_share],
+  ["Overdue", TEXT, (source) => (source.overdue ? "yes" : "no")],
+];

@@ -31,18 +31,17 @@ const savedHistory = remembered(
   },
 );
 
-const overlaps =
-  ({ from, until }) =>
-  (incident) =>
-    incident.start_ms < until && (incident.end_ms ?? Infinity) >= from;
+/** The test for incidents in a span: those with this id or alert, or else of these cells, or else all. */
+function answersTo({ cell: cells = [], id, from, until }) {
+  const isNamed = (one) =>
+    id ? one.alert_ids.includes(id) : !cells.length || cells.some((cell) => one.cells.includes(cell));
+  return (one) => one.start_ms < until && (one.end_ms ?? Infinity) >= from && isNamed(one);
+}
 
 function seriesWithin(series, { from, until }) {
   const kept = series.time_ms.map((time, i) => time + series.covered_ms[i] > from && time < until);
-  const lists = ["time_ms", "covered_ms", "observed", "expected"].map((name) => [
-    name,
-    series[name].filter((_, i) => kept[i]),
-  ]);
-  return { ...series, ...Object.fromEntries(lists) };
+  const within = (name) => series[name].filter((_, i) => kept[i]);
+  return { ...series, ...byName(["time_ms", "covered_ms", "observed", "expected"], within) };
 }
 
 /** The mean of `values`, each weighed by its `weights`. Null if none is known. */
@@ -69,11 +68,9 @@ const SAVED_ANSWERS = {
       const { covered_ms: lengths, observed, expected } = seriesOf.get(extent.cell_id) ?? {};
       if (!lengths) return extent;
       const difference = observed.map((value, i) => (expected[i] == null ? null : value - expected[i]));
-      const means = Object.entries({ observed, expected, difference }).map(([name, values]) => [
-        name,
-        weightedMean(values, lengths),
-      ]);
-      return { ...extent, covered_ms: sum(lengths), ...Object.fromEntries(means) };
+      const lists = { observed, expected, difference };
+      const means = byName(Object.keys(lists), (name) => weightedMean(lists[name], lengths));
+      return { ...extent, covered_ms: sum(lengths), ...means };
     });
   },
   async sources({ cell: cells, region }) {
@@ -81,13 +78,7 @@ const SAVED_ANSWERS = {
       cells ? cells.includes(one.cell_id) : !region || one.region === region,
     );
   },
-  async incidents({ cell: cells = [], id, ...span }) {
-    const wanted = (one) =>
-      id
-        ? one.id === id || one.alert_ids.includes(id)
-        : !cells.length || cells.some((cell) => one.cells.includes(cell));
-    return [...parts.incidents.values()].filter(overlaps(span)).filter(wanted);
-  },
+  incidents: async (question) => [...parts.incidents.values()].filter(answersTo(question)),
 };
 
 const ask = (path, parameters) => (saved ? SAVED_ANSWERS[path](parameters) : askServer(path, parameters));

@@ -10,9 +10,9 @@ function planBlock({ id, plan }) {
   return [
     heading(changes.length ? "Advice: tilt these neighbours" : "Advice: change no tilt"),
     changes.length > 0 && nestedBlock(`${id}/plan`, "Advised tilts", changes),
-    reason && element("p", {}, reason),
+    reason && paragraph(reason),
     range &&
-      element("p", {}, [
+      paragraph([
         `The outage cuts off ${between(range.cut_off, percent)} of the area's users.`,
         changes.length > 0 &&
           ` The changes win back ${between(range.won_back, (share) => `${Math.round(share * 100)}%`)} of them.`,
@@ -26,7 +26,7 @@ function planBlock({ id, plan }) {
 function outcomeBlock(incident) {
   const ended = incident.end_ms != null && zonedTime(incident.end_ms);
   const outcome = {
-    over: `Over since ${ended}, after ${duration(endOf(incident) - incident.start_ms)}.`,
+    over: `Over since ${ended}, after ${duration(lengthMs(incident))}.`,
     dismissed: "Dismissed as no fault. The monitors take such hours as normal for these cells.",
     lasting: "The change has lasted: the cell still behaves in the new way, which now counts as its normal.",
     closed: `No longer followed since ${ended}. The cell may still behave in the new way.`,
@@ -40,6 +40,12 @@ function outcomeBlock(incident) {
   ];
 }
 
+function meanError(series, from, until) {
+  const { observed, expected } = seriesWithin(series, { from, until });
+  const errors = observed.flatMap((value, i) => (expected[i] == null ? [] : Math.abs(value - expected[i])));
+  return sum(errors) / (errors.length || 1);
+}
+
 /** The KPI of the first cell that strayed furthest, from before the incident until after it. */
 function courseBlock(incident) {
   const [cell, endMs] = [incident.cells[0], endOf(incident)];
@@ -49,19 +55,9 @@ function courseBlock(incident) {
     ask("readings", { cell: [cell], ...span }),
   );
   const straying = (series) => {
-    const error = ({ observed, expected }) =>
-      weightedMean(
-        observed.map((one, i) => (expected[i] == null ? null : Math.abs(one - expected[i]))),
-        observed.map(() => 1),
-      );
-    const [during, before] = [
-      { from: incident.start_ms, until: endMs },
-      { from: 0, until: incident.start_ms },
-    ].map((part) => seriesWithin(series, part));
-    return (
-      (error(during) ?? 0) /
-      ((error(before) ?? 0) + Math.abs(weightedMean(series.expected, series.covered_ms) ?? 0) / 20 || Infinity)
-    );
+    const typical = Math.abs(weightedMean(series.expected, series.covered_ms) ?? 0);
+    const usualError = meanError(series, 0, incident.start_ms) + typical / 20;
+    return meanError(series, incident.start_ms, endMs) / (usualError || Infinity);
   };
   const worst = value?.series.filter((one) => one.time_ms.length > 2).sort((a, b) => straying(b) - straying(a))[0];
   return (
@@ -73,40 +69,28 @@ function courseBlock(incident) {
   );
 }
 
+const placeLinks = ({ cells, sites, regions }) => [
+  links(cells, cellLink, 6),
+  sites.length > 0 && [sites.length > 1 ? " · sites " : " · site ", links(sites, siteLink, 4)],
+  cells.length > 0 && " · ",
+  `region ${listed(regions, 3)}`,
+];
+
 function incidentBlocks(incident) {
-  const [alerts, open] = [alertsOf(incident), isOpen(incident)];
+  const [alerts, open, users] = [alertsOf(incident), isOpen(incident), incident.users_affected];
   const course = incident.cells.length > 0 && courseBlock(incident);
-  const cells = () =>
-    cellTable(
-      "Cells of the incident",
-      incident.cells.map((id) => allCells().get(id) ?? { cell_id: id }),
-    );
+  const cells = () => cellTable("Cells of the incident", incident.cells.map(cellNamed));
   return [
     title(badgesOf(incident), headline(incident)),
     !open && outcomeBlock(incident),
-    element("p", {}, !open && "What happened: ", incident.summary),
+    paragraph(!open && "What happened: ", incident.summary),
     facts([
       ["Began", zonedTime(incident.start_ms)],
-      [incident.end_ms == null ? "So far" : "Lasted", duration(endOf(incident) - incident.start_ms)],
-      [
-        "Users affected",
-        incident.users_affected != null &&
-          number(incident.users_affected < 1 ? incident.users_affected : Math.round(incident.users_affected)),
-      ],
+      [incident.end_ms == null ? "So far" : "Lasted", duration(lengthMs(incident))],
+      ["Users affected", users != null && number(users < 1 ? users : Math.round(users))],
       ["Likely cause", incident.cause && capitalised(incident.cause)],
       ["How sure", incident.confidence],
-      [
-        "Where",
-        [
-          links(incident.cells, cellLink, 6),
-          incident.sites.length > 0 && [
-            incident.sites.length > 1 ? " · sites " : " · site ",
-            links(incident.sites, siteLink, 4),
-          ],
-          incident.cells.length > 0 && " · ",
-          `region ${listed(incident.regions, 3)}`,
-        ],
-      ],
+      ["Where", placeLinks(incident)],
       [
         incident.state === "dismissed" ? "Dismissed" : "Acknowledged",
         incident.feedback_at && [localTime(Date.parse(incident.feedback_at)), incident.note && `: ${incident.note}`],
@@ -131,17 +115,9 @@ const closeIncident = () => choose({ incident: "", alert: "" });
 function drawIncident() {
   const incident = chosenIncident();
   byId("incident").hidden = !wantedId();
-  const missing =
-    incident === null
-      ? [
-          title("Not found"),
-          element(
-            "p",
-            {},
-            `No incident or alert has the id “${wantedId()}” here. The link may be for another ${saved ? "run" : "console, or too old"}.`,
-          ),
-        ]
-      : title("Looking for it …");
+  const elsewhere = saved ? "run" : "console, or too old";
+  const why = `No incident or alert has the id “${wantedId()}” here. The link may be for another ${elsewhere}.`;
+  const missing = incident === null ? [title("Not found"), paragraph(why)] : title("Looking for it …");
   fill(
     byId("incident"),
     wantedId() && [button("Close", closeIncident, { class: "close" }), incident ? incidentBlocks(incident) : missing],

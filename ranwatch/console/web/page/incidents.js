@@ -21,18 +21,15 @@ function endOf(incident) {
   return incident.end_ms ?? largest([incident.start_ms, reachedMs(own) ?? 0, ...alerted]);
 }
 
+const lengthMs = (incident) => endOf(incident) - incident.start_ms;
+
 /** A change of pattern stops being followed after some days, which does not mean that the cell went back. */
 function standingOf(incident) {
   if (incident.kind !== "pattern_change" || incident.state !== "over") return incident.state;
   const { old_pattern: before, new_pattern: after } = alertsOf(incident).at(-1)?.evidence ?? {};
   const now = labelOf("pattern", { cell_id: incident.cells[0], region: incident.regions[0] });
-  return before === after || now === undefined
-    ? "closed"
-    : now === before
-      ? "over"
-      : now === after
-        ? "lasting"
-        : "closed";
+  if (before === after || now === undefined) return "closed";
+  return now === before ? "over" : now === after ? "lasting" : "closed";
 }
 
 /** Open ones by severity and harm, and the rest by their start, the latest first. */
@@ -59,14 +56,8 @@ function chosenIncident() {
 
 function passesFilters(incident) {
   const [text, severity] = [byId("filter-text").value.trim().toLowerCase(), byId("filter-severity").value];
-  const words = () => [
-    ...incident.cells,
-    ...incident.sites,
-    spoken(incident.kind),
-    incident.cause ?? "",
-    incident.summary,
-    incident.id,
-  ];
+  const { cells, sites, kind, cause, summary, id } = incident;
+  const words = () => [...cells, ...sites, spoken(kind), cause ?? "", summary, id];
   return (
     inRegion(incident) &&
     SEVERITIES.indexOf(incident.severity) <= SEVERITIES.indexOf(severity) &&
@@ -87,7 +78,7 @@ function drawIncidentList() {
   // Alerts that belong to no incident are listed, but not counted.
   const [open, past] = [true, false].map((wanted) => own.filter((one) => !one.lone && isOpen(one) === wanted).length);
   const hidden = all.filter((one) => isOpen(one) && !passesFilters(one)).sort(worstFirst);
-  const unjudged = sum(unjudgedReasons().map(([, count]) => count));
+  const unjudged = unjudgedCount();
   const calm =
     unjudged === shownCells().length
       ? "Nothing is being judged, so faults would go unseen."
@@ -116,30 +107,21 @@ function badgesOf(incident) {
 }
 
 function incidentRow(incident, isCurrent) {
-  const lasted = duration(endOf(incident) - incident.start_ms);
+  const lasted = duration(lengthMs(incident)) + (incident.end_ms == null ? " so far" : "");
   const users = incident.users_affected >= 0.5 && counted(Math.round(incident.users_affected), "user");
+  const details = [lasted, users, incident.cause].filter(Boolean).map((text) => ` · ${text}`);
   const href = linkTo({ incident: incident.id, alert: "" });
+  const tone = isOpen(incident) ? incident.severity : "ended";
   return element(
     "a",
-    {
-      key: incident.id,
-      href,
-      class: `incident ${isOpen(incident) ? incident.severity : "ended"}`,
-      "aria-current": isCurrent && "true",
-    },
-    element("span", {}, badgesOf(incident), element("strong", {}, headline(incident))),
-    element(
-      "span",
-      { class: "note" },
-      TIME.show(incident.start_ms),
-      ["", incident.end_ms == null ? `${lasted} so far` : lasted, ...[users, incident.cause].filter(Boolean)].join(
-        " · ",
-      ),
-    ),
+    { key: incident.id, href, class: `incident ${tone}`, "aria-current": isCurrent && "true" },
+    inline(badgesOf(incident), strong(headline(incident))),
+    element("span", { class: "note" }, TIME.show(incident.start_ms), details),
   );
 }
 
-function incidentTable(items, key) {
+function incidentTable(items, key, whenEmpty) {
+  if (!items.length) return note(whenEmpty);
   const what = { show: (text, incident) => incidentLink(incident, text) };
   return table(
     "Incidents",
@@ -149,7 +131,7 @@ function incidentTable(items, key) {
       ["State", TEXT, standingOf],
       ["Start", TIME, (one) => one.start_ms],
       ["End", TIME, (one) => one.end_ms],
-      ["Duration", DURATION, (one) => endOf(one) - one.start_ms],
+      ["Duration", DURATION, lengthMs],
       ["Cells", CELLS, (one) => one.cells],
       ["Users affected", NUMBER, (one) => one.users_affected],
       ["Likely cause", TEXT, (one) => one.cause || null],
@@ -162,12 +144,8 @@ function incidentTable(items, key) {
 /** The incidents of some cells, or of all, in a span. The latest come first. */
 function pastIncidents(slot, identity, question) {
   const load = async () => {
-    const lone = [...incidents().values()].filter(
-      (one) => one.lone && (!question.cell || question.cell.some((id) => one.cells.includes(id))),
-    );
-    return [...(await ask("incidents", question)), ...lone.filter(overlaps(question))].sort(
-      (a, b) => b.start_ms - a.start_ms,
-    );
+    const lone = [...incidents().values()].filter((one) => one.lone).filter(answersTo(question));
+    return [...(await ask("incidents", question)), ...lone].sort((a, b) => b.start_ms - a.start_ms);
   };
   return answered(slot, identity, load, question.cell ? 5000 : networkRefreshMs());
 }
@@ -177,12 +155,8 @@ function incidentsPage() {
   const items = answer.value?.filter(inRegion);
   return [
     title("Incidents"),
-    element("div", { class: "controls" }, spanPicker()),
-    items
-      ? items.length
-        ? incidentTable(items, "incidents")
-        : note("No incident in this span.")
-      : historyNotes(answer),
+    controls(spanPicker()),
+    items ? incidentTable(items, "incidents", "No incident in this span.") : historyNotes(answer),
     forgottenNote(),
   ];
 }

@@ -97,11 +97,8 @@ const found = remembered(
 /** The page that a search leads to, if it names one cell or one site. */
 function foundPage() {
   const sites = distinct(found().map((cell) => cell.site_id));
-  return found().length === 1
-    ? { cell: found()[0].cell_id }
-    : sites.length === 1 && sites[0] != null
-      ? { site: sites[0] }
-      : null;
+  if (found().length === 1) return { cell: found()[0].cell_id };
+  return sites.length === 1 && sites[0] != null ? { site: sites[0] } : null;
 }
 
 function searchResult() {
@@ -110,17 +107,13 @@ function searchResult() {
   const elsewhere = found().filter((cell) => !inRegion(cell)).length;
   return [
     page?.site ? ["Site ", siteLink(page.site), ": "] : `${counted(found().length, "cell")}: `,
-    links(
-      found().map((cell) => cell.cell_id),
-      cellLink,
-      9,
-    ),
+    links(idsOf(found()), cellLink, 9),
     elsewhere > 0 && ` (${number(elsewhere)} outside region ${chosen.region})`,
   ];
 }
 
 function markedShapes() {
-  const ids = found().length ? found().map((cell) => cell.cell_id) : (chosenIncident()?.cells ?? []);
+  const ids = found().length ? idsOf(found()) : (chosenIncident()?.cells ?? []);
   return ids.map((id) => layout().shapes.get(id)).filter(Boolean);
 }
 
@@ -153,11 +146,11 @@ function legend() {
     });
   };
   return [
-    heatViews().length > 0 && HEAT.map(([, name, colour]) => element("span", {}, swatch(colour), name)),
+    heatViews().length > 0 && HEAT.map(([, name, colour]) => inline(swatch(colour), name)),
     classes()
       .filter((one, i) => i < MOST_IN_LEGEND || one === isolated())
       .map(entry),
-    classes().length > MOST_IN_LEGEND && element("span", {}, "Choose a region for the rest."),
+    classes().length > MOST_IN_LEGEND && inline("Choose a region for the rest."),
   ];
 }
 

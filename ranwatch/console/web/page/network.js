@@ -21,6 +21,10 @@ const feedsOf = ({ stream, region }) =>
   [...parts.feeds.values()].filter((feed) => feed.stream === stream && [region, null].includes(feed.region));
 const hasEnded = ({ stream, region }) => parts.feeds.get(`${stream}/${region}`)?.ended ?? false;
 const findsOutages = (coverage) => Boolean(coverage?.judged) && coverage.monitor !== "degradations";
+const isAboutFeed = (one) => one.kind.startsWith("feed_");
+/** Whether an incident counts against its cells. */
+const isCellFault = (one) => one.severity !== "info" && one.state !== "dismissed" && !isAboutFeed(one);
+const cellNamed = (id) => allCells().get(id) ?? { cell_id: id };
 const trouble = () => (disconnected ? "No connection to ranwatch" : fact("trouble"));
 
 /** An alert that belongs to no incident, in the form of one. It cannot be acknowledged or dismissed. */
@@ -29,19 +33,8 @@ function loneAlert(alert) {
   const end_ms = over ? Date.parse(alert.closing?.until ?? alert.time) : null;
   const { id, kind, severity, summary, region, cells } = alert;
   const times = { start_ms: Date.parse(alert.since), end_ms, state: over ? "over" : "open" };
-  return {
-    id,
-    kind,
-    severity,
-    summary,
-    regions: [region],
-    cells,
-    ...times,
-    sites: [],
-    sources: [alert.source],
-    alert_ids: [id],
-    lone: true,
-  };
+  const lists = { regions: [region], cells, sites: [], sources: [alert.source], alert_ids: [id] };
+  return { id, kind, severity, summary, ...times, ...lists, lone: true };
 }
 
 /** The recent incidents of all regions, by id. */
@@ -94,12 +87,11 @@ const shownCells = remembered(
 );
 const cellsBySite = remembered(
   () => [allCells()],
-  () => {
-    return Map.groupBy(
+  () =>
+    Map.groupBy(
       [...allCells().values()].filter((cell) => cell.site_id != null),
       (cell) => cell.site_id,
-    );
-  },
+    ),
 );
 const regionNames = remembered(
   () => [allCells(), versions.monitors, versions.alerts],
@@ -111,7 +103,7 @@ const regionNames = remembered(
   },
 );
 
-/** Why a monitor's last word on its cells cannot be relied on, or nothing. */
+/** Why a monitor's latest verdict on its cells cannot be relied on, or nothing. */
 function doubtAbout(monitor) {
   const source = sourceName(monitor.stream);
   if (feedsOf(monitor).some((feed) => feed.dropped_share > MOST_DROPPED_SHARE))
@@ -120,7 +112,7 @@ function doubtAbout(monitor) {
   return monitor.silent ? `The feed of ${source} is silent.` : trouble() ? sentence(trouble()) : "";
 }
 
-/** Why a monitor has no word on a cell that it has heard. */
+/** Why a monitor does not judge a cell that its stream has. */
 function excuseOf(monitor) {
   if (monitor.note) return sentence(monitor.note);
   if (monitor.learnt >= 1) return `Too few ${sourceName(monitor.stream)} name the cell.`;
@@ -129,9 +121,7 @@ function excuseOf(monitor) {
 
 const monitorVerdicts = remembered(
   () => [versions.monitors, versions.feeds, trouble()],
-  () => {
-    return JSON.stringify([...parts.monitors].map(([key, monitor]) => [key, [doubtAbout(monitor), excuseOf(monitor)]]));
-  },
+  () => JSON.stringify([...parts.monitors].map(([key, monitor]) => [key, [doubtAbout(monitor), excuseOf(monitor)]])),
 );
 
 /** For each cell that no monitor judges, the reason. */
@@ -144,10 +134,7 @@ const unjudgedCells = remembered(
       cells.forEach((id) => excuses.set(id, `No monitor has looked for faults in its ${sourceName(stream)}.`));
     }
     const blame = (id, reason) =>
-      reasons.set(
-        id,
-        reasons.get(id)?.includes(reason) ? reasons.get(id) : `${reason} ${reasons.get(id) ?? ""}`.trim(),
-      );
+      reasons.get(id)?.includes(reason) || reasons.set(id, `${reason} ${reasons.get(id) ?? ""}`.trim());
     for (const [key, coverage] of [...parts.coverage].sort(([a], [b]) => naturally(a, b))) {
       const [doubt, excuse] = verdicts.get(key) ?? [];
       const heard = parts.heard.get(`${coverage.stream}/${coverage.region}`);
@@ -188,41 +175,21 @@ function presentMaintenance() {
 const cellStates = remembered(
   () => [unjudgedCells(), incidents(), presentMaintenance()],
   () => {
-    const states = new Map();
-    const mark = (ids, state) => ids.forEach((id) => states.set(id, state));
-    const faults = [...incidents().values()].filter((one) => one.severity !== "info" && one.state !== "dismissed");
-    const open = faults.filter(isOpen);
+    const all = [...incidents().values()];
+    const open = all.filter((one) => isOpen(one) && one.severity !== "info");
     // An alert names only the cells that are still in trouble, and its incident all that ever were.
-    const alerts = open
-      .flatMap((one) => one.alert_ids.map((id) => parts.alerts.get(id)))
-      .filter((alert) => alert && alert.state !== "resolved");
-    const isAboutFeed = (one) => one.kind.startsWith("feed_");
-    mark([...unjudgedCells().keys()], "unjudged");
-    // The live map is about the present, and a report about the whole run.
-    if (saved)
-      mark(
-        faults.filter((one) => !isAboutFeed(one)).flatMap((one) => one.cells),
-        "past",
-      );
-    mark(
-      JSON.parse(presentMaintenance())
-        .flatMap(cellsUnder)
-        .map((cell) => cell.cell_id),
-      "maintenance",
-    );
-    mark(
-      open.flatMap((one) => (one.plan?.changes ?? []).map((change) => change.cell_id)),
-      "tilt",
-    );
-    mark(
-      alerts.filter((alert) => !isAboutFeed(alert)).flatMap((alert) => alert.cells),
-      "fault",
-    );
-    mark(
-      alerts.filter((alert) => alert.kind === "outage").flatMap((alert) => alert.cells),
-      "outage",
-    );
-    return states;
+    const alerts = open.flatMap(alertsOf).filter((alert) => alert.state !== "resolved");
+    const cellsIn = (items) => items.flatMap((one) => one.cells);
+    const byState = {
+      unjudged: [...unjudgedCells().keys()],
+      // The live map is about the present, and a report about the whole run.
+      past: saved ? cellsIn(all.filter(isCellFault)) : [],
+      maintenance: idsOf(JSON.parse(presentMaintenance()).flatMap(cellsUnder)),
+      tilt: idsOf(open.flatMap((one) => one.plan?.changes ?? [])),
+      fault: cellsIn(alerts.filter((alert) => !isAboutFeed(alert))),
+      outage: cellsIn(alerts.filter((alert) => alert.kind === "outage")),
+    };
+    return new Map(Object.entries(byState).flatMap(([state, ids]) => ids.map((id) => [id, state])));
   },
 );
 

@@ -76,7 +76,7 @@ function somGrid({ som, som_counts: counts }, patterns, colourOf) {
     return element(
       "span",
       { style: `background: ${colour ?? "var(--ground)"}`, title: colour && `Pattern ${pattern}` },
-      count > 0 && element("span", {}, number(count)),
+      count > 0 && inline(number(count)),
     );
   };
   const style = `grid-template-columns: repeat(${som[0].length}, minmax(0, 34px))`;

@@ -15,9 +15,7 @@ const timeZone = remembered(
 
 const offsetFormat = remembered(
   () => [timeZone()],
-  () => {
-    return new Intl.DateTimeFormat("en", { timeZone: timeZone(), timeZoneName: "longOffset" });
-  },
+  () => new Intl.DateTimeFormat("en", { timeZone: timeZone(), timeZoneName: "longOffset" }),
 );
 
 /** Such as "+02:00". */
@@ -88,25 +86,13 @@ function chosenSpan() {
 const spanIdentity = () => [spanChoice(), chosen.from, chosen.until, chosen.region, reachedMs() === null];
 
 function spanPicker() {
+  const onchange = ({ target }) => choose({ [target.name]: target.value });
   const bound = (name) =>
-    field(
-      capitalised(name),
-      element("input", {
-        type: "datetime-local",
-        value: chosen[name],
-        onchange: ({ target }) => choose({ [name]: target.value }),
-      }),
-    );
+    inputField(capitalised(name), { name, type: "datetime-local", value: chosen[name], onchange });
+  const options = [...SPANS].map(([name, [title]]) => [name, title]);
   const { from, until } = chosenSpan();
   return [
-    field(
-      "Span",
-      picker(
-        [...SPANS].map(([name, [title]]) => [name, title]),
-        spanChoice(),
-        (span) => choose({ span }),
-      ),
-    ),
+    choiceField("Span", "span", options, spanChoice()),
     spanChoice() === "custom" && [bound("from"), bound("until")],
     from >= until && element("span", { class: "problem" }, "The span ends before it begins."),
   ];

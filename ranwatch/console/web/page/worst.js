@@ -14,9 +14,7 @@ function unionMs(spans) {
 function faultsByCell(past, { from, until }) {
   const faults = new Map();
   const of = (id) => faults.get(id) ?? faults.set(id, { incidents: [], outages: [] }).get(id);
-  for (const incident of past.filter(
-    (one) => one.state !== "dismissed" && one.severity !== "info" && !one.kind.startsWith("feed_"),
-  )) {
+  for (const incident of past.filter(isCellFault)) {
     incident.cells.forEach((id) => of(id).incidents.push(incident.id));
     for (const [cells, start, end] of incident.outages) {
       const span = [Math.max(start, from), Math.min(end ?? endOf(incident), until)];
@@ -59,23 +57,10 @@ function cellRows({ span, past, means, reported }) {
 
 /** Cells weigh by the time for which they were watched. */
 function combinedRow(id, rows) {
-  const mean = (name) => [
-    name,
-    weightedMean(
-      rows.map((row) => row[name]),
-      rows.map((row) => row.watchedMs),
-    ),
-  ];
-  const means = Object.fromEntries(
-    ["availability", "reported", "observed", "expected", "difference", "data"].map(mean),
-  );
-  return {
-    id,
-    cells: rows.length,
-    ids: distinct(rows.flatMap((row) => row.ids)),
-    outageMs: sum(rows.map((row) => row.outageMs)),
-    ...means,
-  };
+  const column = (name) => rows.map((row) => row[name]);
+  const mean = (name) => weightedMean(column(name), column("watchedMs"));
+  const means = byName(["availability", "reported", "observed", "expected", "difference", "data"], mean);
+  return { id, cells: rows.length, ids: distinct(column("ids").flat()), outageMs: sum(column("outageMs")), ...means };
 }
 
 const differenceOf = ({ difference, expected }) =>
@@ -85,13 +70,8 @@ const ranking = remembered(
   () => [answers.get("worst").value, shownCells(), chosen.by],
   () => {
     const cells = cellRows(answers.get("worst").value);
-    const sites = () =>
-      [
-        ...Map.groupBy(
-          cells.filter((row) => row.site != null),
-          (row) => row.site,
-        ),
-      ].map(([id, rows]) => combinedRow(id, rows));
+    const bySite = () => [...Map.groupBy(cells, (row) => row.site)].filter(([site]) => site != null);
+    const sites = () => bySite().map(([id, rows]) => combinedRow(id, rows));
     const lost = (row) => 1 - Math.min(row.availability ?? 1, row.reported ?? 1);
     const order = (a, b) =>
       lost(b) - lost(a) ||
@@ -133,7 +113,7 @@ function chronicBlock() {
   const kind = { show: (value, { kpi }) => valueText(kpi, value), numeric: true };
   return (
     rows.length > 0 && [
-      element("h2", {}, "Always poor"),
+      subtitle("Always poor"),
       note(
         `${counted(sum(views.map((view) => view.chronic_cells ?? 0)), "cell")} with a usual value beyond a limit. That is no change, so it raises no incident. The worst come first.`,
       ),
@@ -165,23 +145,12 @@ function worstPage() {
   const { rows, whole } = answer.value ? ranking() : {};
   return [
     title(chosen.by === "site" ? "Worst sites" : "Worst cells"),
-    element(
-      "div",
-      { class: "controls" },
-      field(
-        "By",
-        picker(SCOPES.slice(0, 2), chosen.by, (by) => choose({ by })),
-      ),
-      spanPicker(),
-      kpi && kpiPicker(kpis, kpi),
-    ),
+    controls(choiceField("By", "by", SCOPES.slice(0, 2), chosen.by), spanPicker(), kpi && kpiPicker(kpis, kpi)),
     historyNotes(answer),
     forgottenNote(),
     rows && [
       whole.availability != null &&
-        element(
-          "p",
-          {},
+        paragraph(
           `All cells together: ${percent(whole.availability)} available, with ${counted(whole.ids.length, "incident")}.`,
         ),
       rows.length
