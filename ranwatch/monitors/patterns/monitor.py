@@ -58,7 +58,7 @@ class PatternMonitor(Monitor[PatternState, PatternSettings]):
             return Assessment()
         state, period = self.state, LocalPeriod.of(window)
         open_changes = state.changes
-        self._labels_changed = bool(len(self._roster.review(window)))
+        self._labels_changed |= bool(len(self._roster.review(window)))
         numbers = self._roster.admit(window)
         cells, history = numbers[numbers >= 0], state.history
 
@@ -78,11 +78,12 @@ class PatternMonitor(Monitor[PatternState, PatternSettings]):
             state.days_off.turn_to(period.day)
             self._train_on_history(window.calendar)
 
+        changed, self._labels_changed = self._labels_changed, False
         if state.changes is open_changes:
-            return Assessment(changed=self._labels_changed)
+            return Assessment(changed=changed)
         findings = [alerts.finding(change) for change in state.changes]
         assessed = {change.subject for change in (*open_changes, *state.changes)}
-        return Assessment(findings, assessed, changed=self._labels_changed)
+        return Assessment(findings, assessed, changed=changed)
 
     def learn_history(self, window: Window) -> None:
         if window.records.is_empty():
