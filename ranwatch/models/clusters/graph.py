@@ -7,12 +7,13 @@ import msgspec
 import numpy as np
 
 from ranwatch.core.arrays import Flags, Floats, Ints
+from ranwatch.core.calendar import DAY_MS
 from ranwatch.models.sorted_keys import places_among
 
 _SHIFT = 32
 _TARGET_BITS = (1 << _SHIFT) - 1
 _MOST_SNAPSHOTS = 5
-_SNAPSHOT_REACH_MS = 2 * 86_400_000
+_SNAPSHOT_REACH_MS = 2 * DAY_MS
 
 
 def _empty(dtype: type) -> Any:
@@ -44,7 +45,7 @@ class HandoverGraph(msgspec.Struct):
     snapshots: list[GraphSnapshot] = []
     """Oldest first, with gaps that grow with their age."""
     variance: float = 0.0
-    """Of the counts, summed over the relations: how far each period strayed from the usual shares."""
+    """The decaying sum of squares by which each period's counts strayed from the relations' usual shares."""
 
     @property
     def source(self) -> Ints:

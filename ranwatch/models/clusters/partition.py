@@ -15,7 +15,7 @@ from ranwatch.models.clusters.metis import balanced_cut
 from ranwatch.models.clusters.repair import completed
 from ranwatch.models.clusters.sectors import MIN_CELLS, Sectors, between, merged
 
-# Of the mean size. Without it the best way to keep handovers inside is to waste clusters on two cells.
+# As a share of the mean size. Without this floor the search would waste clusters on two cells each.
 _LEAST_SIZE = 0.15
 _METIS_SLACK = (0.1, 0.3)
 # Temperatures are in handovers of an average sector.

@@ -104,6 +104,7 @@ class Space(msgspec.Struct):
 
     @property
     def width(self) -> int:
+        """The number of KPIs that it was fitted on."""
         return int(self.mean.shape[-1])
 
     def z_scores(self, profiles: Floats) -> Floats:

@@ -49,7 +49,7 @@ class _Pairs:
         )
 
     def summed(self, cell: Ints, neighbour: Ints, weight: Floats) -> pl.DataFrame:
-        """For own cells. Each one's neighbours come by falling `share` of its weight."""
+        """Sums the weights of each own cell and neighbour. A cell's neighbours come by falling `share`."""
         edges = between(cell, neighbour, weight, self.cells.height).tocoo()
         share = edges.data / np.bincount(edges.row, edges.data)[edges.row]
         return self.of(edges.row, edges.col, attempts=edges.data, share=share)
@@ -151,7 +151,10 @@ def _missing_relations(pairs: _Pairs, source: Ints, target: Ints, attempts: Floa
 
 
 def _tracking_areas(outgoing: pl.DataFrame, cells: pl.DataFrame) -> dict[str, pl.DataFrame]:
-    """Over the same handovers: those between own cells, with a known tracking area if any has one."""
+    """Compares tracking areas with clusters on the handovers between own cells.
+
+    If any cell has a tracking area, only handovers between such cells count.
+    """
     own = cells.filter(pl.col("cluster") >= 0)
     inner = outgoing.filter(pl.col("neighbour_id").is_in(own["cell_id"].implode()))
     coded = inner.drop_nulls(["tac", "neighbour_tac"])

@@ -10,7 +10,7 @@ from ranwatch.models.clusters.sectors import Sectors, crossing
 from ranwatch.models.stable_ids import keep_ids
 from ranwatch.monitors.clusters.settings import ClusterSettings
 
-# The spread of sizes over their mean, where there are no coordinates to ask `location` with.
+# Without coordinates `location` cannot set the spread of sizes, so it is this share of their mean.
 _UNMAPPED_SPREAD = 0.35
 # What a move must save, in handovers of an average cell.
 MOVE_COST = 0.03

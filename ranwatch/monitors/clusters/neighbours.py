@@ -18,7 +18,7 @@ LEAST_SHARE = 0.01
 
 
 def overlaps(source: Ints, target: Ints, attempts: Floats) -> tuple[Ints, Ints, Floats]:
-    """Cell, neighbour and weight; a pair can come twice."""
+    """Returns cells, neighbours and attempts, each relation in both directions. A pair can come twice."""
     return np.r_[source, target], np.r_[target, source], np.r_[attempts, attempts]
 
 

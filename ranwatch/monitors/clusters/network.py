@@ -20,7 +20,7 @@ ENDS = ("source_cell_id", "target_cell_id")
 _FACTS = ("cell_id", "site_id", "sector_id", "latitude", "longitude", "azimuth", "earfcn", "pci", "tac")
 # No relation has this many in a period. It is a counter that wrapped, or a vendor's mark for "unknown".
 IMPOSSIBLE_ATTEMPTS = 1e8
-# Eight half-lives without a row.
+# A relation is forgotten after eight half-lives without a row.
 _FORGOTTEN = 2**-8
 
 
@@ -33,7 +33,7 @@ def places_km(cells: pl.DataFrame) -> Floats:
 
 
 def group_numbers(cells: pl.DataFrame, *keys: str | pl.Expr) -> Ints:
-    """From 0, the same for cells that agree on the keys. A cell without the first key is on its own."""
+    """Numbers groups of cells that agree on the keys, from 0. A cell without the first key is alone."""
     table = cells.select(*keys).with_row_index()
     names = table.columns[1:]
     first = pl.when(pl.col(names[0]).is_null()).then("index").otherwise(pl.col("index").min().over(names))
@@ -116,8 +116,10 @@ class HandoverNetwork(msgspec.Struct, dict=True):
 
     @property
     def attempts(self) -> Floats:
-        """Of each relation, as if every cell's counters covered the same time. So a cell weighs no less
-        while its feed is behind, and no more because its files were sent twice."""
+        """Each relation's attempts, scaled as if every cell's counters covered the same time.
+
+        So a cell weighs no less while its feed is behind, and no more because its files were sent twice.
+        """
         return self._evened(self.graph.attempts)
 
     @property
@@ -241,7 +243,7 @@ class HandoverNetwork(msgspec.Struct, dict=True):
         return [window.rows.numbers(end, self._numbering) for end in ENDS]
 
     def _describe(self, seen: pl.Series, inventory: Cells) -> None:
-        """The cells become those `seen` and the inventory's for this region."""
+        """Replaces `cells` by those `seen` and those that the inventory lists for this region."""
         listed = inventory.table.filter(pl.col("region").fill_null(DEFAULT_REGION) == self.region)["cell_id"]
         cells = _described(pl.concat([seen, listed]).unique().sort(), inventory, self.region)
         self._inventory = inventory

@@ -94,7 +94,7 @@ class Reclustering:
         return change_finding(network, old[sector], str(state.changes), why, now_ms)
 
     def _remade(self, sectors: Sectors, old: Ints, attempts: float, provisional: bool) -> Ints:
-        """Only one full search is made for a recipe. Once the count is fixed, the clusters are improved."""
+        """Makes clusters anew. Provisional ones get one full search, and after it are only improved."""
         made, cells = self.state.made, int(sectors.cells.sum())
         searched = not provisional or attempts >= _ENOUGH_ATTEMPTS * cells
         counted = made.searched or made.attempts >= _ENOUGH_FOR_A_COUNT * cells

@@ -19,10 +19,9 @@ def cluster_table(network: HandoverNetwork) -> pl.DataFrame:
 
 
 def inside_share(network: HandoverNetwork, cluster: Ints | None = None) -> float:
-    """Of the handovers between clustered cells."""
-    inside, leaving = _handovers_by_cluster(network, network.cluster if cluster is None else cluster).sum(
-        axis=1
-    )
+    """The share of the handovers between clustered cells that stay inside a cluster."""
+    cluster = network.cluster if cluster is None else cluster
+    inside, leaving = _handovers_by_cluster(network, cluster).sum(axis=1)
     return float(inside / (inside + leaving)) if inside + leaving else 1.0
 
 

@@ -25,7 +25,7 @@ SOURCE_PREFIX = "handovers from "
 
 @dataclass(slots=True)
 class WatchedSources(Container[str]):
-    """The subjects of `handover_failures`. Their alarms last until disproved, so none is ever unknown."""
+    """The `handover_failures` subjects that a window judges: all sources that are not under maintenance."""
 
     in_maintenance: frozenset[str]
 
@@ -77,7 +77,7 @@ class Findings:
         return findings
 
     def _neighbours(self, cell: int) -> Ints:
-        """Its busiest sources."""
+        """The cells that hand over to this one most."""
         inbound = slice(*self.relations.target.searchsorted([cell, cell + 1]))
         busiest = np.argsort(-self.relations.attempts[inbound], kind="stable")[:NEIGHBOURS]
         return self.relations.source[inbound][busiest]

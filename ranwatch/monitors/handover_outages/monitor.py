@@ -22,10 +22,11 @@ from ranwatch.monitors.handover_outages.settings import HandoverOutageSettings
 from ranwatch.monitors.roster import CellRoster, JudgedCells, RosterState
 
 ATTEMPTS_PER_USER_HOUR = 12.0
-"""Puts inbound handovers on the scale of users, on which the traffic test knows what is quiet."""
+"""Converts inbound handovers to users, the unit of the traffic test's thresholds."""
 FAST_PERIOD_MS = 2 * MINUTE_MS
 """Counters this fast are judged by their last minutes until the daily cycle is known."""
 STARVED_SHARE = 0.5
+"""A cell whose sources can send it less than this share of its forecast is starved by them."""
 MOST_ATTEMPTS = 1e9
 
 
@@ -115,7 +116,7 @@ class HandoverOutageMonitor(Monitor[HandoverState, HandoverOutageSettings]):
         return Assessment(findings, judged, ended_ms=ended_ms, readings=[self._readings(seen)])
 
     def learn_history(self, window: Window) -> None:
-        """Only periods from before the live feed began. A later straggler is a part of a sum that is made."""
+        """Learns only periods from before the live feed began. Later ones have been summed and judged."""
         state, roster = self.state, self._roster
         if window.records.is_empty() or window.start_ms >= (state.live_since_ms or window.end_ms):
             return

@@ -11,14 +11,16 @@ from ranwatch.monitors.counters.period import Period
 from ranwatch.monitors.counters.runs import Runs
 
 MEMORY = 0.98
-"""Per period."""
+"""What is left of a fading sum after one period."""
 FORGOTTEN = 0.01
 PRIOR_ATTEMPTS = 2.0
 LEAST_FED_SHARE = 0.15
-"""Below it a cell's sources are themselves down or unreported, and its silence says nothing."""
+"""A cell that can expect less than this share is not judged: its sources are down or unreported."""
 ATTEMPTS_TO_JUDGE = 30.0
-HEALTHY_RATE = (0.6, 0.85)
-"""A relation below the first has always been poor. The second allows for a phone that keeps failing."""
+LEAST_USUAL_RATE = 0.6
+"""A relation whose usual success rate is lower has always been poor, and is not judged."""
+MOST_USUAL_RATE = 0.85
+"""No relation is expected to do better, since one phone can keep failing."""
 COLLAPSED_SHARE = 0.25
 SUSPICIOUS = 5.0
 EVIDENCE_NEEDED = 40.0
@@ -38,7 +40,7 @@ class Relations(Columns):
     runs: Runs = msgspec.field(default_factory=Runs)
 
     def locate(self, source: Ints, target: Ints) -> Ints:
-        """The entries of these relations. New ones are added."""
+        """Returns the entries of these relations, and adds those that are new."""
         keys = self.target * _STRIDE + self.source
         entries, new = places_among(keys, target * _STRIDE + source)
         if len(new):
@@ -91,7 +93,7 @@ class Relations(Columns):
         return (self.succeeded[entries] + 0.5) / (self.tried[entries] + 1)
 
     def _weigh(self, period: Period, entries: Ints, tried: Floats, succeeded: Floats) -> None:
-        runs, rate = self.runs, np.minimum(self.usual_rate(entries), HEALTHY_RATE[1])
+        runs, rate = self.runs, np.minimum(self.usual_rate(entries), MOST_USUAL_RATE)
         per_failure = np.log((1 - COLLAPSED_SHARE * rate) / (1 - rate))
         evidence = succeeded * np.log(COLLAPSED_SHARE) + (tried - succeeded) * per_failure
         # No single period is proof, and a day without attempts lets the matter drop.
@@ -102,7 +104,7 @@ class Relations(Columns):
         runs.until_ms[entries] = np.where(evidence > 0, period.end_ms, until_ms)
         runs.raise_alarms(entries[runs.evidence[entries] >= EVIDENCE_NEEDED])
         runs.evidence[entries] = np.minimum(runs.evidence[entries], EVIDENCE_NEEDED)
-        known = (self.tried[entries] >= ATTEMPTS_TO_JUDGE) & (rate >= HEALTHY_RATE[0])
+        known = (self.tried[entries] >= ATTEMPTS_TO_JUDGE) & (rate >= LEAST_USUAL_RATE)
         runs.end(entries[~known | (runs.evidence[entries] <= 0)])
 
     def blame_targets(self, cell_count: int) -> Ints:

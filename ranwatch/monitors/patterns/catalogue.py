@@ -16,7 +16,7 @@ from ranwatch.models.stable_ids import keep_ids
 
 UNLABELLED, NO_PATTERN, FIRST_ID = 0, -1, 1
 MOST_CELLS = 1500
-"""Cells that a training looks at."""
+"""A training looks at a sample of at most this many cells."""
 _MOST_ROWS = 2500
 _TREES = 40
 # The same at every training, so that the same cells give the same map.
@@ -25,6 +25,7 @@ _SMALLEST_SHARE = 0.004
 _LEAST_REACH = 0.7
 _STRAY_FACTOR = 1.2
 _LOYALTY = 1.3
+"""A cell keeps its pattern while that is at most this many times as far away as the nearest."""
 
 
 class Catalogue(msgspec.Struct):
@@ -34,7 +35,7 @@ class Catalogue(msgspec.Struct):
     detail: Detail
     map_shape: tuple[int, int]
     places: Ints
-    """Of each neuron on the flattened map."""
+    """Each neuron's index in the flattened map."""
     neurons: Floats
     neuron_patterns: Ints
     reach: float

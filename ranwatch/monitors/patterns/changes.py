@@ -52,7 +52,7 @@ class JudgedDay:
     """Each cell's distance from its usual profile."""
 
     def regional_bar(self) -> float:
-        """What moves most cells, such as a storm or a counter's new meaning, is no change of any one."""
+        """The move that a cell must exceed. A storm or a redefined counter moves most cells at once."""
         enough = len(self.cells) >= _SMALLEST_CROWD
         return _REGION_FACTOR * float(np.median(self.from_anchor)) if enough else 0.0
 
@@ -96,7 +96,7 @@ def lasting_moves(
     least: float,
     lasting_days: int,
 ) -> Moves | None:
-    """The runs that have lasted and led somewhere else. The others that are long enough start afresh."""
+    """The cells whose run of unusual days has lasted and moved them far enough. Other long runs end."""
     cells = cells[(history.novel_since[cells] > 0) | (history.away_since[cells] > 0)]
     if not len(cells):
         return None

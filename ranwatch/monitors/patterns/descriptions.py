@@ -7,6 +7,7 @@ import numpy as np
 
 from ranwatch.core.arrays import Floats
 from ranwatch.models.patterns.arrays import or_zero
+from ranwatch.monitors.patterns.open_days import TRAFFIC_KPIS
 
 _PHRASES = {
     "users": ("few users", "many users"),
@@ -19,10 +20,9 @@ _PHRASES = {
 _ACRONYMS = re.compile(r"\b(bler|cqi|dl|erab|mcs|prb|qpsk|rach|rrc|rsrp|rsrq|rssi|sinr|ue|ul)\b")
 _TERMS = 3
 _NOTABLE_Z = 0.4
-_SAME_STORY = 0.9
+_ALIKE_CORRELATION = 0.9
 _HIGH_IS_GOOD = re.compile(r"throughput|cqi|sinr|rsrp|rsrq|mcs|success_rate|spectral_efficiency")
 _HIGH_IS_BAD = re.compile(r"drop_rate|interference|bler|latency|loss|retransmission|qpsk_share|ul_.*rssi")
-_TRAFFIC = ("users", "dl_volume", "ul_volume")
 
 
 def phrase(kpi: str, high: bool) -> str:
@@ -42,7 +42,7 @@ def describe(kpis: Sequence[str], pattern_z: Floats, cell_z: Floats) -> list[str
     """
     centred = or_zero(cell_z) - or_zero(cell_z).mean(axis=0)
     unit = centred / np.maximum(np.linalg.norm(centred, axis=0), 1e-9)
-    alike = np.abs(unit.T @ unit) > _SAME_STORY
+    alike = np.abs(unit.T @ unit) > _ALIKE_CORRELATION
     preference = np.array([1.5 if kpi in _PHRASES else 1.0 for kpi in kpis])
 
     descriptions: list[str] = []
@@ -70,7 +70,7 @@ def is_for_the_better(kpis: Sequence[str], shift_z: Floats) -> bool:
     """
     good = np.array([bool(_HIGH_IS_GOOD.search(kpi)) - bool(_HIGH_IS_BAD.search(kpi)) for kpi in kpis])
     gains = (good * shift_z)[good != 0]
-    lost_traffic = (shift_z[np.isin(kpis, _TRAFFIC)] < -_NOTABLE_Z).any()
+    lost_traffic = (shift_z[np.isin(kpis, TRAFFIC_KPIS)] < -_NOTABLE_Z).any()
     if lost_traffic or not len(gains):
         return False
     return bool(gains.max() >= _NOTABLE_Z and gains.clip(min=0).sum() >= -3 * gains.clip(max=0).sum())

@@ -9,7 +9,7 @@ from ranwatch.models.patterns.daily import STATISTICS
 from ranwatch.monitors.patterns.open_days import EndedDays
 
 WORKING_DAYS, DAYS_OFF = 7, 3
-"""They have separate slots, so that a long holiday does not push the working days out."""
+"""Days remembered. Each kind has its own slots, so that a long holiday does not push the working days out."""
 IS_WORKING = np.arange(WORKING_DAYS + DAYS_OFF) < WORKING_DAYS
 ALL = slice(None)
 _LEAST_COVERAGE = 0.75
@@ -35,7 +35,7 @@ class History(msgspec.Struct):
     last_ended: Ints
     """The latest day that the live feed has ended."""
     awaits_judgement: Flags
-    """That day was whole, and waits until most other cells have ended it too."""
+    """The `last_ended` day was whole, and is judged once most other cells have ended it too."""
     novel_since: Ints
     """The first of the present run of days that are unlike all earlier ones."""
     novel_days: Ints
@@ -76,7 +76,10 @@ class History(msgspec.Struct):
         )
 
     def whole_days(self, ended: EndedDays) -> Flags:
-        """Which cells were alive for most of their usual hours. What is left of a day is not typical."""
+        """Which cells were alive for most of their usual hours. A part of a day would not be typical.
+
+        It also brings `usual_hours` up to date.
+        """
         cells = ended.cells
         hours = np.where(ended.active_hours > 0, ended.active_hours + ended.idle_night_hours, 0)
         usual = self.usual_hours[cells]
@@ -110,7 +113,7 @@ class History(msgspec.Struct):
         """Stores the day in place of the oldest. If it is there already, its known values are replaced."""
         slots = np.flatnonzero(working == IS_WORKING)
         days = self.days[cells][:, slots]
-        # One day from before a run stays, to compare the run's days with.
+        # The last day before a run of novel days is kept, so that the run can be compared with it.
         latest_before = np.where(days < self.novel_since[cells, None], days, 0).max(axis=1, keepdims=True)
         age_order = np.where((days > 0) & (days == latest_before), day, days)
         slot = slots[np.where(days == day, -1, age_order).argmin(axis=1)]
@@ -134,7 +137,7 @@ class History(msgspec.Struct):
         return cells[rows], self.profiles[cells[rows], slots]
 
     def working_days(self, cells: Ints | slice, since: Ints | int = 1) -> Ints:
-        """For each cell, how many it remembers from `since` on."""
+        """How many working days each cell remembers from `since` on."""
         return np.asarray((since <= self.days[cells, :WORKING_DAYS].T).sum(axis=0))
 
     def slid(self, cells: Ints | slice) -> Flags:

@@ -1,4 +1,4 @@
-"""The course of a day.
+"""Ends each cell's day, and judges it.
 
 Each cell adds up its own day, which ends with its last period or with a row of a later day. Once most cells
 have ended a day the region is reviewed: those cells are judged, and the patterns are trained if it is time.

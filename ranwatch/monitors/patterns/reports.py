@@ -6,6 +6,7 @@ from typing import SupportsFloat
 import numpy as np
 import polars as pl
 
+from ranwatch.core.calendar import DAY_MS, SECOND_MS
 from ranwatch.models.patterns.arrays import known_mean
 from ranwatch.models.patterns.daily import MEAN, STATISTICS
 from ranwatch.monitors.base import Gauge, Json
@@ -93,7 +94,7 @@ def gauges(state: PatternState) -> list[Gauge]:
         Gauge(
             "pattern_model_age_seconds",
             "Time since the patterns were trained.",
-            (state.day - state.trained_day) * 86_400,
+            (state.day - state.trained_day) * DAY_MS // SECOND_MS,
         ),
         *(
             Gauge("pattern_cells", meaning, int((patterns == pattern).sum()), {"pattern": label(pattern)})
@@ -128,7 +129,7 @@ def view(state: PatternState) -> Json:
 
 
 def _cells_in_view(labels: dict[str, str]) -> dict[str, str]:
-    """All that fit. The patterns take turns, so that only the largest are cut short."""
+    """As many cells as fit in the view. Patterns take turns, so that only the largest are cut short."""
     table = pl.DataFrame(
         {"cell": list(labels), "label": list(labels.values())}, dict.fromkeys(("cell", "label"), pl.String)
     )

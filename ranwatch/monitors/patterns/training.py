@@ -69,7 +69,7 @@ class PatternTrainer:
         state.descriptions = dict(zip(ids, describe(state.kpis, pattern_z, z), strict=True))
         state.trainings += 1
         state.trained_day, state.stale_since = state.day, 0
-        # A shift on the very next day needs something to stand out from.
+        # The drift test needs some earlier values, or it could not find a shift on the very next day.
         state.misfits = [catalogue.usual_misfit] * _DRIFT.min_length
 
     def watch_for_drift(self, catalogue: Catalogue, profiles: Floats) -> None:
