@@ -201,7 +201,8 @@ class HandoverNetwork(msgspec.Struct, dict=True):
         countable = _countable(window, attempts)
         source, target = self._cell_numbers(window, countable)
         # The shift tells a relation from its reverse.
-        ids = window.rows.hashes(("time_ms",)) ^ self._hashes[source] ^ (self._hashes[target] >> 1)
+        ids = self._hashes[target] >> np.uint64(1)
+        ids ^= self._hashes[source] ^ window.rows.hashes(("time_ms",))
         rows = CountedRows(source, target, ids, attempts, successes)
         counted = countable & (source != target)
         return rows if np.count_nonzero(counted) == len(counted) else rows.where(counted)

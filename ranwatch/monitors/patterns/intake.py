@@ -62,7 +62,7 @@ class Intake:
         state, empty = self._state, np.isnan(values)
         if empty.all():
             return
-        new = [name for name, blank in zip(self._unknown, empty.all(axis=1), strict=True) if not blank]
+        new = [self._unknown[row] for row in np.flatnonzero(~empty.all(axis=1))]
         room = max(self._max_kpis - len(state.kpis), 0)
         state.kpis_left_out = len(new) > room
         if len(new) > room:

@@ -248,6 +248,7 @@ class PatternMonitor(Monitor[PatternState, PatternSettings]):
                 state.history.move_to_days_off(day)
                 if day <= state.trained_day:
                     state.stale_since = state.stale_since or state.day
+                if day <= state.fitted_day:
                     state.fitted_patterns = state.fitted_patterns[:0]
 
     def _is_working(self, day: int, calendar: Calendar) -> bool:

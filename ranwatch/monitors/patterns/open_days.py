@@ -5,9 +5,11 @@ day's statistics, less those of dead cells and cells under maintenance.
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from ranwatch.core.arrays import Flags, Floats, Ints
 from ranwatch.core.calendar import HOUR_MS
@@ -238,14 +240,15 @@ class OpenDays(msgspec.Struct):
 
     def _refit_recent(self, rows: RecentRows, periods: int) -> None:
         """Moves the rows to a ring of the length that suits the pool's size now."""
-        self.recent = RecentRows.blank(*rows.values.shape[2:], periods=periods)
+        entries, columns = rows.values.shape[2:]
+        self.recent = RecentRows.blank(entries, columns, periods)
         for kept in rows.by_period():
             self._keep(*kept)
 
 
-def _count_deliveries(tallies: np.ndarray, hours: Ints, lengths_ms: Ints) -> None:
+def _count_deliveries(tallies: NDArray[Any], hours: Ints, lengths_ms: Ints) -> None:
     tallies["delivered_ms"] += lengths_ms.sum(axis=(0, 1))
-    tallies["delivered_hours"] |= _bits(hours, lengths_ms.any(axis=1))
+    tallies["delivered_hours"] |= _bits(hours, lengths_ms.max(axis=1) > 0)
 
 
 def _bits(hours: Ints, chosen: Flags) -> Ints:

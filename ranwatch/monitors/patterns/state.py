@@ -62,6 +62,8 @@ class PatternState(RosterState):
     catalogue: Catalogue | None = None
     fitted_patterns: Ints = msgspec.field(default_factory=lambda: np.zeros(0, np.int64))
     """The labels that the cells got when the catalogue was made. Empty if it must be made again."""
+    fitted_day: int = 0
+    """When the catalogue was made. Later trainings have kept it."""
     descriptions: dict[int, str] = msgspec.field(default_factory=dict)
     importances: list[float] = msgspec.field(default_factory=list)
     trainings: int = 0

@@ -113,7 +113,7 @@ class PatternTrainer:
         catalogue, patterns = catalogues.train(
             history.anchors[cells], days, history.patterns[cells], next_id, self.settings.detail
         )
-        state.catalogue, self._forest = catalogue, None
+        state.catalogue, state.fitted_day, self._forest = catalogue, state.day, None
         # If the new map only confirmed the patterns, the forest waits until a cell needs a label.
         if state.stale_since or not (same_kpis and np.array_equal(patterns, history.patterns[cells])):
             self._forest = catalogue.grow_forest()
