@@ -6,9 +6,11 @@ import msgspec
 import numpy as np
 
 from ranwatch.core.arrays import Floats, Hashes
+from ranwatch.core.calendar import DAY_MS
 
 _ROW = np.dtype([("id", np.uint64), ("attempts", np.float32), ("successes", np.float32)])
 _MOST_ROWS = 250_000
+_LONGEST_MS = 7 * DAY_MS
 _FEWEST_PERIODS, _MOST_PERIODS = 2, 96
 
 
@@ -50,7 +52,8 @@ class RecentCounts(msgspec.Struct):
         periods, new = self.periods, CountedPeriod(start_ms, end_ms, weight, variance_before)
         usual_rows = max(len(period.rows) for period in periods[-2:]) // _ROW.itemsize if periods else 0
         insort(periods, new, key=lambda period: period.start_ms)
-        del periods[: -min(max(_MOST_ROWS // (usual_rows + 1), _FEWEST_PERIODS), _MOST_PERIODS)]
+        room = min(_MOST_PERIODS, _MOST_ROWS // (usual_rows + 1), _LONGEST_MS // (end_ms - start_ms))
+        del periods[: -max(room, _FEWEST_PERIODS)]
         return new
 
     def at(self, time_ms: int) -> CountedPeriod | None:
