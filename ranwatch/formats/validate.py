@@ -16,7 +16,7 @@ from ranwatch.formats.times import LATEST_MS, to_epoch_ms
 MAX_TEXT_BYTES = 1024
 MAX_KPI_COLUMNS = 2000
 """The most values that one record may have."""
-TICKS = ("due", "forwarded", "idle", "end", "silent")
+TICKS = ("due", "now", "forwarded", "idle", "end", "silent")
 ARRIVED = Field("arrived", "time")
 ARRIVED_COLUMN = "_arrived_ms"
 """When a record reached Kafka, if its trace says so. It is bookkeeping, and no monitor sees it."""

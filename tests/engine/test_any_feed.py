@@ -18,7 +18,7 @@ def disorderly_feeds(draw):
     stream, count = draw(st.sampled_from(["mdt", "kpis", "handovers"])), draw(st.integers(1, 600))
     step_ms, cells = (HOUR_MS, 1000)[stream == "mdt"], draw(st.integers(1, 12))
     steps = np.arange(count) // cells + np.cumsum(random.random(count) < 0.005) * draw(
-        st.sampled_from([0, 3, 5000, -5000])
+        st.sampled_from([0, 3, 40, 5000, -5000])
     )
     strays = random.random(count) < draw(st.sampled_from([0, 0.05, 0.4]))
     steps = steps + strays * random.choice([-40, -9, -1.5, -1, 0.3, 1, 2, 30, 90_000], count)
@@ -36,7 +36,9 @@ def disorderly_feeds(draw):
             .replace(0, None),
             "_tick": pl.Series(
                 random.choice(
-                    ["", "due", "forwarded", "idle", "end"], count, p=[0.975, 0.01, 0.005, 0.007, 0.003]
+                    ["", "due", "now", "forwarded", "idle", "end"],
+                    count,
+                    p=[0.97, 0.01, 0.005, 0.005, 0.007, 0.003],
                 )
             ).replace("", None),
         }

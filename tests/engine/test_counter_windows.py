@@ -215,3 +215,30 @@ def test_each_sources_period_delay_and_last_time_are_reported():
     health = bench.wait_until(13 * 3600 + 600).region.feed_view().sources
     assert (health.period_s, health.heard_until_ms) == ([3600] * 10, [START_MS + 12 * HOUR_MS] * 10)
     assert health.delay_s == pytest.approx([0] * 9 + [3600], rel=0.1)
+
+
+@pytest.mark.parametrize(("stream", "make"), [("kpis", periods), ("handovers", handovers)])
+@pytest.mark.parametrize("ticking", [False, True], ids=["full speed", "live"])
+@pytest.mark.parametrize("cells", [CELLS[:3], CELLS], ids=["one site", "all"])
+@pytest.mark.parametrize("hours", [[11], [15], [12, 13, 14]], ids=str)
+def test_a_file_dated_a_few_periods_ahead_gives_way_to_the_true_rows(stream, make, ticking, cells, hours):
+    bench, wrong = Bench(stream), make(hours, cells).with_columns(pl.selectors.float() * 0)
+    for rows, at_s in ((make(range(10)), ON_TIME), (wrong, 10.5 * 3600), (make(range(10, 20)), ON_TIME)):
+        bench.arrive(rows, at_s) if ticking else bench.feed(rows).restart()
+    sound = Bench(stream).feed(make(range(20))).finish()
+    judged_rows = [sorted(row for *_, rows in one.finish().windows for row in rows) for one in (bench, sound)]
+    assert judged_rows[0] == judged_rows[1]
+    assert (bench.seen.missing, bench.seen.history, bench.alerts) == ([], [], [])
+
+
+def test_the_period_after_a_misdated_one_is_judged_at_once():
+    bench = Bench().arrive(periods(range(10)), ON_TIME).arrive(periods([14]), 11 * 3600)
+    bench.arrive(periods([11]), ON_TIME).wait_until(12 * 3600 + 600)
+    assert judged(bench) == all_of([*range(10), 11])
+
+
+def test_rows_after_a_short_gap_are_judged_at_once_or_when_the_next_delivery_goes_on_from_them():
+    on_time = Bench().arrive(periods([*range(10), 13]), ON_TIME).wait_until(14 * 3600 + 600)
+    assert judged(on_time) == all_of([*range(10), 13])
+    backlog = Bench().arrive(periods([*range(10), 13]), 14 * 3600).arrive(periods([14]), 15 * 3600)
+    assert judged(backlog.wait_until(15 * 3600 + 5)) == all_of([*range(10), 13, 14])

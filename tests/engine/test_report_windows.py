@@ -227,3 +227,36 @@ def test_short_bursts_far_apart_are_judged_as_they_come():
     bench = Bench("mdt").feed(reports([900 * burst + second for burst in range(20) for second in range(4)]))
     assert len(bench.spans) >= 14
     assert bench.finish().counts == {"accepted": 800}
+
+
+@pytest.mark.parametrize("cells", [CELLS[:3], CELLS], ids=["one site", "all"])
+@pytest.mark.parametrize("ahead_s", [150, 400])
+@pytest.mark.parametrize("delivery", ["full speed", "prompt", "one file", "files"])
+def test_a_file_dated_minutes_ahead_makes_no_true_report_late(cells, ahead_s, delivery):
+    rows, wrong = reports(range(800)), reports(range(240 + ahead_s, 300 + ahead_s), cells)
+    at_s = {"one file": in_files([0] * 4), "files": in_files([0, 15, 30, 45])}.get(delivery, SECONDS)
+    both = [rows.with_columns(_at=at_s * 1.0), wrong.with_columns(rsrp=-50.0, _at=302.5)]
+    both, bench = pl.concat(both).sort("_at", maintain_order=True), Bench("mdt")
+    bench.feed(both) if delivery == "full speed" else bench.arrive(both, pl.col("_at"))
+    judged = [row[7] for *_, kept in bench.finish().windows for row in kept]
+    assert (judged.count(-100), bench.counts.get("late")) == (rows.height, None)
+    if delivery == "prompt" or (delivery != "full speed" and ahead_s == 400):
+        assert bench.counts["rejected"] == wrong.height
+
+
+def test_a_prompt_feed_is_judged_as_soon_as_ever_after_a_short_gap():
+    bench = Bench("mdt").arrive(reports([*range(60), *range(100, 131)]), SECONDS)
+    assert bench.spans[-1][0] == 120_000
+
+
+def test_a_cell_whose_clock_stays_wrong_takes_nobodys_grace_period():
+    rows = reports(np.arange(0, 120, 0.25))
+    delays_s = pl.Series(np.random.default_rng(0).uniform(0, 4, rows.height))
+    wrong = reports(range(YEAR_S + 30, YEAR_S + 120), ["wrong"]).with_columns(_at=SECONDS - YEAR_S)
+    both = pl.concat([rows.with_columns(_at=SECONDS + delays_s), wrong])
+    assert Bench("mdt").arrive(both, pl.col("_at")).finish().counts == {"accepted": 4800, "rejected": 90}
+
+
+def test_bursts_after_short_gaps_are_judged_before_a_jump():
+    rows = reports([first + second for first in (0, 120, 240, 86_400) for second in range(90)])
+    assert Bench("mdt").feed(rows).finish().counts == {"accepted": rows.height}

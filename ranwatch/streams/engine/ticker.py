@@ -41,9 +41,12 @@ class Ticker:
     _pending_s: float | None = None
     """When the first record since the last tick came."""
     _flowing_s: float | None = None
+    _doubting_s: float | None = None
+    """Since when there have been records that may be misdated, and that no tick has vouched for."""
     _woke: tuple[float, float] | None = None
     """When records last came after a pause, and the newest event time before them."""
     _vouched_ms: float = 0
+    """The event time that the wall clock had reached by then."""
     _earlier_burst_s: float = 0
     _released_s: float = NEVER
     _forwarded: deque[tuple[float, int, int]] = field(default_factory=deque)
@@ -56,15 +59,21 @@ class Ticker:
 
     def next_look_s(self) -> float:
         """When a tick may fall due even though records keep coming. A KPI row waits no longer than this."""
-        if self.region.windower.stream == "kpis" and self._pending_s is not None:
-            return self._pending_s + 3 * self.least_pause_s
-        return self.heard_s + _FLOWING_S / 5
+        is_kpis = self.region.windower.stream == "kpis"
+        since_s = self._pending_s if is_kpis and self._pending_s is not None else self._doubting_s
+        return self.heard_s + _FLOWING_S / 5 if since_s is None else since_s + self._prompt_s
+
+    @property
+    def _prompt_s(self) -> float:
+        return 0.6 * self.settings.idle_s
 
     def heard(self, now_s: float, newest_ms: float) -> None:
         """Records came. `newest_ms` is the newest event time before them."""
         if self._woke is None or now_s - self.heard_s > self.settings.idle_s:
             self._earlier_burst_s = self._burst_s(newest_ms) if self._woke else 0
-            self._vouched_ms = max(newest_ms, 0) + max(now_s - self.heard_s, 0) * SECOND_MS
+            # Records in doubt do not move `newest_ms`, though time has passed since it was reached.
+            before_ms = self._now_ms if self.region.windower.held.has_doubts else 0
+            self._vouched_ms = max(newest_ms, before_ms, 0) + max(now_s - self.heard_s, 0) * SECOND_MS
             self._woke = now_s, newest_ms
         self.still_hearing(now_s)
 
@@ -74,28 +83,45 @@ class Ticker:
         self._pending_s = now_s if self._pending_s is None else self._pending_s
         self._flowing_s = now_s if self._flowing_s is None else self._flowing_s
 
+    @property
+    def _now_ms(self) -> float:
+        """The event time that the wall clock had reached when records last came."""
+        return self._vouched_ms + (self.heard_s - self._woke[0]) * SECOND_MS if self._woke else 0
+
     def sent(self, tick: Tick, now_s: float) -> None:
         self._sent[tick.kind], self._pending_s = now_s, None
-        if tick.kind == "idle":
+        if tick.kind in ("due", "now"):
+            self._doubting_s = None
+        elif tick.kind == "idle":
             self._flowing_s = None
         elif tick.kind == "forwarded":
             self._released_s = now_s
             self._forwarded = deque(one for one in self._forwarded if one[2] > tick.time_ms)
 
     def next_timer(self, now_s: float) -> Timer | None:
-        backlog = self.region.windower.backlog()
+        backlog, for_doubts = self.region.windower.backlog(), self._for_doubts()
         if backlog.forwarded_ms:
-            return self._for_forwarded(now_s, *backlog.forwarded_ms)
+            return self._for_forwarded(now_s, *backlog.forwarded_ms) or for_doubts
         self._forwarded.clear()
-        timers = [self._for_pending(backlog), self._for_idle(backlog), self._for_flowing(backlog)]
+        timers = [self._for_pending(backlog), self._for_idle(backlog), self._for_flowing(backlog), for_doubts]
         return min(filter(None, timers), key=lambda timer: timer.due_s, default=None) or self._for_silence()
 
     def _for_pending(self, backlog: Backlog) -> Timer | None:
-        if "due" in self._sent or not (backlog.has_pending or len(self.region.windower.held.doubted)):
+        if "due" in self._sent or not (backlog.has_pending or self.region.windower.held.has_doubts):
             self._pending_s = None
             return None
-        due_s = min(self.heard_s + self.least_pause_s, self.next_look_s())
-        return Timer(due_s, Tick("due", int(self._vouched_ms)))
+        due_s = self.heard_s + self.least_pause_s
+        if self.region.windower.stream == "kpis":
+            due_s = min(due_s, self.next_look_s())
+        return Timer(due_s, Tick("due", int(self._now_ms)))
+
+    def _for_doubts(self) -> Timer | None:
+        """A feed that resumes after a gap may not pause again, and must not wait for that."""
+        if not self.region.windower.held.has_doubts or self._sent.keys() & {"due", "now"}:
+            self._doubting_s = None
+            return None
+        self._doubting_s = self.heard_s if self._doubting_s is None else self._doubting_s
+        return Timer(self._doubting_s + self._prompt_s, Tick("now", int(self._now_ms)))
 
     def _for_idle(self, backlog: Backlog) -> Timer | None:
         if backlog.idle_until_ms is None or "idle" in self._sent:

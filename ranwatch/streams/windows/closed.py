@@ -9,7 +9,7 @@ import polars as pl
 
 from ranwatch.monitors.rows import Rows
 
-TickKind = Literal["due", "forwarded", "idle", "end", "silent"]
+TickKind = Literal["due", "now", "forwarded", "idle", "end", "silent"]
 _NO_RECORDS = pl.DataFrame()
 
 
@@ -18,6 +18,7 @@ class Tick:
     """A note in the log that wall-clock time has passed.
 
     - `due`: deliveries are complete, so judge what can be. The wall clock vouches for times up to `time_ms`.
+    - `now`: it vouches likewise, but records are still coming.
     - `forwarded`: no more forwarded records up to `time_ms` are on their way.
     - `idle`: nothing more is expected up to `time_ms`, so close those windows.
     - `end`: the same at the end of a trace.

@@ -18,10 +18,10 @@ from ranwatch.streams.windows import periods, steady
 from ranwatch.streams.windows.closed import Backlog, ClosedWindow, Tick
 from ranwatch.streams.windows.duplicates import fingerprints, merged_counters
 from ranwatch.streams.windows.held import NO_ROWS
-from ranwatch.streams.windows.jumps import Pace
 from ranwatch.streams.windows.refusals import TOO_OLD
 from ranwatch.streams.windows.sources import NEVER
 from ranwatch.streams.windows.state import WindowerState
+from ranwatch.streams.windows.timeline import Pace
 from ranwatch.streams.windows.windower import Windower
 
 OLDEST_HISTORY_MS = 90 * DAY_MS
@@ -49,7 +49,8 @@ class CounterWindower(Windower):
     def pace(self) -> Pace:
         step_ms, delay_ms = self.step_ms, self.state.sources.common_delay_ms
         horizon_ms = max(10 * MINUTE_MS, 6 * step_ms) + 2 * delay_ms
-        return Pace(horizon_ms if self.state.period_ms else periods.LONGEST_MS, 0.9 * step_ms + delay_ms)
+        pace = Pace(step_ms, 1.2 * step_ms, horizon_ms, delivery_ms=0.9 * step_ms + delay_ms)
+        return pace if self.state.period_ms else pace._replace(gap_ms=np.inf, horizon_ms=periods.LONGEST_MS)
 
     @property
     def jitter_ms(self) -> float:
@@ -120,7 +121,7 @@ class CounterWindower(Windower):
 
     def _is_settled(self) -> bool:
         held = self.held
-        return not (len(held.doubted) or len(held.waiting)) and steady.is_settled(self.state, self.sources)
+        return not (held.has_doubts or len(held.waiting)) and steady.is_settled(self.state, self.sources)
 
     def note_delays(self, sources: Ints, times_ms: Floats) -> None:
         state = self.state.sources
@@ -160,6 +161,10 @@ class CounterWindower(Windower):
             if look >= min(len(times_ms), _MOST_CUT_ROWS):
                 return _MOST_CUT_ROWS if len(times_ms) >= _MOST_CUT_ROWS else None
             look = min(4 * look, _MOST_CUT_ROWS)
+
+    def _reach_ms(self, times_ms: Floats, gap_ms: float) -> float:
+        # A cut has one new period. Any beyond it came first, and the true one does not make them true.
+        return self.state.timeline.newest_ms + gap_ms
 
     def _take(self, rows: Ints, tick: Tick | None) -> None:
         state = self.state

@@ -10,7 +10,7 @@ from ranwatch.core.arrays import Flags, Floats, Hashes, Ints
 from ranwatch.core.calendar import HOUR_MS
 
 NO_ROWS: Ints = np.zeros(0, np.intp)
-QUEUES = ("pending", "forwarded", "doubted", "waiting", "moved")
+QUEUES = ("pending", "forwarded", "doubted", "early", "waiting", "moved")
 
 
 class HeldPositions(msgspec.Struct):
@@ -47,6 +47,8 @@ class HeldRecords:
     """To be put back in time order, since they came by way of several partitions."""
     doubted: Ints = field(default_factory=lambda: NO_ROWS)
     """Far ahead of the others."""
+    early: Ints = field(default_factory=lambda: NO_ROWS)
+    """A little ahead of the others, after a gap."""
     waiting: Ints = field(default_factory=lambda: NO_ROWS)
     """For other records of their window."""
     moved: Ints = field(default_factory=lambda: NO_ROWS)
@@ -57,6 +59,11 @@ class HeldRecords:
         if len(self.parts) > 1:
             self.parts = [pl.concat(self.parts, how="diagonal", rechunk=False)]
         return self.parts[0]
+
+    @property
+    def has_doubts(self) -> bool:
+        """Whether some records may be misdated."""
+        return bool(len(self.doubted) or len(self.early))
 
     def append(self, records: pl.DataFrame, sources: Ints) -> Ints:
         first = len(self.times_ms)
@@ -88,7 +95,7 @@ class HeldRecords:
 
     def drop_finished(self) -> None:
         kept = np.zeros(len(self.times_ms), np.bool_)
-        for rows in (self.pending, self.forwarded, self.doubted, self.waiting):
+        for rows in (self.pending, self.forwarded, self.doubted, self.early, self.waiting):
             kept[rows] = True
         if kept.all():
             return

@@ -4,8 +4,6 @@ Records far ahead of all others are *doubted*. They are believed once most sourc
 dropped if their source goes on from where it was. A jump that was believed can still be taken back.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ranwatch.core.arrays import Flags, Ints
@@ -16,18 +14,9 @@ from ranwatch.streams.windows.held import NO_ROWS, HeldRecords
 from ranwatch.streams.windows.refusals import MISDATED, Refusals
 from ranwatch.streams.windows.sources import NEVER, Sources
 from ranwatch.streams.windows.state import WindowerState
-from ranwatch.streams.windows.timeline import Timeline
+from ranwatch.streams.windows.timeline import Pace, Timeline
 
 _MOST_DOUBTED_ROWS = 1_000_000
-
-
-class Pace(NamedTuple):
-    """What counts as a short or a long time in one feed."""
-
-    horizon_ms: float
-    """A longer step forward in time is a jump."""
-    delivery_ms: float
-    """Records that span this much are more than one delivery."""
 
 
 class Jumps:
@@ -40,22 +29,20 @@ class Jumps:
         """The rows that belong to the timeline, doubted ones that it has reached included."""
         held, timeline = self._held, self._state.timeline
         near_ms = timeline.newest_ms + pace.horizon_ms
-        is_vouching = tick and tick.kind in ("due", "idle") and timeline.newest_ms > NEVER
+        confirmed_ms = float(held.times_ms[held.early].max(initial=timeline.believed_ms))
+        if tick and tick.kind in ("due", "now", "idle") and timeline.newest_ms > NEVER:
+            confirmed_ms = max(confirmed_ms, tick.time_ms)
         if len(held.doubted):
             # Before the timeline moves, or it could reach rows that their source has already disowned.
             self._drop_disowned(rows, near_ms)
             rows = np.concatenate([held.doubted, rows])
         times_ms = held.times_ms[rows]
-        reach_ms = timeline.reach_ms(
-            times_ms, pace.horizon_ms, tick.time_ms if tick and is_vouching else NEVER
-        )
-        near = times_ms <= reach_ms
+        near = times_ms <= timeline.reach_ms(times_ms, pace.horizon_ms, confirmed_ms)
         held.doubted, rows = rows[~near], rows[near]
         if len(held.doubted):
             self._sources.set_aside(held.sources[held.doubted])
             self._drop_disowned(rows, near_ms)
             self._drop(np.arange(len(held.doubted)) < len(held.doubted) - _MOST_DOUBTED_ROWS)
-        timeline.newest_ms = float(times_ms[near].max(initial=timeline.newest_ms))
         return rows
 
     def is_real(self, tick: Tick | None, pace: Pace) -> bool:

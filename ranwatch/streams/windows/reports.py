@@ -14,18 +14,19 @@ from ranwatch.core.settings.feed import FeedSettings
 from ranwatch.core.sorting import first_sightings
 from ranwatch.streams.windows.closed import Backlog, Tick
 from ranwatch.streams.windows.held import NO_ROWS, HeldRecords
-from ranwatch.streams.windows.jumps import Pace
 from ranwatch.streams.windows.open_windows import OpenWindows
 from ranwatch.streams.windows.refusals import LATE
 from ranwatch.streams.windows.sources import NEVER
 from ranwatch.streams.windows.start_up import LONGEST_FIRST_FILE_MS, StartUp
 from ranwatch.streams.windows.state import WindowerState
+from ranwatch.streams.windows.timeline import Pace
 from ranwatch.streams.windows.waiting_reports import WINDOW_MS
 from ranwatch.streams.windows.windower import Windower
 
 LONGEST_DELAY_MS = 70 * MINUTE_MS
 _MOST_CUT_ROWS = 250_000
 _DELAY_MARGIN = 1.25
+_GAP_MS = 20 * SECOND_MS
 # Cells that stop reporting while others still hear them are waited for this long, if they carry this much.
 _ON_AIR_WAIT_MS = MINUTE_MS
 _ON_AIR_SHARE = 0.02
@@ -49,7 +50,9 @@ class ReportWindower(Windower):
     @property
     def pace(self) -> Pace:
         delay_ms = self.state.sources.common_delay_ms
-        return Pace(10 * MINUTE_MS + 2 * delay_ms, MINUTE_MS + 2 * delay_ms)
+        return Pace(
+            0, _GAP_MS, horizon_ms=10 * MINUTE_MS + 2 * delay_ms, delivery_ms=MINUTE_MS + 2 * delay_ms
+        )
 
     def progress_ms(self) -> Floats:
         return self.sources.columns.latest_ms
@@ -81,6 +84,9 @@ class ReportWindower(Windower):
         behind = self.progress_ms() < target_ms
         lacking = max(1, state.sources.majority - len(behind) + int(np.count_nonzero(behind)))
         passing = (times_ms[:plenty] >= target_ms).nonzero()[0]
+        if self.held.has_doubts:
+            # Reports that will only join the doubtful ones move no source on.
+            passing = passing[times_ms[passing] <= state.timeline.newest_ms + _GAP_MS]
         look = 4 * lacking + 16
         while len(passing) >= lacking:
             rows = passing[:look][behind[sources[passing[:look]]]]
@@ -90,6 +96,9 @@ class ReportWindower(Windower):
                 break
             look *= 4
         return plenty if len(times_ms) >= plenty else None
+
+    def _reach_ms(self, times_ms: Floats, gap_ms: float) -> float:
+        return self.state.timeline.reach_ms(times_ms, gap_ms, self.state.timeline.believed_ms)
 
     def _take(self, rows: Ints, tick: Tick | None) -> None:
         state, columns = self.state, self.sources.columns

@@ -1,6 +1,6 @@
 """The stretch of event time that a feed is in, and when that turns out to be misdated."""
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -14,6 +14,19 @@ Rewind = Literal["rewind", "restart"]
 _WRONG_YEAR_MS = 300 * DAY_MS
 _YOUNG_MS = 2 * DAY_MS
 _DELIVERIES_IF_YOUNG, _DELIVERIES_IF_OLD = 3, 24
+
+
+class Pace(NamedTuple):
+    """What counts as a short or a long time in one feed."""
+
+    period_ms: float
+    """The time that a record describes: 0 for a report."""
+    gap_ms: float
+    """A longer step forward in time is a gap."""
+    horizon_ms: float
+    """A longer one still is a jump."""
+    delivery_ms: float
+    """Records that span this much are more than one delivery."""
 
 
 class Timeline(msgspec.Struct):
@@ -30,6 +43,11 @@ class Timeline(msgspec.Struct):
     behind_at_tick_ms: float = NEVER
     stepped_at: tuple[int, int] = (-1, -1)
     """The positions in the log at which the clock last moved, the older first."""
+    believed_ms: float = NEVER
+    """The gaps before this time are real."""
+    early_at_tick: int = 0
+    read_at_tick: int = 0
+    """At the last tick: how many of the early records had come, and the region's count of records."""
 
     def reach_ms(self, times_ms: Floats, horizon_ms: float, confirmed_ms: float = NEVER) -> float:
         """The last of these times that can be reached from the timeline without a step beyond the horizon."""

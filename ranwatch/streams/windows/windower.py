@@ -13,11 +13,13 @@ from ranwatch.core.settings.feed import FeedSettings
 from ranwatch.streams.windows import forwarded
 from ranwatch.streams.windows.clock_change import repeated_hour_near
 from ranwatch.streams.windows.closed import Backlog, ClosedWindow, Tick, WindowerOutput
+from ranwatch.streams.windows.gaps import Gaps
 from ranwatch.streams.windows.held import NO_ROWS, HeldPositions, HeldRecords
-from ranwatch.streams.windows.jumps import Jumps, Pace
+from ranwatch.streams.windows.jumps import Jumps
 from ranwatch.streams.windows.refusals import CROWDED, Refusals
-from ranwatch.streams.windows.sources import Sources
+from ranwatch.streams.windows.sources import NEVER, Sources
 from ranwatch.streams.windows.state import WindowerState
+from ranwatch.streams.windows.timeline import Pace
 
 _JUMP_STEPS_REMEMBERED = 720
 _END_OF_TIME_MS = 1 << 52
@@ -38,6 +40,7 @@ class Windower(ABC):
         self._is_restoring = bool(len(self.awaited))
         self.state, self.sources = state, Sources(state.sources)
         self.refusals = Refusals(state, self.held, self.sources)
+        self._gaps = Gaps(state, self.held, self.sources, self.refusals)
         self._jumps = Jumps(state, self.held, self.sources, self.refusals)
 
     @property
@@ -62,6 +65,10 @@ class Windower(ABC):
         """How many of the pending records come before the next cut, if that is among them."""
 
     @abstractmethod
+    def _reach_ms(self, times_ms: Floats, gap_ms: float) -> float:
+        """Among the times of one cut, those up to here follow the timeline without a gap."""
+
+    @abstractmethod
     def _take(self, rows: Ints, tick: Tick | None) -> None:
         """Decide on the believed records of one cut."""
 
@@ -83,7 +90,7 @@ class Windower(ABC):
 
     def tick(self, tick: Tick) -> WindowerOutput:
         held = self._restored()
-        if tick.kind != "due":
+        if tick.kind not in ("due", "now"):
             last_ms = tick.time_ms + (0 if tick.kind == "forwarded" or self.schema.counters else self.step_ms)
             forwarded.release(held, held.times_ms[held.forwarded] <= last_ms)
         while True:
@@ -158,32 +165,56 @@ class Windower(ABC):
 
     def _cut(self, rows: Ints, tick: Tick | None) -> bool:
         """Returns False if the timeline changed. Rows are then pending again, to be cut on the new one."""
-        held, timeline, pace, row_count = self.held, self.state.timeline, self.pace, len(rows)
+        self.state.counted_rows += len(rows)
+        if (believed := self._believed(rows, tick)) is None:
+            return False
+        if (admitted := self.sources.admitted(self.held.sources[believed])) is not None:
+            self.refusals.add(believed[~admitted], CROWDED)
+            believed = believed[admitted]
+        self._take(believed, tick)
+        pace = self.pace
+        if self._jumps.is_real(tick, pace):
+            self._jump()
+            return False
+        if tick and tick.kind == "end":
+            self._jumps.drop_until(tick.time_ms)
+        elif tick and tick.kind != "forwarded":
+            self._gaps.note_tick(pace)
+        if not self.is_steady:
+            steps = 3 if self.schema.counters else pace.delivery_ms / self.step_ms
+            self.refusals.count_if_due(steps, self.output)
+        return True
+
+    def _believed(self, rows: Ints, tick: Tick | None) -> Ints | None:
+        """The rows whose dates hold, which move the timeline on. None if they are pending again."""
+        held, timeline, pace = self.held, self.state.timeline, self.pace
         if len(rows):
             self._undo_clock_change(rows)
             horizon_ms = min(pace.horizon_ms, max(HOUR_MS, 6 * self.step_ms))
             if rewind := timeline.rewind_for(held.times_ms[rows], horizon_ms, pace.delivery_ms):
                 self._rewind(rows, ClosedWindow(rewind))
-                return False
+                return None
+        has_begun = timeline.newest_ms > NEVER
         if len(rows) or len(held.doubted):
             rows = self._jumps.believed(rows, tick, pace)
-        if (admitted := self.sources.admitted(held.sources[rows])) is not None:
-            self.refusals.add(rows[~admitted], CROWDED)
-            rows = rows[admitted]
-        self._take(rows, tick)
-        pace = self.pace
-        has_jumped = self._jumps.is_real(tick, pace)
-        if has_jumped:
-            self._take(NO_ROWS, Tick("idle", int(timeline.newest_ms)))
-            self._announce(ClosedWindow("jump"))
-            self._jumps.follow()
-        elif tick and tick.kind == "end":
-            self._jumps.drop_until(tick.time_ms)
-        self.state.counted_rows += row_count
-        if not self.is_steady:
-            steps = 3 if self.schema.counters else pace.delivery_ms / self.step_ms
-            self.refusals.count_if_due(steps, self.output)
-        return not has_jumped
+        if len(rows) and has_begun and not self.is_steady:
+            rows = self._gaps.hold_back(rows, self._reach_ms(held.times_ms[rows], pace.gap_ms))
+        if len(held.early):
+            if (until_ms := self._gaps.believed_ms(tick, pace)) > NEVER:
+                self._gaps.believe(until_ms, rows)
+                return None
+            rows = self._gaps.with_due(rows, pace)
+        timeline.newest_ms = float(held.times_ms[rows].max(initial=timeline.newest_ms))
+        return rows
+
+    def _jump(self) -> None:
+        if len(self.held.early):
+            # These come before the jump, which a later cut will find again.
+            self._gaps.believe(float(self.held.times_ms[self.held.early].max()), NO_ROWS)
+            return
+        self._take(NO_ROWS, Tick("idle", int(self.state.timeline.newest_ms)))
+        self._announce(ClosedWindow("jump"))
+        self._jumps.follow()
 
     def _undo_clock_change(self, rows: Ints) -> None:
         """A local time in the repeated hour was read as its first passing, unless one file held both."""
@@ -198,6 +229,7 @@ class Windower(ABC):
     def _rewind(self, rows: Ints, announcement: ClosedWindow) -> None:
         """Close the misdated timeline's windows, and learn the feed anew from these rows."""
         rows = self._jumps.take_back(rows)
+        self._gaps.drop(np.ones(len(self.held.early), np.bool_))
         self._take(NO_ROWS, Tick("end", _END_OF_TIME_MS))
         self._announce(announcement)
         self.sources.forget_all()
