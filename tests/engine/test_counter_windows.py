@@ -242,3 +242,32 @@ def test_rows_after_a_short_gap_are_judged_at_once_or_when_the_next_delivery_goe
     assert judged(on_time) == all_of([*range(10), 13])
     backlog = Bench().arrive(periods([*range(10), 13]), 14 * 3600).arrive(periods([14]), 15 * 3600)
     assert judged(backlog.wait_until(15 * 3600 + 5)) == all_of([*range(10), 13, 14])
+
+
+def with_second_exporter(first, second, late_s):
+    parts = [first.with_columns(_late=0), second.with_columns(_late=late_s)]
+    return pl.concat(parts, how="diagonal").with_columns(_at=ON_TIME + pl.col("_late")).sort("_at")
+
+
+@pytest.mark.parametrize("ticking", [False, True], ids=["full speed", "live"])
+@pytest.mark.parametrize("late_s", [3590, 3700, 7300])
+def test_columns_of_an_exporter_that_is_whole_periods_behind_are_judged_too(late_s, ticking):
+    rows = periods(range(9))
+    both, bench = with_second_exporter(rows, rows.rename({"users": "cqi"}), late_s), Bench()
+    bench.arrive(both, pl.col("_at")) if ticking else bench.feed(both[:135]).restart().feed(both[135:])
+    later = [row for start_ms, _, kept in bench.finish().windows if start_ms >= 5 * HOUR_MS for row in kept]
+    assert {(row[2], row[-1]) for row in later} == {(10, 10)}
+    assert (judged(bench), bench.seen.missing, bench.alerts) == (all_of(range(9)), [], [])
+
+
+def test_rows_stop_waiting_for_an_exporter_that_has_stopped():
+    both = with_second_exporter(periods(range(13)), periods(range(10)).rename({"users": "cqi"}), 3700)
+    assert judged(Bench().arrive(both, pl.col("_at")).wait_until(13 * 3600 + 600)) == all_of(range(13))
+
+
+def test_no_row_waits_for_corrections_or_for_another_exporters_history():
+    rows = periods(range(12))
+    corrected = with_second_exporter(rows, rows[:-20].with_columns(users=11.0), 3700)
+    assert judged(Bench().arrive(corrected, pl.col("_at")).wait_until(12 * 3600 + 600)) == all_of(range(12))
+    bench = Bench().arrive(rows[:-10], ON_TIME).arrive(rows[:-20].rename({"users": "cqi"}), 11.5 * 3600)
+    assert judged(bench.arrive(rows[-10:], ON_TIME).wait_until(12 * 3600 + 600)) == all_of(range(12))

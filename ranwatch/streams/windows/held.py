@@ -40,7 +40,8 @@ class HeldRecords:
     sources: Ints = field(default_factory=lambda: NO_ROWS)
     positions: Ints = field(default_factory=lambda: NO_ROWS)
     fingerprints: Hashes = field(default_factory=lambda: np.zeros(0, np.uint64))
-    """Counters: of the first rows, as far as they have been worked out."""
+    exporters: Floats = field(default_factory=lambda: np.zeros(0))
+    """These two are for counters, and cover the first rows, as far as they have been worked out."""
     pending: Ints = field(default_factory=lambda: NO_ROWS)
     """Since the last cut."""
     forwarded: Ints = field(default_factory=lambda: NO_ROWS)
@@ -106,6 +107,7 @@ class HeldRecords:
             self.positions[kept],
         )
         self.fingerprints = self.fingerprints[kept[: len(self.fingerprints)]]
+        self.exporters = self.exporters[kept[: len(self.exporters)]]
         self.moved, new_rows = self.moved[kept[self.moved]], kept.cumsum() - 1
         for queue in QUEUES:
             setattr(self, queue, new_rows[getattr(self, queue)])

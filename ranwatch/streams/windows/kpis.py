@@ -4,7 +4,7 @@ import numpy as np
 
 from ranwatch.core.arrays import Floats, Ints
 from ranwatch.core.sorting import run_starts
-from ranwatch.streams.windows import periods
+from ranwatch.streams.windows import periods, pieces
 from ranwatch.streams.windows.closed import ClosedWindow, Tick
 from ranwatch.streams.windows.counters import CounterWindower
 from ranwatch.streams.windows.held import NO_ROWS
@@ -26,29 +26,35 @@ class KpiWindower(CounterWindower):
         moving, starts_ms = sources[is_newer], times_ms[is_newer]
         self.note_newest(moving, starts_ms, steps_ms[is_newer], is_sparse=False)
         self.note_delays(moving, starts_ms)
-        moved = moving[run_starts(moving)]
-        columns.usual_pieces[moved] = np.minimum(columns.pieces[moved], columns.earlier_pieces[moved])
-        columns.earlier_pieces[moved], columns.pieces[moved] = columns.pieces[moved], 0
-        columns.pieces[:] += self.sources.count(sources[times_ms >= columns.latest_ms[sources] - jitter_ms])
-        is_unjudged = (steps_ms >= -jitter_ms) & (times_ms > columns.judged_ms[sources] + jitter_ms)
+        is_current = times_ms >= columns.latest_ms[sources] - jitter_ms
+        pieces.count_pieces(columns, moving[run_starts(moving)], sources[is_current])
+        exporters = self._exporters()[rows]
+        columns.leader[moving] = exporters[is_newer]
+        if len(moving) < len(rows):
+            pieces.note_trailers(columns, sources[~is_newer], times_ms[~is_newer], exporters[~is_newer])
+        is_unjudged = times_ms > columns.judged_ms[sources] + jitter_ms
         held.waiting = np.concatenate([held.waiting, rows[is_unjudged]])
         self.add_history(rows[~is_unjudged])
+
+    def _exporters(self) -> Floats:
+        """Of all held rows, worked out once for a batch."""
+        held = self.held
+        if len(held.exporters) < len(held.times_ms):
+            held.exporters = pieces.exporters_of(held.frame)
+        return held.exporters
 
     def _is_settled(self) -> bool:
         columns, known = self.sources.columns, self.sources.known
         counts = columns.pieces, columns.earlier_pieces, columns.usual_pieces
-        return super()._is_settled() and all((pieces == known).all() for pieces in counts)
+        return super()._is_settled() and all((count == known).all() for count in counts)
 
     def _close(self, tick: Tick | None, is_full: bool) -> None:
         held, columns, clock_ms = self.held, self.sources.columns, self.state.sources.clock_ms
         rows, held.waiting = held.waiting, NO_ROWS
         times_ms, sources = held.times_ms[rows], held.sources[rows]
         lengths_ms = self.periods_ms()[sources]
-        lacks_piece = columns.pieces[sources] < columns.usual_pieces[sources]
-        if lacks_piece.any() and not (tick and tick.kind == "end"):
-            # A row whose other columns usually follow waits for them, until the next period is there.
-            waits = lacks_piece & (times_ms >= columns.latest_ms[sources] - self.jitter_ms)
-            waits &= times_ms + lengths_ms >= clock_ms - self.jitter_ms
+        waits = pieces.must_wait(columns, sources, times_ms, lengths_ms, clock_ms)
+        if waits.any() and not (tick and tick.kind == "end"):
             held.waiting, rows, lengths_ms = rows[waits], rows[~waits], lengths_ms[~waits]
             times_ms, sources = times_ms[~waits], sources[~waits]
         np.maximum.at(columns.judged_ms, sources, times_ms)

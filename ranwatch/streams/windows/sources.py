@@ -52,6 +52,14 @@ class SourceColumns(NamedTuple):
     """KPIs: its rows for the newest period, when exporters send different columns."""
     earlier_pieces: Floats
     usual_pieces: Floats
+    leader: Floats
+    """KPIs: the exporter that began its newest period."""
+    trailer: Floats
+    trailer_ms: Floats
+    """KPIs: an exporter that is whole periods behind, and the newest period that it has sent."""
+    last_lag: Floats
+    usual_lag: Floats
+    """KPIs: by how many periods."""
 
 
 _BLANK = np.array([NEVER] * 4 + [0] * (len(SourceColumns._fields) - 4))[:, None]
