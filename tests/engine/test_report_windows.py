@@ -260,3 +260,25 @@ def test_a_cell_whose_clock_stays_wrong_takes_nobodys_grace_period():
 def test_bursts_after_short_gaps_are_judged_before_a_jump():
     rows = reports([first + second for first in (0, 120, 240, 86_400) for second in range(90)])
     assert Bench("mdt").feed(rows).finish().counts == {"accepted": rows.height}
+
+
+def drive(seconds, phones):
+    """Phones that pass a cell every 20 s."""
+    rows = reports(seconds, phones).rename({"cell_id": "ue_id"})
+    return rows.with_columns(cell_id=pl.format("c{}", (SECONDS // 20 % 10).cast(pl.Int64)))
+
+
+@pytest.mark.parametrize(
+    ("phones", "is_missed"), [([None], False), (CELLS[:3], False), (CELLS, True)], ids=["no id", "3", "10"]
+)
+def test_a_drive_test_may_pause_but_a_networks_reports_may_not(phones, is_missed):
+    bench = Bench("mdt").feed(drive([*range(300), *range(600, 900), *range(9000, 9300)], phones)).finish()
+    assert ("feed_silent" in {event["kind"] for event in bench.alerts}) == is_missed
+
+
+def test_a_probe_that_has_run_for_a_day_is_missed():
+    bench = Bench("mdt").feed(drive([*range(0, 87_000, 55), *range(90_000, 90_300)], ["probe"])).finish()
+    assert [event[1:3] for event in bench.timeline] == [
+        ("firing", "feed_silent"),
+        ("resolved", "feed_silent"),
+    ]

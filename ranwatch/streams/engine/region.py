@@ -157,7 +157,7 @@ class RegionStream:
             if closed.kind == "judge":
                 output.windows += 1
                 if not closed.is_early or self.silence.is_continued_by(closed.start_ms):
-                    output.alerts += self.silence.heard(closed.start_ms, closed.end_ms, inventory)
+                    output.alerts += self.silence.heard(closed, inventory)
             elif closed.kind in ("rewind", "restart"):
                 self.silence.forget_times()
             work, alerts_before = self.prepare(closed, inventory, rows), len(output.alerts)

@@ -1,17 +1,22 @@
 """`feed_silent`: one alert for a feed that has stopped, whether a gap in event time or a tick shows it."""
 
 import msgspec
+import polars as pl
 
 from ranwatch.core.calendar import DAY_MS, MINUTE_MS, SECOND_MS, iso
 from ranwatch.core.inventory import Inventory
+from ranwatch.core.records import SCHEMAS
 from ranwatch.core.settings.feed import FeedSettings
 from ranwatch.monitors.base import Finding
 from ranwatch.streams.alerts import Alert
 from ranwatch.streams.engine.life_cycle import AlertState, LifeCycle
+from ranwatch.streams.windows.closed import ClosedWindow
 
 _WINDOWS_BEFORE_JUDGING = 3
 _GAPS_KEPT = 16
 _GAP_MEMORY_MS = 8 * DAY_MS
+_MOST_TEST_PHONES = 6
+_REPORTS_LOOKED_AT = 200
 
 
 class SilenceState(msgspec.Struct):
@@ -24,6 +29,10 @@ class SilenceState(msgspec.Struct):
     """The longest recent gaps: length and end."""
     ended: bool = False
     """The feed was a trace, and said that it was over."""
+    driven_windows: int = 0
+    """Those whose reports came from a few phones, as in a drive test."""
+    unbroken_since_ms: int = 0
+    """The end of the last gap of a minute or more."""
     ledger: AlertState = msgspec.field(default_factory=AlertState)
 
 
@@ -32,7 +41,7 @@ class Silence:
 
     def __init__(self, stream: str, region: str, settings: FeedSettings, state: SilenceState) -> None:
         self.state = state
-        self._settings = settings
+        self._settings, self._are_counters = settings, SCHEMAS[stream].counters
         self._life_cycle = LifeCycle(state.ledger, "feed", region, stream, fire_after=1, resolve_after=1)
 
     @property
@@ -47,6 +56,9 @@ class Silence:
             return None
         if self._settings.silent_after_s:
             return int(self._settings.silent_after_s * SECOND_MS)
+        # A drive test stops whenever its driver does. Only a probe that runs day and night is missed.
+        if 2 * state.driven_windows > state.windows and state.last_end_ms - state.unbroken_since_ms < DAY_MS:
+            return None
         # A gap that has happened three times in a week, such as a nightly pause, is this feed's habit.
         habit_ms = state.gaps[2][0] if len(state.gaps) > 2 else 0
         return max(MINUTE_MS, 3 * state.length_ms, 2 * habit_ms)
@@ -78,11 +90,12 @@ class Silence:
         self.state.ended |= time_ms >= self.state.last_end_ms - self.state.length_ms
 
     def forget_times(self) -> None:
-        self.state.last_end_ms, self.state.windows, self.state.gaps = 0, 0, []
+        state = self.state
+        state.last_end_ms, state.windows, state.driven_windows, state.gaps = 0, 0, 0, []
         self._life_cycle.allow_earlier_times()
 
-    def heard(self, start_ms: int, end_ms: int, inventory: Inventory) -> list[Alert]:
-        state = self.state
+    def heard(self, window: ClosedWindow, inventory: Inventory) -> list[Alert]:
+        state, start_ms, end_ms = self.state, window.start_ms, window.end_ms
         if end_ms <= state.last_end_ms:
             return []
         events = self.nothing_until(start_ms, inventory) + self._life_cycle.step(end_ms, [], lambda _: True)
@@ -91,6 +104,16 @@ class Silence:
             if state.windows and start_ms > state.last_end_ms and not state.ended:
                 gaps.append((start_ms - state.last_end_ms, start_ms))
             state.gaps = sorted(gaps, reverse=True)[:_GAPS_KEPT]
+        if start_ms - state.last_end_ms >= MINUTE_MS:
+            state.unbroken_since_ms = start_ms
+        if not self._are_counters:
+            state.driven_windows += _is_from_few_phones(window.records)
         state.last_end_ms, state.length_ms = end_ms, end_ms - start_ms
         state.windows, state.ended = state.windows + 1, False
         return events
+
+
+def _is_from_few_phones(reports: pl.DataFrame) -> bool:
+    """A phone has at most two serving cells in a window, so more cells mean more phones than ids."""
+    phones, cells = (reports[name].slice(0, _REPORTS_LOOKED_AT).n_unique() for name in ("ue_id", "cell_id"))
+    return phones <= _MOST_TEST_PHONES and cells <= 2 * phones
