@@ -43,14 +43,28 @@ def test_a_late_record_is_told_apart_within_its_batch():
 @pytest.mark.parametrize("listed", [True, False], ids=["inventory", "no inventory"])
 @pytest.mark.parametrize("every_s", [60, 900])
 @pytest.mark.parametrize("phases", [(0.1, 0.4, 0.6, 0.9), (0.5, 0.5, 0.52, 0.54), (0.9, 0.05, 0.1, 0.15)])
-def test_files_from_each_site_lose_next_to_nothing(phases, every_s, listed):
+def test_files_from_each_site_lose_nothing(phases, every_s, listed):
     rows = reports(np.arange(0, 6 * every_s, every_s / 120))
     bench = Bench("mdt", None if listed else Inventory())
     bench.arrive(rows, in_files(np.multiply(phases, every_s), every_s))
     assert bench.spans[-1][0] >= 3.5 * every_s * 1000
-    # Nobody can know that a first file is one site's if the next takes many minutes.
-    assert bench.finish().counts["accepted"] >= (1 if every_s == 60 else 0.9) * rows.height
+    assert bench.finish().counts == {"accepted": rows.height}
     assert "feed_silent" not in {event["kind"] for event in bench.alerts}
+
+
+@pytest.mark.parametrize("phases_s", [[87, 852], [76, 460, 560, 841], [533, 704]], ids=str)
+def test_the_first_files_of_sites_that_come_minutes_apart_are_not_late(phases_s):
+    began_s = (NUMBER // 3).replace_strict(dict(enumerate(phases_s)))
+    rows = reports(range(0, 3600, 9), [f"c{number}" for number in range(3 * len(phases_s))])
+    rows = rows.filter(began_s <= SECONDS)
+    bench = Bench("mdt", Inventory()).arrive(rows, in_files(phases_s, 900))
+    assert bench.spans[-1][0] > 2_700_000
+    assert bench.finish().counts == {"accepted": rows.height}
+
+
+def test_a_lone_sites_files_are_judged_from_the_second_on():
+    bench = Bench("mdt", Inventory()).arrive(reports(range(240), CELLS[:3]), in_files([0], 120))
+    assert bench.wait_until(245).spans[-1][0] >= 225_000
 
 
 def test_two_sites_that_take_turns_lose_nothing():

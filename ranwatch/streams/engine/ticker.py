@@ -12,6 +12,7 @@ from ranwatch.core.settings.feed import FeedSettings
 from ranwatch.streams.engine.region import RegionStream
 from ranwatch.streams.windows.closed import Backlog, Tick
 from ranwatch.streams.windows.sources import NEVER
+from ranwatch.streams.windows.start_up import LONGEST_FIRST_FILE_MS
 
 _FORWARD_WAIT_S = 2.0
 _FLOWING_S = 75.0
@@ -137,7 +138,12 @@ class Ticker:
         if backlog.flowing_until_ms is None or self._flowing_s is None:
             self._flowing_s = None
             return None
-        return Timer(self._flowing_s + _FLOWING_S, Tick("idle", backlog.flowing_until_ms))
+        wait_s, windower = _FLOWING_S, self.region.windower
+        is_file = self._burst_s(windower.state.timeline.newest_ms) > self.settings.idle_s
+        if is_file and self._woke and self._woke[1] == NEVER and not windower.schema.counters:
+            # The feed's first file. Any other site will send its own before this one sends its second.
+            wait_s = LONGEST_FIRST_FILE_MS / SECOND_MS
+        return Timer(self._flowing_s + wait_s, Tick("idle", backlog.flowing_until_ms))
 
     def _for_forwarded(
         self, now_s: float, earliest_ms: int, slowest_ms: int, fastest_ms: int

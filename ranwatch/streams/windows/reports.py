@@ -147,6 +147,8 @@ class ReportWindower(Windower):
         np.maximum.at(columns.latest_ms, sources[recent], times_ms[recent])
         np.copyto(columns.first_ms, columns.latest_ms, where=columns.first_ms == NEVER)
         if len(news):
+            if self.state.first_lead_ms == NEVER:
+                self.state.first_lead_ms = float(leads_ms[news[0]])
             self.sources.learn_delays(sources[news], leads_ms[news] - times_ms[news], self._start_up.is_on)
         return sources if self.state.sources.common_delay_ms else sources[lagging[~is_late[lagging]]]
 

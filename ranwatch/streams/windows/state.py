@@ -36,6 +36,8 @@ class WindowerState(msgspec.Struct):
 
     # Reports only.
     open_windows: dict[int, OpenWindow] = {}
+    first_lead_ms: float = NEVER
+    """How far the feed was when a source first came with a delay."""
     samples_users: bool | None = None
     disorder_ms: float = 0
     """How far out of order one cell's own reports usually are, where that is more than the grace period."""
