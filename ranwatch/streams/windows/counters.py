@@ -145,7 +145,7 @@ class CounterWindower(Windower):
                 return count
             state.period_ms = periods.step_between_reports(times_ms[:count], sources[:count]) or 0
             state.first_cut_rows += count // 4
-        if state.period_ms and times_ms[0] == state.sources.clock_ms and self._is_settled():
+        if times_ms[0] == state.sources.clock_ms and self._is_settled():
             zone, one_each = self.calendar.timezone, self.schema.open_ended
             if count := steady.steady_rows(state, self.sources, times_ms, sources, zone, one_each):
                 self.is_steady = self._is_next_period = True

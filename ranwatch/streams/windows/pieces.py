@@ -20,7 +20,7 @@ _MOST_TRAILING_PERIODS = 3
 def exporters_of(records: pl.DataFrame) -> Floats:
     """A number that stands for each row's exporter: the least hash among the names of its filled columns."""
     exporters = np.zeros(records.height)
-    names = [name for name in records.columns if name not in ("time_ms", "cell_id") and name[0] != "_"]
+    names = [name for name in records.columns if name not in ("time_ms", "cell_id") and name[:1] != "_"]
     for number, name in sorted((crc32(name.encode()), name) for name in names):
         column = records.get_column(name)
         if column.null_count() < len(column):
