@@ -17,8 +17,7 @@ def order_column(records: pl.DataFrame) -> str:
 
 
 class ArrivalClock:
-    """One region's ticker, driven by its records' times of arrival.
-    Act on each item before taking the next."""
+    """One region's ticker, driven by its records' arrivals. Act on each item before taking the next."""
 
     def __init__(self, ticker: Ticker) -> None:
         self._ticker, self._region = ticker, ticker.region

@@ -39,8 +39,7 @@ class EngineSetup:
     has_threads: bool = False
     """The caller runs slow monitors and slow advice on other threads. Otherwise they run in their turn."""
     before_advice: Callable[[EngineOutput], None] | None = None
-    """Without threads: gets the output so far before each slow advice,
-    so that alerts need not wait for it."""
+    """Without threads: gets the output so far before each slow advice, so that no alert waits for that."""
 
 
 class SavedRegion(msgspec.Struct):

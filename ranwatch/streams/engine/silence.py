@@ -81,8 +81,7 @@ class Silence:
         return life_cycle.step(due_ms, [finding], lambda _: False)
 
     def is_continued_by(self, start_ms: int) -> bool:
-        """A minority of the cells shows that the feed is alive, but cannot show a gap:
-        its clocks may be wrong."""
+        """A few cells show that the feed is alive. They cannot show a gap, as their clocks may be wrong."""
         return self.state.windows > 0 and start_ms <= self.state.last_end_ms + self.state.length_ms // 2
 
     def note_end(self, time_ms: int) -> None:

@@ -44,8 +44,7 @@ def checkpoint_from_version_1(stream: str, checkpoints: Mapping[str, Document]) 
 
 
 def _windower(stream: str, region: Document) -> Document:
-    """The records that were held become pending,
-    and the sources are learnt from them and from what follows."""
+    """The records that were held become pending. The sources are learnt anew, from them on."""
     clock = region["clock"]
     windower: Document = {"held": {"steps": {"pending": region["held_steps"]}}}
     if clock["last_start_ms"] is not None:

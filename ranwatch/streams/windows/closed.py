@@ -44,8 +44,7 @@ class ClosedWindow(msgspec.Struct, frozen=True):
     unknown: tuple[str, ...] = ()
     sample_share: float = 1.0
     is_early: bool = False
-    """Most sources have not reached it yet, or its length is a guess.
-    It says nothing of the feed's progress."""
+    """It says nothing of the feed's progress: most sources have not reached it, or its length is a guess."""
 
 
 @dataclass(frozen=True)
@@ -84,5 +83,4 @@ class Backlog:
     flowing_until_ms: int | None = None
     """The time for an `idle` tick that is wanted even though records keep coming."""
     forwarded_ms: tuple[int, int, int] | None = None
-    """Of the forwarded records that wait: the earliest time,
-    and how far the slowest and fastest partition are."""
+    """See `forwarded.progress_ms`."""

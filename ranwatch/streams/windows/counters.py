@@ -12,11 +12,13 @@ import polars as pl
 from ranwatch.core.arrays import Flags, Floats, Hashes, Ints
 from ranwatch.core.calendar import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
 from ranwatch.core.settings.feed import FeedSettings
-from ranwatch.core.sorting import first_sightings, rising_order, run_starts
+from ranwatch.core.sorting import rising_order, run_starts
 from ranwatch.streams.routing import is_own
 from ranwatch.streams.windows import periods, steady
+from ranwatch.streams.windows.clock_change import are_second_values
 from ranwatch.streams.windows.closed import Backlog, ClosedWindow, Tick
-from ranwatch.streams.windows.duplicates import fingerprints, merged_counters
+from ranwatch.streams.windows.duplicates import merged_counters
+from ranwatch.streams.windows.fingerprints import fingerprints, forget_old, note_new
 from ranwatch.streams.windows.held import NO_ROWS
 from ranwatch.streams.windows.refusals import TOO_OLD
 from ranwatch.streams.windows.sources import NEVER
@@ -27,8 +29,6 @@ from ranwatch.streams.windows.windower import Windower
 OLDEST_HISTORY_MS = 90 * DAY_MS
 _LONGEST_DELAY_MS = 26 * HOUR_MS
 _MOST_CUT_ROWS = 100_000
-_FINGERPRINTED_PERIODS = 24
-_LEAST_FINGERPRINTS, _MOST_FINGERPRINTS = 2000, 400_000
 _LONGEST_PATIENCE_MS = 5 * MINUTE_MS
 
 
@@ -69,8 +69,7 @@ class CounterWindower(Windower):
         return self.sources.known & self.is_later_than(usual_ms, self.progress_ms() + self.periods_ms())
 
     def lateness_ms(self, ends_ms: Floats | float, now_ms: float) -> Floats:
-        """How late a row with such an end is. One millisecond stands for "overtaken,
-        but by no whole period"."""
+        """How late rows with these ends are: 1 ms if they have been overtaken by less than a period."""
         clock_ms, overtaken = self.state.sources.clock_ms, self.state.overtaken
         if now_ms == NEVER:
             return np.zeros(np.shape(ends_ms))
@@ -119,10 +118,6 @@ class CounterWindower(Windower):
         np.maximum.at(columns.latest_ms, sources, times_ms)
         columns.first_ms[sources[is_first]] = times_ms[is_first]
 
-    def _is_settled(self) -> bool:
-        held = self.held
-        return not (held.has_doubts or len(held.waiting)) and steady.is_settled(self.state, self.sources)
-
     def note_delays(self, sources: Ints, times_ms: Floats) -> None:
         state = self.state.sources
         if len(sources) and self.state.period_ms and times_ms.min() < state.lead_ms - self.jitter_ms:
@@ -133,6 +128,10 @@ class CounterWindower(Windower):
                 longest_ms = max(_LONGEST_DELAY_MS, 3 * self.step_ms)
                 is_young = state.clock_ms - self.state.timeline.first_ms <= delays_ms.max() + 2 * self.step_ms
                 self.sources.learn_delays(sources, delays_ms.clip(0, longest_ms), at_once=bool(is_young))
+
+    def _is_settled(self) -> bool:
+        held = self.held
+        return not (held.has_doubts or len(held.waiting)) and steady.is_settled(self.state, self.sources)
 
     def _next_cut(self, times_ms: Floats, sources: Ints) -> int | None:
         state = self.state
@@ -150,10 +149,14 @@ class CounterWindower(Windower):
             if count := steady.steady_rows(state, self.sources, times_ms, sources, zone, one_each):
                 self.is_steady = self._is_next_period = True
                 return count
+        return self._second_new_period(times_ms)
+
+    def _second_new_period(self, times_ms: Floats) -> int | None:
+        """Where it begins. The search looks a few periods ahead first, since a batch may hold thousands."""
         look = min(4 * len(self.sources.state.ids) + 16, _MOST_CUT_ROWS)
         while True:
             seen_ms = times_ms[:look]
-            new_ms = np.where(seen_ms > state.timeline.newest_ms + self.jitter_ms, seen_ms, np.inf)
+            new_ms = np.where(seen_ms > self.state.timeline.newest_ms + self.jitter_ms, seen_ms, np.inf)
             begins = seen_ms - np.minimum.accumulate(new_ms) >= self.step_ms / 2
             if begins.any():
                 self._is_next_period = True
@@ -193,6 +196,7 @@ class CounterWindower(Windower):
         if not self.is_steady:
             self.sources.note_usable(sources[is_recent])
             self._learn_usual_period()
+            forget_old(self.state)
 
     def _without_too_old(self, rows: Ints) -> Ints:
         timeline, clock_ms = self.state.timeline, self.state.sources.clock_ms
@@ -216,44 +220,22 @@ class CounterWindower(Windower):
             self.state.sources.clock_ms = self.state.sources.lead_ms = NEVER
 
     def _learn_usual_period(self) -> None:
+        """The region's period is the median of its sources'."""
         own_ms = self.sources.columns.period_ms
-        if 2 * np.count_nonzero(own_ms == self.state.period_ms) <= len(own_ms) or not self.state.period_ms:
-            own_ms = np.sort(own_ms[own_ms > 0])
-            self.state.period_ms = (
-                int(own_ms[(len(own_ms) - 1) // 2]) if len(own_ms) else self.state.period_ms
-            )
+        if len(own_ms := np.sort(own_ms[own_ms > 0])):
+            self.state.period_ms = int(own_ms[(len(own_ms) - 1) // 2])
 
     def _skip_gap(self, times_ms: Floats) -> None:
         """No cell is missing from a period that nobody delivered."""
-        clock_ms = self.state.sources.clock_ms
+        clock_ms, lead_ms = self.state.sources.clock_ms, self.state.sources.lead_ms
         resumed_ms = float(times_ms[times_ms >= clock_ms - self.jitter_ms].min(initial=np.inf))
-        if (
-            NEVER < clock_ms + self.jitter_ms < resumed_ms < np.inf
-            and self.state.sources.lead_ms < resumed_ms
-        ):
+        if clock_ms > NEVER and max(clock_ms + self.jitter_ms, lead_ms) < resumed_ms < np.inf:
             missed_until_ms = self.sources.columns.missed_until_ms
             np.maximum(missed_until_ms, resumed_ms, out=missed_until_ms, where=self.sources.known)
 
     def _without_duplicates(self, rows: Ints) -> Ints:
-        """A row is a duplicate if a recent one had the same key and values.
-        With other values it corrects it."""
-        state, held = self.state, self.held
-        prints = self._fingerprints()[rows]
-        is_new = run_starts(np.sort(prints))
-        if not is_new.all():
-            is_new[:] = False
-            is_new[first_sightings(prints)] = True
-        not_newer = held.times_ms[rows] <= self.sources.columns.latest_ms[held.sources[rows]]
-        if state.fingerprints and not_newer.any():
-            is_new[not_newer] &= ~_are_among(prints[not_newer], state.fingerprints)
-        state.fingerprints.append(prints[is_new])
-        room = _FINGERPRINTED_PERIODS * state.sources.records_per_step
-        kept = int(min(max(room, _LEAST_FINGERPRINTS), _MOST_FINGERPRINTS))
-        is_full = not self.is_steady and sum(map(len, state.fingerprints)) > 1.1 * kept
-        if is_full or len(state.fingerprints) > 16:
-            state.fingerprints = [np.concatenate(state.fingerprints)[-kept if is_full else 0 :]]
-        if is_new.all():
-            return rows
+        may_be_old = self.held.times_ms[rows] <= self.sources.columns.latest_ms[self.held.sources[rows]]
+        is_new = note_new(self.state, self._fingerprints()[rows], may_be_old)
         self._counted["duplicate"].append(rows[~is_new])
         return rows[is_new]
 
@@ -267,21 +249,8 @@ class CounterWindower(Windower):
         return held.fingerprints
 
     def _in_second_hour(self, rows: Ints) -> Ints:
-        """Those whose key and columns have had their values, unless they all just repeat those."""
-        seen, none = self.state.repeated_hour, np.zeros(0, np.uint64)
-        keys, prints = (
-            fingerprints(self.schema, self.held.frame[rows], values_count=False),
-            self._fingerprints()[rows],
-        )
-        first = np.zeros(len(rows), np.bool_)
-        first[first_sightings(keys)] = True
-        first &= ~np.isin(keys, seen.get("keys", none))
-        self.state.repeated_hour = seen = {
-            "keys": np.r_[seen.get("keys", none), keys[first]],
-            "prints": np.r_[seen.get("prints", none), prints[first]],
-        }
-        # A sleeping cell gives the same values twice, so the rows that come with it decide.
-        return rows[~first] if not np.isin(prints, seen["prints"]).all() else NO_ROWS
+        keys = fingerprints(self.schema, self.held.frame[rows], values_count=False)
+        return rows[are_second_values(self.state.repeated_hour, keys, self._fingerprints()[rows])]
 
     def _make_windows(self) -> None:
         held = self.held
@@ -311,7 +280,3 @@ class CounterWindower(Windower):
         if has_pending or state.sources.clock_ms == NEVER or not self._is_waiting():
             return Backlog(has_pending, patience_s=patience_s)
         return Backlog(False, int(state.sources.clock_ms - self.step_ms), patience_s)
-
-
-def _are_among(prints: Hashes, remembered: list[Hashes]) -> Flags:
-    return pl.Series(prints).is_in(pl.Series(np.concatenate(remembered)).implode()).to_numpy()

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from zlib import crc32
 
 import msgspec
 import numpy as np
@@ -14,10 +13,6 @@ from ranwatch.core.sorting import rising_order, run_starts
 from ranwatch.monitors.rows import Rows
 from ranwatch.streams.routing import is_own
 from ranwatch.streams.windows.closed import ClosedWindow, WindowerOutput
-
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
-# So many values fit in a processor's cache.
-_VALUES_AT_ONCE = 32_000
 
 
 def unique_reports(
@@ -45,8 +40,7 @@ def unique_reports(
 def merged_counters(
     schema: Schema, held: pl.DataFrame, windows: Sequence[tuple[ClosedWindow, Ints]], output: WindowerOutput
 ) -> None:
-    """Give each window its rows of `held`. Rows with one key merge,
-    and the later value of a column stands."""
+    """Give each window its rows of `held`. Rows with one key merge, and a column's later value stands."""
     extra = sorted(name for name in held.columns if name not in schema.dtypes and not name.startswith("_"))
     content = held[:, [*schema.dtypes, *extra]].rechunk()
     # Without the time in its hash, a cell or a relation has the same place in every period.
@@ -68,27 +62,6 @@ def merged_counters(
         merged = groups.agg(pl.all().drop_nulls().last()).drop("_key")
     gappy = [name for name in extra if merged[name].has_nulls()]
     _share_out(merged, [window for window, _ in windows], stops, gappy, output)
-
-
-def fingerprints(schema: Schema, rows: pl.DataFrame, values_count: bool = True) -> Hashes:
-    """Equal for rows with the same key and values, whatever empty columns their batches had.
-
-    Without `values_count`, for rows with the same key that fill the same columns.
-    """
-    prints = rows[:, list(schema.key)].hash_rows().to_numpy().copy()
-    names = [name for name, kind in zip(rows.columns, rows.dtypes, strict=True) if kind == pl.Float64]
-    names = [name for name in names if not name.startswith("_")]
-    salts = np.array([crc32(name.encode()) for name in names], np.uint64)[:, None] * _MIXER
-    numbers, length = rows[:, names], _VALUES_AT_ONCE // (len(names) + 1) + 100
-    for first in range(0, numbers.height, length):
-        values = numbers.slice(first, length).to_numpy().T
-        mixed = (values if values_count else np.zeros_like(values)).view(np.uint64) ^ salts
-        for _ in range(2):
-            mixed ^= mixed >> np.uint64(31)
-            mixed *= _MIXER
-        mixed[np.isnan(values)] = 0
-        prints[first : first + length] += mixed.sum(axis=0)
-    return prints
 
 
 def _in_hash_order(hashes: Hashes, places: Ints, window_count: int) -> tuple[Ints, Flags, Ints]:

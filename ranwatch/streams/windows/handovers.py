@@ -60,19 +60,15 @@ class HandoverWindower(CounterWindower):
             times_ms, sources = times_ms[count:], sources[count:]
 
     def _window_of(self, earliest_ms: float) -> tuple[int, int]:
-        """The start and length of the window with this time.
-        Shorter periods are gathered into the longest."""
+        """The start and length of the window with this time. Short periods are gathered into long ones."""
         columns = self.sources.columns
         if columns.period_ms.max() > self.step_ms:
             own_ms = np.sort(columns.period_ms[columns.period_ms > 0])
             length_ms = own_ms[int(len(own_ms) * (1 - _LEAST_SLOW_SHARE))]
-            if length_ms > self.step_ms and np.count_nonzero(own_ms == length_ms) >= _LEAST_SLOW_SHARE * len(
-                own_ms
-            ):
-                phase_ms = columns.latest_ms[columns.period_ms == length_ms].max()
-                start_ms = (
-                    earliest_ms - (earliest_ms - phase_ms + self.jitter_ms) % length_ms + self.jitter_ms
-                )
+            is_slow = columns.period_ms == length_ms
+            if length_ms > self.step_ms and np.count_nonzero(is_slow) >= _LEAST_SLOW_SHARE * len(own_ms):
+                into_ms = (earliest_ms - columns.latest_ms[is_slow].max() + self.jitter_ms) % length_ms
+                start_ms = earliest_ms - into_ms + self.jitter_ms
                 if start_ms >= self.state.closed_until_ms - self.jitter_ms:
                     return round(start_ms), int(length_ms)
         return int(earliest_ms), self.step_ms

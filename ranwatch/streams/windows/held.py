@@ -88,11 +88,8 @@ class HeldRecords:
     def select(self, chosen: Flags) -> pl.DataFrame:
         """A slice if it can be, which copies nothing."""
         first, count = int(chosen.argmax()), int(np.count_nonzero(chosen))
-        return (
-            self.frame[first : first + count]
-            if chosen[first : first + count].all()
-            else self.frame.filter(chosen)
-        )
+        is_unbroken = chosen[first : first + count].all()
+        return self.frame.slice(first, count) if is_unbroken else self.frame.filter(chosen)
 
     def drop_finished(self) -> None:
         kept = np.zeros(len(self.times_ms), np.bool_)
@@ -101,13 +98,9 @@ class HeldRecords:
         if kept.all():
             return
         self.parts = [self.select(kept)] if kept.any() else []
-        self.times_ms, self.sources, self.positions = (
-            self.times_ms[kept],
-            self.sources[kept],
-            self.positions[kept],
-        )
-        self.fingerprints = self.fingerprints[kept[: len(self.fingerprints)]]
-        self.exporters = self.exporters[kept[: len(self.exporters)]]
+        for name in ("times_ms", "sources", "positions", "fingerprints", "exporters"):
+            values = getattr(self, name)
+            setattr(self, name, values[kept[: len(values)]])
         self.moved, new_rows = self.moved[kept[self.moved]], kept.cumsum() - 1
         for queue in QUEUES:
             setattr(self, queue, new_rows[getattr(self, queue)])

@@ -17,6 +17,7 @@ from ranwatch.streams.windows.state import WindowerState
 from ranwatch.streams.windows.timeline import Pace, Timeline
 
 _MOST_DOUBTED_ROWS = 1_000_000
+_STEPS_TO_SETTLE = 720
 
 
 class Jumps:
@@ -86,6 +87,14 @@ class Jumps:
             timeline.stepped_at = timeline.stepped_at[1], int(held.positions[rows[-1]])
         if len(held.doubted):
             self._drop(held.positions[held.doubted] < timeline.stepped_at[0])
+
+    def settle(self, step_ms: int) -> bool:
+        """Returns True when a jump has lasted so long that it can no longer be taken back."""
+        timeline = self._state.timeline
+        if timeline.jump and timeline.newest_ms - timeline.jump[1] > _STEPS_TO_SETTLE * step_ms:
+            timeline.jump = None
+            return True
+        return False
 
     def drop_until(self, time_ms: float) -> None:
         self._drop(self._held.times_ms[self._held.doubted] <= time_ms)

@@ -49,10 +49,8 @@ class ReportWindower(Windower):
 
     @property
     def pace(self) -> Pace:
-        delay_ms = self.state.sources.common_delay_ms
-        return Pace(
-            0, _GAP_MS, horizon_ms=10 * MINUTE_MS + 2 * delay_ms, delivery_ms=MINUTE_MS + 2 * delay_ms
-        )
+        slack_ms = 2 * self.state.sources.common_delay_ms
+        return Pace(0, _GAP_MS, horizon_ms=10 * MINUTE_MS + slack_ms, delivery_ms=MINUTE_MS + slack_ms)
 
     def progress_ms(self) -> Floats:
         return self.sources.columns.latest_ms
@@ -101,35 +99,38 @@ class ReportWindower(Windower):
         return self.state.timeline.reach_ms(times_ms, gap_ms, self.state.timeline.believed_ms)
 
     def _take(self, rows: Ints, tick: Tick | None) -> None:
-        state, columns = self.state, self.sources.columns
-        times_ms, sources = self.held.times_ms[rows], self.held.sources[rows]
         mid_file = NO_ROWS
         if len(rows):
-            oldest_ms = max(state.closed_until_ms, state.timeline.first_ms - self.pace.horizon_ms)
+            times_ms, sources = self.held.times_ms[rows], self.held.sources[rows]
+            oldest_ms = max(self.state.closed_until_ms, self.state.timeline.first_ms - self.pace.horizon_ms)
             is_late = times_ms < oldest_ms
             mid_file = self._note_progress(times_ms, sources, is_late)
             if is_late.any():
                 self._note_late(rows[is_late])
-                rows, times_ms, sources = rows[~is_late], times_ms[~is_late], sources[~is_late]
+                rows, sources = rows[~is_late], sources[~is_late]
             self.sources.note_usable(sources)
             self._windows.accept(rows)
-        late_share = state.late_reports / max(1, state.sources.records_read - state.sources.read_at_step)
-        before_ms = state.sources.clock_ms
-        if self.sources.advance_clock(columns.latest_ms, WINDOW_MS, self._start_up.is_on):
-            state.late_steps = (state.late_steps + 1) * (late_share > _TOLERATED_LATE_SHARE)
-            state.late_reports = 0
-            if state.disorder_ms and len(rows):
-                faded_ms = state.disorder_ms * 0.5 ** ((state.sources.clock_ms - before_ms) / HOUR_MS)
-                state.disorder_ms = max(faded_ms, before_ms - float(np.quantile(times_ms, 0.01)))
-            self.note_step(rows)
+        self._advance_clock(rows)
+        awaits_sites = self._may_be_one_site or self._start_up.is_in_first_files
         if tick and tick.kind in ("idle", "end"):
             self._close_before(tick.time_ms + 1, forced=True)
-        elif state.sources.clock_ms > NEVER and not (
-            self._may_be_one_site or self._start_up.is_in_first_files
-        ):
+        elif self.state.sources.clock_ms > NEVER and not awaits_sites:
             is_complete = tick is not None and tick.kind == "due"
             watermark_ms = self._watermark_ms(rows, NO_ROWS if is_complete else mid_file, is_complete)
             self._close_before(watermark_ms // WINDOW_MS * WINDOW_MS, forced=False)
+
+    def _advance_clock(self, rows: Ints) -> None:
+        """Each step of the clock also updates how far out of order the reports usually are."""
+        state, before_ms = self.state, self.state.sources.clock_ms
+        late_share = state.late_reports / max(1, state.sources.records_read - state.sources.read_at_step)
+        if self.sources.advance_clock(self.progress_ms(), WINDOW_MS, self._start_up.is_on):
+            state.late_steps = state.late_steps + 1 if late_share > _TOLERATED_LATE_SHARE else 0
+            state.late_reports = 0
+            if state.disorder_ms and len(rows):
+                faded_ms = state.disorder_ms * 0.5 ** ((state.sources.clock_ms - before_ms) / HOUR_MS)
+                oldest_ms = float(np.quantile(self.held.times_ms[rows], 0.01))
+                state.disorder_ms = max(faded_ms, before_ms - oldest_ms)
+            self.note_step(rows)
 
     def _note_progress(self, times_ms: Floats, sources: Ints, is_late: Flags) -> Ints:
         """Returns the sources that may be part-way through a file, whose rows need not be in time order."""
@@ -176,9 +177,8 @@ class ReportWindower(Windower):
             passed_ms[mid_file] = NEVER
             # A source that has missed several of its deliveries is no longer waited for.
             slow = (delays_ms > self._grace_ms / 2) & (columns.latest_ms > self._given_up_ms(4 * delays_ms))
-            watermark_ms = float(
-                np.maximum(passed_ms, self._given_up_ms(delays_ms))[slow].min(initial=watermark_ms)
-            )
+            passed_ms = np.maximum(passed_ms, self._given_up_ms(delays_ms))
+            watermark_ms = float(passed_ms[slow].min(initial=watermark_ms))
         return min(watermark_ms, self._stalled_on_air_ms(rows, watermark_ms // WINDOW_MS * WINDOW_MS))
 
     def _stalled_on_air_ms(self, rows: Ints, watermark_ms: float) -> float:
@@ -187,9 +187,8 @@ class ReportWindower(Windower):
         A dead cell is heard by nobody, so these are alive and their feed has begun to trail.
         """
         state, columns = self.state.sources, self.sources.columns
-        stalled = (columns.latest_ms < watermark_ms - SECOND_MS) & (
-            columns.latest_ms > state.clock_ms - _ON_AIR_WAIT_MS
-        )
+        stalled = columns.latest_ms < watermark_ms - SECOND_MS
+        stalled &= columns.latest_ms > state.clock_ms - _ON_AIR_WAIT_MS
         if self.stream != "mdt" or not stalled.any():
             return np.inf
         shares = columns.records / max(float(columns.records.sum()), 1e-9)

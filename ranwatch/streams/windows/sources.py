@@ -75,8 +75,7 @@ class SourceState(msgspec.Struct):
     """The time that the promptest quarter of the sources have reached. Delays count from here."""
     majority: int = 0
     common_delay_ms: float = 0
-    """The usual delay of the slowest quarter. Any source is allowed this much: if some send files,
-    all may."""
+    """The usual delay of the slowest quarter. Any source is allowed this: if some send files, all may."""
     records_read: int = 0
     read_at_step: int = 0
     records_per_step: float = 0
@@ -231,8 +230,7 @@ class Sources:
             state.common_delay_ms = self.upper_quartile(usual_ms)
 
     def _forget_silent(self, step_ms: int) -> None:
-        """The longer a source has lived, the longer it is remembered.
-        So ids that keep changing cost little."""
+        """The longer a source has lived, the longer it is remembered, so changing ids cost little."""
         state, columns, known = self.state, self.columns, self.known.nonzero()[0]
         life_ms = columns.latest_ms[known] - columns.first_ms[known]
         least_ms = 3 * np.maximum(columns.period_ms[known], step_ms) + 2 * columns.longest_delay_ms[known]

@@ -21,7 +21,6 @@ from ranwatch.streams.windows.sources import NEVER, Sources
 from ranwatch.streams.windows.state import WindowerState
 from ranwatch.streams.windows.timeline import Pace
 
-_JUMP_STEPS_REMEMBERED = 720
 _END_OF_TIME_MS = 1 << 52
 
 
@@ -50,7 +49,8 @@ class Windower(ABC):
 
     @property
     @abstractmethod
-    def pace(self) -> Pace: ...
+    def pace(self) -> Pace:
+        """What counts as a short or a long time in this feed."""
 
     @abstractmethod
     def progress_ms(self) -> Floats:
@@ -81,7 +81,8 @@ class Windower(ABC):
         """Which of these rows, from the hour that daylight saving repeats, are from its second passing."""
 
     @abstractmethod
-    def _backlog(self) -> Backlog: ...
+    def _backlog(self) -> Backlog:
+        """What the windows are waiting for."""
 
     def add(self, records: pl.DataFrame) -> WindowerOutput:
         held = self._restored()
@@ -132,10 +133,8 @@ class Windower(ABC):
 
     def note_step(self, rows: Ints) -> None:
         """The clock moved at this cut."""
-        timeline = self.state.timeline
         self._jumps.note_step(rows)
-        if timeline.jump and timeline.newest_ms - timeline.jump[1] > _JUMP_STEPS_REMEMBERED * self.step_ms:
-            timeline.jump = None
+        if self._jumps.settle(self.step_ms):
             self._announce(ClosedWindow("settled"))
 
     def _held_positions(self) -> dict[str, Ints]:
@@ -156,7 +155,8 @@ class Windower(ABC):
         times_ms, sources = held.times_ms[held.pending], held.sources[held.pending]
         while len(times_ms) and (count := self._next_cut(times_ms, sources)) is not None:
             rows, held.pending, has_cut = held.pending[:count], held.pending[count:], True
-            is_done, self.is_steady = self._cut(rows, None), False
+            is_done = self._cut(rows, None)
+            self.is_steady = False
             if is_done:
                 times_ms, sources = times_ms[count:], sources[count:]
             else:
