@@ -7,7 +7,6 @@ written only after its chunks, and says where they are, so a restore reads nothi
 import logging
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from threading import Lock
 from typing import TypeVar
 from zlib import crc32
 
@@ -29,7 +28,6 @@ from ranwatch.streams.state_codec import decode_state, encode_state
 T = TypeVar("T")
 FORMAT_VERSION = 2
 _CHUNK_BYTES = 900_000
-_PACKING = Lock()
 log = logging.getLogger("ranwatch")
 
 
@@ -63,9 +61,7 @@ class CheckpointManifest(msgspec.Struct, order=True):
 
 
 def pack(checkpoint: Checkpoint) -> bytes:
-    # Packing copies the state. Partitions save at about the same time, and so take turns.
-    with _PACKING:
-        return bytes(cramjam.zstd.compress(encode_state(checkpoint), level=1))
+    return bytes(cramjam.zstd.compress(encode_state(checkpoint), level=1))
 
 
 def unpack(data: bytes) -> Checkpoint:
@@ -151,9 +147,9 @@ class CheckpointStore:
                 return built
         return build(Checkpoint(published_from={"alerts": 0} if manifests else {}))
 
-    def write_chunks(self, checkpoint: Checkpoint) -> CheckpointManifest:
+    def write_chunks(self, packed: bytes) -> CheckpointManifest:
         slot = self._slot
-        at = send_chunks(self._sender, self._partition, f"{self._engine}/{slot}/", pack(checkpoint))
+        at = send_chunks(self._sender, self._partition, f"{self._engine}/{slot}/", packed)
         for surplus in range(at.chunks, self._chunks_in_slot.get(slot, 0)):
             self._sender.send("checkpoints", f"{at.key_prefix}{surplus}", None, self._partition)
         self._chunks_in_slot[slot] = at.chunks

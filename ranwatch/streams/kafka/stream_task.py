@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
+from threading import Lock
 from time import monotonic
 
 import polars as pl
@@ -14,7 +15,7 @@ from ranwatch.streams.engine.core import Engine
 from ranwatch.streams.engine.output import EngineOutput
 from ranwatch.streams.engine.region import EngineSetup
 from ranwatch.streams.history import TimedReadings, history_frame, history_messages
-from ranwatch.streams.kafka.checkpoints import Checkpoint, CheckpointManifest, CheckpointStore
+from ranwatch.streams.kafka.checkpoints import Checkpoint, CheckpointManifest, CheckpointStore, pack
 from ranwatch.streams.kafka.chores import AdviceQueue, RejectionWatch, TickSender, ViewPublisher
 from ranwatch.streams.kafka.inbox import Inbox
 from ranwatch.streams.kafka.layouts import ChunkAddress
@@ -25,6 +26,7 @@ from ranwatch.streams.kafka.services import Services
 from ranwatch.streams.reports import Snapshot, TimeSpent
 
 log = logging.getLogger("ranwatch")
+_PACKING = Lock()
 _CHORES_EVERY_S = 0.25
 _OUTBOX_WAIT_S = 1.0
 _OUTBOX_FULL_BYTES = 8 << 20
@@ -118,15 +120,15 @@ class StreamTask:
     def checkpoint(self) -> None:
         """A crash after any step loses nothing and repeats nothing."""
         started_s = monotonic()
-        saved = self._saved()
+        packed, resume_offset = self._packed()
         # 0. Readings may be sent twice, so they go first and need no place in the checkpoint.
         self._send_readings()
         # 1. The state and the outbox go to the slot that the last checkpoint does not use.
-        manifest = self._store.write_chunks(saved)
+        manifest = self._store.write_chunks(packed)
         # 2. The manifest makes them the checkpoint.
         self._store.write_manifest(manifest)
         # 3. The broker refuses this if we have lost the partition, and the state is then dropped.
-        self.resume_offset = _resume_offset(saved)
+        self.resume_offset = resume_offset
         self._commit()
         # 4. Only now is the outbox published. The next owner sends whatever is missing from the topics.
         self._outbox.publish(self._sender)
@@ -137,6 +139,13 @@ class StreamTask:
     def send_parcels(self, layout: int) -> dict[int, ChunkAddress]:
         """Call this after `run` has returned."""
         return self._parcels.send(self._saved(), layout, self._services.inventory.current())
+
+    def _packed(self) -> tuple[bytes, int]:
+        """Gives the compressed checkpoint, and the offset from which it needs the input."""
+        # This copies the state several times. Partitions save at about the same time, so they take turns.
+        with _PACKING:
+            saved = self._saved()
+            return pack(saved), _resume_offset(saved)
 
     def _saved(self) -> Checkpoint:
         engine, outbox = self._engine.save(), self._outbox
