@@ -87,7 +87,7 @@ def test_sorting_on_disk_is_a_stable_sort(spread):
     wide = rows.with_columns(pl.lit(0, pl.Int8).alias(f"c{number}") for number in range(900))
     pieces = list(in_time_order(wide.iter_slices(1500), in_memory_bytes=2_000_000))
     assert pl.concat(pieces)["index", "time_ms"].equals(rows.sort("time_ms", "index"))
-    assert len(pieces) > 1 or spread == 1
+    assert len(pieces) > 1
 
 
 def test_text_that_a_spreadsheet_would_run_is_guarded():

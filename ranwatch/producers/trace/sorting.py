@@ -51,10 +51,17 @@ def in_time_order(
         if held:
             spill()
         samples_ms = np.sort(np.concatenate(sampled_ms))
-        bounds_ms = np.unique(samples_ms[:: max(piece_rows // _SAMPLE_EVERY_ROWS, 1)]).tolist()
-        for start_ms, end_ms in pairwise([*bounds_ms, max(last_ms for *_, last_ms in blocks) + 1]):
+        starts_ms = samples_ms[:: max(piece_rows // _SAMPLE_EVERY_ROWS, 1)]
+        # A time that fills whole pieces, as a large network's period does, gets a range of its own.
+        crowded_ms = starts_ms[1:][np.diff(starts_ms) == 0]
+        bounds_ms = np.unique([*starts_ms, *(crowded_ms + 1), max(last_ms for *_, last_ms in blocks) + 1])
+        for start_ms, end_ms in pairwise(bounds_ms.tolist()):
             wanted = [one for one, first_ms, last_ms in blocks if first_ms < end_ms and last_ms >= start_ms]
-            yield _sorted([_between(block.read(), start_ms, end_ms, by) for block in wanted], by)
+            step = _BLOCKS_PER_PIECE if end_ms - start_ms == 1 else len(blocks)
+            for at in range(0, len(wanted), step):
+                rows = [_between(block.read(), start_ms, end_ms, by) for block in wanted[at : at + step]]
+                if (piece := _sorted(rows, by)).height:
+                    yield piece
 
 
 def _between(block: pl.DataFrame, start_ms: int, end_ms: int, by: str) -> pl.DataFrame:
