@@ -4,13 +4,16 @@ The hours of an outage are set aside: they are no part of what is usual, unless 
 negative numbers, `-1 - traffic`, which spares a second array of this size.
 """
 
+from functools import cached_property
+
 import msgspec
 import numpy as np
 
-from ranwatch.core.arrays import Flags, Floats, Ints
+from ranwatch.core.arrays import Flags, Floats, Ints, has_any
 from ranwatch.core.columns import Columns, column
 from ranwatch.core.ring import Ring
 from ranwatch.models.medians import median_of_known
+from ranwatch.monitors.counters.habits import HOURS_AT_ONCE, SUMMARY, Summaries, summarise
 from ranwatch.monitors.counters.period import DAYS_KEPT, NIGHT_HOURS, Period
 
 HOURS_KEPT = 24 * DAYS_KEPT
@@ -20,9 +23,23 @@ MOST_TRAFFIC = 60_000.0
 ROUTINE_SHARE = 0.75
 _HABIT_DAYS, _HABIT_NIGHTS = 3, 2
 """What raised an alert and passed on so many days or nights of a week is the cell's habit."""
+_SPARE_SUMMARIES = 16
 
 
-class TrafficHistory(Columns):
+class _SummaryCache:
+    """By cell. It is not saved, so a summary must be dropped when the hours that it was made of change."""
+
+    def __init__(self, cell_count: int) -> None:
+        self.summaries = np.empty(cell_count, SUMMARY)
+        self.keys = np.zeros(cell_count, np.int64)
+        """What each summary was made for, or 0."""
+        self.wanted = np.zeros(cell_count, np.bool_)
+        """It has been asked for since it was made."""
+        self.until_hour = 0
+        """No summary holds this hour or a later one."""
+
+
+class TrafficHistory(Columns, dict=True):
     """Mean traffic by local hour and cell."""
 
     hourly: Ring = msgspec.field(default_factory=lambda: Ring.of(HOURS_KEPT, dtype=np.float16))
@@ -32,7 +49,10 @@ class TrafficHistory(Columns):
 
     def learn(self, period: Period, cells: Ints, traffic: Floats) -> None:
         """NaN changes nothing. Short periods are averaged over their hour."""
-        cells, traffic = cells[traffic >= 0], np.minimum(traffic[traffic >= 0], MOST_TRAFFIC)
+        known = traffic >= 0
+        cells, traffic = cells[known], np.minimum(traffic[known], MOST_TRAFFIC)
+        if period.hours[0] < self._cache.until_hour:
+            self._cache.keys[cells] = 0
         for hour in period.hours:
             if (held := self.hourly.slot(hour)) is not None:
                 if period.share_of_hour < 1:
@@ -49,6 +69,7 @@ class TrafficHistory(Columns):
         places = hours[hour] % HOURS_KEPT, cells[cell]
         traffic = _as_it_was(self.hourly.values[places])
         self.hourly.values[places] = -1 - traffic
+        self._cache.keys[cells] = 0
 
     def accept(self, cells: Ints, hours: Ints) -> None:
         """Take what the cells did in these hours as normal at that time of day, for three weeks."""
@@ -81,25 +102,56 @@ class TrafficHistory(Columns):
         usual = np.where(known, np.fmin(median_of_known(traffic), at_most), np.float32(np.nan))
         return usual, usual == 0
 
-    def days_before(self, period: Period, cells: Ints, since_ms: Ints) -> tuple[Floats, Flags]:
-        """Normal traffic before `since_ms`, shape (days, 24, cells), and which hours are on days like today.
+    def habits(self, period: Period, cells: Ints, since_ms: Ints) -> tuple[Summaries, int]:
+        """The cells' summaries of the time before `since_ms`, and the period's place among their hours."""
+        half = HOURS_AT_ONCE // 2
+        place = half if period.is_long else period.hour % HOURS_AT_ONCE
+        first_hour, cache = period.hour - place + half - 12, self._cache
+        # Once other cells are well ahead, the ring has lost hours that a summary would have held.
+        newest_hour = max(self.hourly.newest or 0, first_hour + 23)
+        key = hash((first_hour, newest_hour, period.is_long, period.like_today.tobytes()))
+        until_hours = np.minimum(period.hour_at(since_ms), first_hour)
+        keys = until_hours ^ key
+        if has_any(stale := cache.keys[cells] != keys):
+            # The cells that were low of late will be again, and a few more cost next to nothing.
+            others = (cache.wanted & (cache.keys != first_hour ^ key)).nonzero()[0][:_SPARE_SUMMARIES]
+            others = others[~np.isin(others, cells)]
+            both = np.concatenate([cells[stale], others])
+            until_hours = np.concatenate([until_hours[stale], np.full(len(others), first_hour)])
+            past = self._days_before(period, first_hour, both, until_hours)
+            cache.summaries[both], cache.keys[both] = summarise(*past, period.is_long), until_hours ^ key
+            cache.wanted[others], cache.until_hour = False, max(cache.until_hour, first_hour)
+        cache.wanted[cells] = True
+        return cache.summaries.take(cells), place
 
-        The first day is the latest. Along the second axis, this hour of the day is in the middle, at 12.
-        """
-        hours = period.earlier_hours()[:, None] + np.arange(-12, 12)
-        traffic = self.hourly.get(hours, cells)
-        traffic[hours[..., None] >= period.hour_at(since_ms)] = np.nan
-        if (aside := traffic < 0).any():
+    def _days_before(
+        self, period: Period, first_hour: int, cells: Ints, until_hours: Ints
+    ) -> tuple[Floats, Flags]:
+        """Normal traffic, shape (cells, days, 24) with the latest day first, and the hours on days like today."""
+        hours = first_hour - 24 * np.arange(1, DAYS_KEPT)[:, None] + np.arange(24)
+        traffic = self.hourly.get(hours, cells).transpose(2, 0, 1).copy()
+        traffic[hours >= until_hours[:, None, None]] = np.nan
+        if has_any(aside := traffic < 0):
             # An outage starts with the first of its hours, and counts once however long it lasts.
-            week = aside[:7]
-            starts = week[:, 1:] & ~week[:, :-1]
+            starts = aside[:, :7, 1:] & ~aside[:, :7, :-1]
             by_night = np.isin(hours[0, 1:] % 24, list(NIGHT_HOURS))
-            habit = starts.any(axis=1).sum(axis=0) >= _HABIT_DAYS
-            habit |= starts[:, by_night].any(axis=1).sum(axis=0) >= _HABIT_NIGHTS
-            traffic = np.where(habit, _as_it_was(traffic), _healthy(traffic))
+            habit = starts.any(axis=2).sum(axis=1) >= _HABIT_DAYS
+            habit |= starts[..., by_night].any(axis=2).sum(axis=1) >= _HABIT_NIGHTS
+            traffic = np.where(habit[:, None, None], _as_it_was(traffic), _healthy(traffic))
         days_back = period.hour // 24 - hours // 24
-        like_today = np.concatenate([[True], period.like_today, [False]])[days_back]
-        return traffic, like_today
+        return traffic, np.concatenate([[True], period.like_today, [False]])[days_back]
+
+    def rearrange(self, entries: Ints) -> None:
+        super().rearrange(entries)
+        vars(self).pop("_cache", None)
+
+    def reset(self, entries: Ints) -> None:
+        super().reset(entries)
+        self._cache.keys[entries] = 0
+
+    @cached_property
+    def _cache(self) -> _SummaryCache:
+        return _SummaryCache(len(self.accepted_until_hour))
 
     def share_of_peak(self, period: Period, cells: Ints, usual: Floats) -> Floats:
         """`usual` over the traffic of the cell's busiest hour of the day, as a median of the past week."""

@@ -6,7 +6,7 @@ import numpy as np
 from ranwatch.core.arrays import Floats
 from ranwatch.core.calendar import HOUR_MS, MINUTE_MS
 from ranwatch.core.ring import Ring
-from ranwatch.monitors.counters.explanations import ASLEEP_SHARE
+from ranwatch.monitors.counters.habits import ASLEEP_SHARE
 from ranwatch.monitors.counters.period import Period
 
 _STEP_MS = 15 * MINUTE_MS

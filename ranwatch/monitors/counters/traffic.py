@@ -11,20 +11,12 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 
-from ranwatch.core.arrays import Flags, Floats, Ints
+from ranwatch.core.arrays import Flags, Floats, Ints, clip, has_any
 from ranwatch.core.calendar import DAY_MS, HOUR_MS, MINUTE_MS
 from ranwatch.core.columns import Columns, column
 from ranwatch.models.deviance import count_surprise
-from ranwatch.monitors.counters.explanations import (
-    ASLEEP,
-    ASLEEP_SHARE,
-    IMPOSSIBLE,
-    NOISE,
-    RESTING,
-    SLOW,
-    STATES,
-    Explanations,
-)
+from ranwatch.monitors.counters.explanations import IMPOSSIBLE, NOISE, RESTING, SLOW, STATES, Explanations
+from ranwatch.monitors.counters.habits import ASLEEP_SHARE
 from ranwatch.monitors.counters.history import HOURS_KEPT, TrafficHistory
 from ranwatch.monitors.counters.peers import Peers
 from ranwatch.monitors.counters.period import DAYS_KEPT, Period
@@ -158,11 +150,10 @@ class TrafficTest(Columns):
     def z_scores(self, cells: Ints) -> Floats:
         """Of the latest period: positive for too little traffic, NaN for a cell that was not judged."""
         observed, expected = self.trail.latest(cells)
-        z_scores: Floats = np.sign(expected - observed) * np.sqrt(2 * self._surprise(cells))
+        z_scores: Floats = np.sign(expected - observed) * np.sqrt(2 * self._surprise(cells, observed, expected))
         return z_scores
 
-    def _surprise(self, cells: Ints) -> Floats:
-        observed, expected = self.trail.latest(cells)
+    def _surprise(self, cells: Ints, observed: Floats, expected: Floats) -> Floats:
         counts = np.maximum(expected * self.counts_per_unit[cells], 0.01)
         dispersion = np.maximum(self.dispersion[cells], _LEAST_DISPERSION)
         return count_surprise(observed * self.counts_per_unit[cells], counts, dispersion)
@@ -176,12 +167,15 @@ class TrafficTest(Columns):
         runs.extend(cells, 0, period)
         self.empty[cells], self.recovery[cells] = empty, 0
         alarmed = runs.alarmed[cells]
-        runs.evidence[cells[alarmed]] += self._surprise(cells[alarmed])
-        rows, cells, empty = rows[~alarmed], cells[~alarmed], empty[~alarmed]
-        if not len(cells):
-            return
+        if has_any(alarmed):
+            runs.evidence[cells[alarmed]] += self._surprise(cells[alarmed], *self.trail.latest(cells[alarmed]))
+            rows, cells, empty = rows[~alarmed], cells[~alarmed], empty[~alarmed]
+            if not len(cells):
+                return
         runs.since_ms[cells[runs.evidence[cells] < _UNREMARKABLE]] = period.start_ms
         self._follow_paths(seen, rows)
+        if not has_any(runs.evidence[cells] >= evidence_needed):
+            return
 
         # The more periods are tested, the more evidence it takes, so short periods raise no more alarms.
         periods_kept = DAYS_KEPT * DAY_MS / period.length_ms
@@ -194,26 +188,22 @@ class TrafficTest(Columns):
     def _follow_paths(self, seen: Observation, rows: Ints) -> None:
         """One step of Viterbi's algorithm: each state is entered from the cheapest path so far, or kept."""
         cells, runs = seen.cells[rows], self.runs
-        enter, stay = np.full((2, len(STATES), len(rows)), IMPOSSIBLE)
-        enter[NOISE] = self._surprise(cells)
+        costs = np.full((2, len(STATES), len(rows)), IMPOSSIBLE)
+        (enter, stay), noise = costs, self._surprise(cells, seen.traffic[rows], seen.expected[rows])
+        enter[NOISE] = noise
         if len(known := (seen.usual[rows] >= 0).nonzero()[0]):
-            rows = rows[known]
-            healthy = Explanations(
+            rows, own = rows[known], cells[known]
+            costs[..., known] = Explanations(
                 seen.period,
-                *self.history.days_before(seen.period, cells[known], runs.since_ms[cells[known]]),
+                *self.history.habits(seen.period, own, runs.since_ms[own]),
                 seen.traffic[rows],
                 seen.expected[rows],
                 seen.usual[rows],
-                self.recent[cells[known]],
-                self.trail.previous(cells[known]) <= ASLEEP_SHARE * seen.expected[rows],
+                self.recent[own],
+                self.trail.previous(own) <= ASLEEP_SHARE * seen.expected[rows],
                 self.peers.unsettled(seen.period),
-            )
-            states = {SLOW: healthy.slow(), RESTING: healthy.resting(), ASLEEP: healthy.asleep()}
-            for state, costs in states.items():
-                enter[state, known], stay[state, known] = costs
-            for table in (enter, stay):
-                table[:ASLEEP, known] = np.maximum(table[:ASLEEP, known], healthy.least_cost_awake())
-        paths = np.minimum(runs.evidence[cells] + enter, self.costs[:, cells] + stay)
+            ).costs(noise[known])
+        paths = np.minimum(runs.evidence[cells] + enter, self.costs.take(cells, axis=1) + stay)
         # However slow the hours have been, they are no likelier than the slowest of them.
         paths[SLOW] = np.maximum(paths[SLOW], enter[SLOW])
         self.costs[:, cells], runs.evidence[cells] = paths, paths.min(axis=0)

@@ -7,7 +7,7 @@ import numpy as np
 from ranwatch.core.arrays import Flags, Floats, Ints
 from ranwatch.core.calendar import HOUR_MS
 from ranwatch.monitors.base import Finding, Severity
-from ranwatch.monitors.counters.explanations import ASLEEP_SHARE
+from ranwatch.monitors.counters.habits import ASLEEP_SHARE
 from ranwatch.monitors.counters.period import Period
 from ranwatch.monitors.counters.reporting import (
     MASS_EVENT_CELLS,
