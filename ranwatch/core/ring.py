@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ranwatch.core.arrays import Floats, Ints
+from ranwatch.core.arrays import Floats, Ints, has_any
 from ranwatch.core.columns import Columns
 
 _NO_STEP = np.iinfo(np.int64).min
+_FEW_CELLS = 200
 
 
 class Ring(Columns):
@@ -35,15 +36,16 @@ class Ring(Columns):
 
     @property
     def newest(self) -> int | None:
-        newest = int(self.steps.max())
+        newest = int(self.steps[self.steps.argmax()])
         return None if newest == _NO_STEP else newest
 
     def slot(self, step: int) -> Floats | None:
         """The values of all cells at this step, to change in place. None if the step is too old to hold."""
         slot = step % len(self.steps)
-        if self.steps[slot] > step:
+        held_step = self.steps.item(slot)
+        if held_step > step:
             return None
-        if self.steps[slot] < step:
+        if held_step < step:
             self.steps[slot], self.values[slot] = step, np.nan
         values: Floats = self.values[slot]
         return values
@@ -55,17 +57,16 @@ class Ring(Columns):
 
     def get(self, steps: Ints, cells: Ints) -> Floats:
         """Shape (*steps.shape, ..., cells), as float32 or wider."""
-        slots, shape = steps.ravel() % len(self.steps), self.values.shape[1:-1]
-        rows = self.values.reshape(-1, self.values.shape[-1])
-        per_slot = len(rows) // len(self.steps)
-        wanted = (slots[:, None] * per_slot + np.arange(per_slot)).ravel()
-        # Whole rows copy faster than single values, unless few of the cells are wanted.
-        many = 8 * len(cells) > rows.shape[1]
-        found = rows[wanted].take(cells, axis=1) if many else rows[wanted[:, None], cells]
-        found = found.astype(np.promote_types(found.dtype, np.float32), copy=False)
-        found = found.reshape(len(slots), *shape, len(cells))
-        found[self.steps[slots] != steps.ravel()] = np.nan
-        return found.reshape(*steps.shape, *shape, len(cells))
+        slots = steps % len(self.steps)
+        # Whole slots copy faster than single values, unless few of the cells are wanted.
+        if 8 * len(cells) > self.values.shape[-1] or self.values.shape[-1] < _FEW_CELLS:
+            found = self.values.take(slots, axis=0).take(cells, axis=-1)
+        else:
+            found = np.moveaxis(self.values[slots[..., None], ..., cells], slots.ndim, -1)
+        found = found.astype(np.promote_types(found.dtype, np.float32), order="C", copy=False)
+        if has_any(gone := self.steps[slots] != steps):
+            found[gone] = np.nan
+        return found
 
     def _blanks(self) -> dict[str, NDArray[Any]]:
         return {"values": np.full((*self.values.shape[:-1], 1), np.nan, self.values.dtype)}

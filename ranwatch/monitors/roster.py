@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import repeat
 
 import msgspec
@@ -121,7 +122,7 @@ class CellRoster:
 
     def all_given_up(self) -> Ints:
         silent = (self.state.silent_days > BRIEF_DAYS).nonzero()[0]
-        return silent[self.given_up(silent)]
+        return silent[self.given_up(silent)] if len(silent) else silent
 
     def _days_past_hope(self, cells: Ints | slice) -> Ints:
         brief = self.state.days_heard[cells] <= BRIEF_DAYS
@@ -177,7 +178,7 @@ class CellRoster:
         return moved
 
 
-@dataclass(slots=True)
+@dataclass
 class JudgedCells(Container[str]):
     """For `Assessment.assessed`: the cells that a window could judge, without a set of thousands of ids."""
 
@@ -186,12 +187,13 @@ class JudgedCells(Container[str]):
     others: Container[str] = ()
     """Subjects that are no cells."""
 
-    def __post_init__(self) -> None:
-        self.numbers = np.sort(self.numbers)
+    @cached_property
+    def _sorted(self) -> Ints:
+        return np.sort(self.numbers)
 
     def __contains__(self, subject: object) -> bool:
         number = self.number_of.get(str(subject))
         if number is None:
             return subject in self.others
-        place = self.numbers.searchsorted(number)
-        return bool(place < len(self.numbers) and self.numbers[place] == number)
+        place = self._sorted.searchsorted(number)
+        return bool(place < len(self._sorted) and self._sorted[place] == number)

@@ -1,11 +1,14 @@
 """A window's records as arrays."""
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from ranwatch.core.arrays import Floats
 from ranwatch.core.cell_index import CellIndex
 
 
@@ -22,7 +25,7 @@ class Rows:
     _records: pl.DataFrame
     _start: int = 0
     _stop: int | None = None
-    _values: dict[tuple[str, ...], NDArray[np.float64]] = field(default_factory=dict)
+    _values: dict[Hashable, NDArray[Any]] = field(default_factory=dict)
     _hashes: dict[tuple[str, ...], NDArray[np.uint64]] = field(default_factory=dict)
     _numbers: dict[tuple[str, CellIndex], NDArray[np.intp]] = field(default_factory=dict)
 
@@ -39,6 +42,16 @@ class Rows:
                 row[:] = column.to_numpy() if column is not None and column.dtype.is_float() else np.nan
             table.flags.writeable = False
         return table[:, self._start : self._stop]
+
+    def derived(self, compute: Callable[..., Floats], names: tuple[str, ...], *arguments: Hashable) -> Floats:
+        """`compute(values(names), *arguments)`, which must treat each row alone and keep that axis."""
+        key = compute, names, arguments
+        table = self._values.get(key)
+        if table is None:
+            whole = self.stretch(0, self._records.height)
+            table = self._values[key] = compute(whole.values(names), *arguments)
+            table.flags.writeable = False
+        return table[..., self._start : self._stop]
 
     def hashes(self, names: tuple[str, ...]) -> NDArray[np.uint64]:
         """Of these columns together. Never save them: Polars may change its hash in any release."""

@@ -104,7 +104,9 @@ class Explanations:
             return habit.resting_level
         # A long period shows no nights, which tell how low a cell can run.
         first_rest = (habit.days_like_today == 0) | (habit.days < 6)
-        return np.fmin(habit.resting_level, np.where(first_rest, 2 * _UNKNOWN_REST_SHARE * self.usual, np.nan))
+        return np.fmin(
+            habit.resting_level, np.where(first_rest, 2 * _UNKNOWN_REST_SHARE * self.usual, np.nan)
+        )
 
     def _resting(self, lowest: Floats, below_before: Floats, below_lowest: Floats) -> tuple[Floats, Floats]:
         """A fault is a fall, while a day off is a rise that does not come. A long period shows neither."""

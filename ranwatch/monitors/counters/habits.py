@@ -54,7 +54,7 @@ SUMMARY = np.dtype(
     [
         ("habit", np.float32, (HOURS_AT_ONCE, len(Habit._fields))),
         # The comparable days and the level of sleep, with an hour more at each end.
-        ("traffic", np.float16, (HOURS_AT_ONCE + 2, DAYS_KEPT - 1)),
+        ("traffic", np.float16, (HOURS_AT_ONCE + 2, DAYS_KEPT)),
         ("asleep_up_to", np.float32, (HOURS_AT_ONCE + 2, 1)),
         # For each hour of the days like today and then of the others: its mean, and how often it was seen.
         ("load", np.float32, 48),

@@ -12,7 +12,7 @@ import numpy as np
 from ranwatch.core.arrays import Flags, Floats, Ints, has_any
 from ranwatch.core.columns import Columns, column
 from ranwatch.core.ring import Ring
-from ranwatch.models.medians import median_of_known
+from ranwatch.models.medians import median_and_count, median_of_known
 from ranwatch.monitors.counters.habits import HOURS_AT_ONCE, SUMMARY, Summaries, summarise
 from ranwatch.monitors.counters.period import DAYS_KEPT, NIGHT_HOURS, Period
 
@@ -24,6 +24,7 @@ ROUTINE_SHARE = 0.75
 _HABIT_DAYS, _HABIT_NIGHTS = 3, 2
 """What raised an alert and passed on so many days or nights of a week is the cell's habit."""
 _SPARE_SUMMARIES = 16
+_HOURS_TOO_RECENT = 2
 
 
 class _SummaryCache:
@@ -78,8 +79,12 @@ class TrafficHistory(Columns, dict=True):
         self.accepted_until_hour[cells] = hours[-1] + HOURS_KEPT
 
     def is_accepted(self, period: Period, cells: Ints, traffic: Floats) -> Flags:
-        about_as_much = 2 * traffic >= self.accepted[period.hour % 24, cells]
-        return about_as_much & (period.hour <= self.accepted_until_hour[cells])
+        accepted = period.hour <= self.accepted_until_hour[cells]
+        return (
+            accepted & (2 * traffic >= self.accepted[period.hour % 24, cells])
+            if has_any(accepted)
+            else accepted
+        )
 
     def usual(self, period: Period, cells: Ints) -> tuple[Floats, Flags]:
         """The median of this hour on days like today, and whether the cell is then empty as a rule.
@@ -87,20 +92,17 @@ class TrafficHistory(Columns, dict=True):
         With too few such days, the other days stand in. NaN where too little is known.
         """
         hours = period.earlier_hours()
-        if not period.like_today.any():
-            return self._usual_on_any_day(hours, cells, np.full(len(cells), np.nan, np.float32))
         traffic = _healthy(self.hourly.get(hours[period.like_today], cells))
-        usual, days = median_of_known(traffic), (traffic >= 0).sum(axis=0)
-        empty = (traffic == 0).sum(axis=0) >= ROUTINE_SHARE * days
+        usual, days = median_and_count(traffic)
+        # Only a cell whose median is zero can be empty as a rule.
+        empty = usual == 0
+        if has_any(empty):
+            empty &= (traffic == 0).sum(axis=0) >= ROUTINE_SHARE * days
         if len(few := (days < DAYS_TO_JUDGE).nonzero()[0]):
-            usual[few], empty[few] = self._usual_on_any_day(hours, cells[few], usual[few])
+            on_any_day, days = median_and_count(_healthy(self.hourly.get(hours, cells[few])))
+            usual[few] = np.where(days >= DAYS_TO_JUDGE, np.fmin(on_any_day, usual[few]), np.nan)
+            empty[few] = usual[few] == 0
         return usual, empty
-
-    def _usual_on_any_day(self, hours: Ints, cells: Ints, at_most: Floats) -> tuple[Floats, Flags]:
-        traffic = _healthy(self.hourly.get(hours, cells))
-        known = (traffic >= 0).sum(axis=0) >= DAYS_TO_JUDGE
-        usual = np.where(known, np.fmin(median_of_known(traffic), at_most), np.float32(np.nan))
-        return usual, usual == 0
 
     def habits(self, period: Period, cells: Ints, since_ms: Ints) -> tuple[Summaries, int]:
         """The cells' summaries of the time before `since_ms`, and the period's place among their hours."""
@@ -110,35 +112,37 @@ class TrafficHistory(Columns, dict=True):
         # Once other cells are well ahead, the ring has lost hours that a summary would have held.
         newest_hour = max(self.hourly.newest or 0, first_hour + 23)
         key = hash((first_hour, newest_hour, period.is_long, period.like_today.tobytes()))
-        until_hours = np.minimum(period.hour_at(since_ms), first_hour)
+        # The last hours are left out, since they may be the start of the same trouble.
+        until_hour = first_hour if period.is_long else period.hour - place - _HOURS_TOO_RECENT
+        until_hours = np.minimum(period.hour_at(since_ms), until_hour)
         keys = until_hours ^ key
         if has_any(stale := cache.keys[cells] != keys):
             # The cells that were low of late will be again, and a few more cost next to nothing.
-            others = (cache.wanted & (cache.keys != first_hour ^ key)).nonzero()[0][:_SPARE_SUMMARIES]
-            others = others[~np.isin(others, cells)]
+            cache.wanted[cells] = False
+            others = (cache.wanted & (cache.keys != until_hour ^ key)).nonzero()[0][:_SPARE_SUMMARIES]
             both = np.concatenate([cells[stale], others])
-            until_hours = np.concatenate([until_hours[stale], np.full(len(others), first_hour)])
+            until_hours = np.concatenate([until_hours[stale], np.full(len(others), until_hour)])
             past = self._days_before(period, first_hour, both, until_hours)
             cache.summaries[both], cache.keys[both] = summarise(*past, period.is_long), until_hours ^ key
-            cache.wanted[others], cache.until_hour = False, max(cache.until_hour, first_hour)
+            cache.wanted[others], cache.until_hour = False, max(cache.until_hour, until_hour)
         cache.wanted[cells] = True
         return cache.summaries.take(cells), place
 
     def _days_before(
         self, period: Period, first_hour: int, cells: Ints, until_hours: Ints
     ) -> tuple[Floats, Flags]:
-        """Normal traffic, shape (cells, days, 24) with the latest day first, and the hours on days like today."""
-        hours = first_hour - 24 * np.arange(1, DAYS_KEPT)[:, None] + np.arange(24)
+        """The first two arguments of `summarise`: normal traffic, and which hours are on days like today."""
+        hours = first_hour - 24 * np.arange(DAYS_KEPT)[:, None] + np.arange(24)
         traffic = self.hourly.get(hours, cells).transpose(2, 0, 1).copy()
         traffic[hours >= until_hours[:, None, None]] = np.nan
         if has_any(aside := traffic < 0):
             # An outage starts with the first of its hours, and counts once however long it lasts.
-            starts = aside[:, :7, 1:] & ~aside[:, :7, :-1]
+            starts = aside[:, :8, 1:] & ~aside[:, :8, :-1]
             by_night = np.isin(hours[0, 1:] % 24, list(NIGHT_HOURS))
             habit = starts.any(axis=2).sum(axis=1) >= _HABIT_DAYS
             habit |= starts[..., by_night].any(axis=2).sum(axis=1) >= _HABIT_NIGHTS
-            traffic = np.where(habit[:, None, None], _as_it_was(traffic), _healthy(traffic))
-        days_back = period.hour // 24 - hours // 24
+            traffic = np.where(aside & ~habit[:, None, None], np.nan, _as_it_was(traffic))
+        days_back = np.maximum(period.hour // 24 - hours // 24, 0)
         return traffic, np.concatenate([[True], period.like_today, [False]])[days_back]
 
     def rearrange(self, entries: Ints) -> None:
@@ -167,7 +171,9 @@ class TrafficHistory(Columns, dict=True):
 
 
 def _healthy(stored: Floats) -> Floats:
-    return np.where(stored < 0, np.float32(np.nan), stored)
+    """Changes its argument."""
+    stored[stored < 0] = np.nan
+    return stored
 
 
 def _as_it_was(stored: Floats) -> Floats:

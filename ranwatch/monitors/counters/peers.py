@@ -3,7 +3,7 @@
 import msgspec
 import numpy as np
 
-from ranwatch.core.arrays import Floats
+from ranwatch.core.arrays import Floats, clip, has_any
 from ranwatch.core.calendar import HOUR_MS, MINUTE_MS
 from ranwatch.core.ring import Ring
 from ranwatch.monitors.counters.habits import ASLEEP_SHARE
@@ -17,7 +17,6 @@ _LEAST_COMMON_SHARE = 0.6
 """A fall of the whole region lowers what is expected of each cell to this share, and no further."""
 _SITE_CELLS = 3
 _UNSETTLED_SHARE = 0.1
-_REGION = np.zeros(1, np.intp)
 
 
 class Peers(msgspec.Struct):
@@ -32,8 +31,8 @@ class Peers(msgspec.Struct):
         if (sums := self.sums.slot(_step(period))) is not None:
             traffic, usual = traffic[busy], usual[busy]
             far = (traffic < 0.4 * usual) | (traffic > 2.5 * usual)
-            shares = np.clip(traffic / forecast[busy], 0.5, 1.5)
-            sums[:, 0] = np.fmax(sums[:, 0], 0) + np.array([len(traffic), shares.sum(), far.sum()])
+            added = len(traffic), clip(traffic / forecast[busy], 0.5, 1.5).sum(), np.count_nonzero(far)
+            sums[:, 0] = np.fmax(sums[:, 0], 0) + added
 
     def common_share(self, period: Period) -> float:
         """The mean cell's traffic as a share of its forecast. In a storm, all fall together."""
@@ -44,9 +43,10 @@ class Peers(msgspec.Struct):
 
     def unsettled(self, period: Period) -> bool:
         """In the last hours, more cells were far off their usual day than one site's fault explains."""
-        rows, _, far = self.sums.get(_step(period) - np.arange(_UNSETTLED_STEPS), _REGION)[..., 0].T
+        (rows, _, far), step = self.sums.values[..., 0].T, _step(period)
         site_rows = _SITE_CELLS * max(1, _STEP_MS // period.length_ms)
-        return bool((far - site_rows >= np.maximum(site_rows, _UNSETTLED_SHARE * rows)).any())
+        steps = self.sums.steps[far >= site_rows + np.maximum(site_rows, _UNSETTLED_SHARE * rows)]
+        return len(steps) > 0 and has_any((steps <= step) & (steps > step - _UNSETTLED_STEPS))
 
 
 def _step(period: Period) -> int:

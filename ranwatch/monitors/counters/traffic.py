@@ -99,7 +99,7 @@ class TrafficTest(Columns):
     def compare_with_peers(self, seen: Observation) -> float:
         """Add these cells to the region's sums, and return its traffic as a share of what is expected."""
         # The bursts of an erratic cell say nothing about the region.
-        steady = (self.dispersion[seen.cells] < _STEADY_DISPERSION) & ~np.asarray(seen.starved)
+        steady = (self.dispersion[seen.cells] < _STEADY_DISPERSION) & np.logical_not(seen.starved)
         self.peers.add(seen.period, np.where(steady, seen.traffic, np.nan), seen.expected, seen.usual)
         return self.peers.common_share(seen.period)
 
@@ -108,17 +108,21 @@ class TrafficTest(Columns):
         cells, traffic, runs = seen.cells, seen.traffic, self.runs
         self.counts_per_unit[cells], self.hour_zero_ms = seen.counts_per_unit, seen.period.hour_zero_ms
         self.trail.add(seen.period.start_ms, cells, traffic, seen.expected)
-        low = (traffic < LOW_SHARE * seen.expected) | ((traffic == 0) & (seen.usual >= 0))
+        empty, has_cycle = traffic == 0, seen.usual >= 0
+        low = (traffic < LOW_SHARE * seen.expected) | (empty & has_cycle)
         if len(risen := ((runs.periods[cells] > 0) & ~low & (traffic > 0)).nonzero()[0]):
             self._end_runs(seen, risen)
-        # An hour at which the cell is always empty, or that an operator accepted, says nothing either way.
-        telling = low & ~seen.usually_empty & ((seen.usual >= 0) | (not needs_cycle))
-        telling &= ~self.history.is_accepted(seen.period, cells, traffic) | runs.alarmed[cells]
-        # Nor does a weak hour of a user or two, who may simply be away.
         alarmed_before = runs.alarmed[cells]
-        rows = (telling & ((traffic == 0) | (seen.expected >= QUIET) | alarmed_before)).nonzero()[0]
-        for first in range(0, len(rows), _CELLS_AT_ONCE):
-            self._extend_runs(seen, rows[first : first + _CELLS_AT_ONCE], evidence_needed)
+        if has_any(low):
+            # A weak hour of a user or two, who may simply be away, says nothing either way.
+            telling = (empty | (seen.expected >= QUIET)) & ~self.history.is_accepted(
+                seen.period, cells, traffic
+            )
+            # Nor does an hour at which the cell is always empty.
+            telling = (telling | alarmed_before) & low & ~seen.usually_empty
+            rows = (telling & has_cycle if needs_cycle else telling).nonzero()[0]
+            for first in range(0, len(rows), _CELLS_AT_ONCE):
+                self._extend_runs(seen, rows[first : first + _CELLS_AT_ONCE], evidence_needed)
         self._learn_history(seen, alarmed_before)
         self._learn_level(seen, (traffic >= 0) & (runs.evidence[cells] < SUSPICIOUS), low)
 
@@ -150,7 +154,9 @@ class TrafficTest(Columns):
     def z_scores(self, cells: Ints) -> Floats:
         """Of the latest period: positive for too little traffic, NaN for a cell that was not judged."""
         observed, expected = self.trail.latest(cells)
-        z_scores: Floats = np.sign(expected - observed) * np.sqrt(2 * self._surprise(cells, observed, expected))
+        z_scores: Floats = np.sign(expected - observed) * np.sqrt(
+            2 * self._surprise(cells, observed, expected)
+        )
         return z_scores
 
     def _surprise(self, cells: Ints, observed: Floats, expected: Floats) -> Floats:
@@ -168,7 +174,9 @@ class TrafficTest(Columns):
         self.empty[cells], self.recovery[cells] = empty, 0
         alarmed = runs.alarmed[cells]
         if has_any(alarmed):
-            runs.evidence[cells[alarmed]] += self._surprise(cells[alarmed], *self.trail.latest(cells[alarmed]))
+            runs.evidence[cells[alarmed]] += self._surprise(
+                cells[alarmed], *self.trail.latest(cells[alarmed])
+            )
             rows, cells, empty = rows[~alarmed], cells[~alarmed], empty[~alarmed]
             if not len(cells):
                 return
@@ -212,7 +220,7 @@ class TrafficTest(Columns):
         """An alarm ends on traffic that a sick cell would not carry, not because the night expects none."""
         runs, cells = self.runs, seen.cells[rows]
         alarmed = runs.alarmed[cells] | runs.dismissed[cells]
-        if alarmed.any():
+        if has_any(alarmed):
             traffic = seen.traffic[rows]
             good = alarmed & ~(traffic < RECOVERED_SHARE * np.fmin(seen.expected[rows], seen.usual[rows]))
             self.recovery[cells] = good * (self.recovery[cells] + traffic * seen.counts_per_unit)
@@ -231,7 +239,7 @@ class TrafficTest(Columns):
         period, cells, runs = seen.period, seen.cells, self.runs
         traffic = np.where(seen.starved, seen.usual, seen.traffic)
         alarmed = runs.alarmed[cells]
-        if not alarmed.any():
+        if not has_any(alarmed):
             self.history.learn(period, cells, traffic)
             return
         old = alarmed & alarmed_before & (period.start_ms - runs.since_ms[cells] >= LONGEST_SLEEP_MS)
@@ -241,19 +249,23 @@ class TrafficTest(Columns):
 
     def _learn_level(self, seen: Observation, healthy: Flags, low: Flags) -> None:
         length_ms, cells, traffic = seen.period.length_ms, seen.cells[healthy], seen.traffic[healthy]
+        low = low[healthy]
         self.periods_learnt[cells] += 1
-        weight = np.maximum(1 / self.periods_learnt[cells], min(1, length_ms / _LEVEL_MEMORY_MS))
-        self.recent[cells] += weight * (traffic - self.recent[cells])
-        level = np.clip((traffic + 1) / (seen.usual[healthy] + 1), *_LEVELS)
+        if length_ms >= _LEVEL_MEMORY_MS:
+            self.recent[cells] = traffic
+        else:
+            weight = np.maximum(1 / self.periods_learnt[cells], length_ms / _LEVEL_MEMORY_MS)
+            self.recent[cells] += weight * (traffic - self.recent[cells])
+        level = clip((traffic + 1) / (seen.usual[healthy] + 1), *_LEVELS)
         pace = 0.15 if seen.period.is_long else min(0.5, length_ms / _LEVEL_MEMORY_MS)
         step = pace * (level - self.level[cells])
-        self.level[cells] += np.where((step == step) & ~low[healthy], step, 0)
+        self.level[cells] += np.where((step == step) & ~low, step, 0)
 
         counts = seen.expected[healthy] * seen.counts_per_unit + 0.1
         error = np.minimum(traffic * seen.counts_per_unit / counts - 1, 1)
         step = 0.05 * (counts / (counts + 10)) ** 2 * (error * error - 1 / counts - self.dispersion[cells])
         # Sleep and days off are habits, not noise.
-        at_rest = low[healthy] & (self.costs[RESTING, cells] < self.costs[NOISE, cells] - SUSPICIOUS)
+        at_rest = low & (self.costs[RESTING][cells] < self.costs[NOISE][cells] - SUSPICIOUS)
         self.dispersion[cells] += np.where((error > ASLEEP_SHARE - 1) & ~at_rest, step, 0)
         if length_ms < HOUR_MS:
             self.longest_lull_ms[cells] *= 1 - length_ms / _LULL_MEMORY_MS

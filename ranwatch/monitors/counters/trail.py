@@ -8,6 +8,7 @@ from ranwatch.core.calendar import SECOND_MS
 from ranwatch.core.columns import Columns, column
 
 LENGTH = 24
+_NEXT = np.roll(np.arange(LENGTH), -1)
 
 
 class Trail(Columns):
@@ -19,7 +20,7 @@ class Trail(Columns):
     newest: Ints = column(np.int8, 0)
 
     def add(self, time_ms: int, cells: Ints, observed: Floats, expected: Floats) -> None:
-        places = self.newest[cells] = (self.newest[cells] + 1) % LENGTH
+        places = self.newest[cells] = _NEXT.take(self.newest[cells])
         self.values[places, 0, cells] = observed
         self.values[places, 1, cells] = expected
         self.times_s[places, cells] = time_ms // SECOND_MS % 2**32

@@ -6,7 +6,7 @@ of those ignore a fault of a day or two, and take in a habit, such as a crowded 
 
 import numpy as np
 
-from ranwatch.core.arrays import Flags, Floats, Ints
+from ranwatch.core.arrays import Flags, Floats, Ints, has_any
 from ranwatch.core.columns import Columns, column
 from ranwatch.monitors.degradations.indicators import COUNT, DAYS_NEEDED, FLOOR, MARGIN, NOISE, RATES, STEP
 from ranwatch.monitors.degradations.measures import Measures
@@ -47,7 +47,7 @@ class Baselines(Columns):
         held = self.dates[slot, cells]
         usable = usable & ~np.isnan(measures.badness)
         figures = self.daily[slot].take(cells, axis=-1).astype(np.float32)
-        if (held != day).any():
+        if has_any(held != day):
             usable &= held <= day
             figures[..., held < day] = 0
             self.dates[slot, cells] = np.maximum(held, day)

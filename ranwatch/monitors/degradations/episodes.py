@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from ranwatch.core.arrays import Flags, Floats, Ints
+from ranwatch.core.arrays import Flags, Floats, Ints, clip, has_any
 from ranwatch.core.calendar import HOUR_MS
 from ranwatch.core.columns import Columns, column
 from ranwatch.monitors.base import Window
@@ -75,17 +75,21 @@ class Episodes(Columns):
         fading = 0.5 ** ((idle_hours + window.length_ms / HOUR_MS * ~is_bad) / _HALF_LIFE_HOURS)
         before = np.where(was_open | (before < 0), before, before * fading)
         after = before + np.where(unknown, 0, scores)
-        after = np.where((before < 0) & (is_bad | unknown), before, after.clip(0, 1))
+        after = np.where((before < 0) & (is_bad | unknown), before, clip(after, 0, 1))
         is_open = np.where(was_open, after > 1e-4, after > 1 - 1e-4)
         self.evidence[:, cells], self.is_open[:, cells] = after, is_open
 
+        if has_any(is_bad):
+            self._date_bad_periods(cells, is_bad, (before < _NEGLIGIBLE) & ~was_open, window)
+        return EpisodeChanges(is_open & ~was_open, was_open & ~is_open, is_bad, is_open)
+
+    def _date_bad_periods(self, cells: Ints, is_bad: Flags, was_calm: Flags, window: Window) -> None:
         rows, columns = np.nonzero(is_bad)
-        begins = (before[rows, columns] < _NEGLIGIBLE) & ~was_open[rows, columns]
+        begins = was_calm[rows, columns]
         begins &= self.until_ms[rows, cells[columns]] < window.start_ms - window.length_ms // 2
         self.since_ms[rows[begins], cells[columns[begins]]] = window.start_ms
         self.peak[rows[begins], cells[columns[begins]]] = np.nan
         self.until_ms[rows, cells[columns]] = window.end_ms
-        return EpisodeChanges(is_open & ~was_open, was_open & ~is_open, is_bad, is_open)
 
     def are_under_way(self, cells: Ints) -> Flags:
         """By indicator: open, or gathering evidence."""
@@ -113,7 +117,7 @@ def indicator_scores(
     usual, bad_day, limit = (
         array.take(cells, axis=1) for array in (baselines.usual, baselines.bad_day, baselines.limit)
     )
-    if is_open.any():
+    if has_any(is_open):
         recovered = np.maximum(usual + _RECOVERED_WITHIN * (limit - usual), bad_day)
         limit = np.where(is_open, np.minimum(recovered, limit), limit)
     # Better than usual counts as usual, so a repair is never evidence of anything.

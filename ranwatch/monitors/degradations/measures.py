@@ -83,17 +83,20 @@ class Measures:
 
 
 def measure(window: Window, rows: Ints | slice) -> Measures:
-    with np.errstate(all="ignore"):
-        table = window.rows.values(_COLUMNS)[:, rows].astype(np.float32)
-        table[(table < _LOWEST) | (table > _HIGHEST)] = np.nan
-        return _measures(table, window.length_ms / HOUR_MS)
+    table = window.rows.derived(_row_by_row, _COLUMNS, window.length_ms / HOUR_MS)[:, rows].copy()
+    observed, badness, variance, chance, burst = table[:-3].reshape(5, COUNT, -1)
+    return Measures(observed, badness, variance, chance, burst, table[-3:-1], table[-1])
 
 
 def users_or_guess(users: Floats) -> Floats:
     return np.where(np.isnan(users), _ASSUMED_USERS, users)
 
 
-def _measures(table: Floats, hours: float) -> Measures:
+@np.errstate(all="ignore")
+def _row_by_row(table: Floats, hours: float) -> Floats:
+    """The fields of `Measures`, one below the other."""
+    table = table.astype(np.float32)
+    table[(table < _LOWEST) | (table > _HIGHEST)] = np.nan
     observed, numerators, denominators = table[:COUNT], table[COUNT : COUNT + 4], table[COUNT + 4 : COUNT + 8]
     users, volume, availability = table[-3:]
     users = np.where(np.isnan(users), denominators[0] / (_SET_UPS_PER_USER_HOUR * hours), users)
@@ -132,7 +135,7 @@ def _measures(table: Floats, hours: float) -> Measures:
     chance = _REACH_OF_ONE_USER / crowd
     burst = chance.copy()
     burst[RATES] = np.sqrt(_LONGEST_BURST / attempts)
-    return Measures(observed, badness, variance, chance, burst, allowance, users)
+    return np.vstack([observed, badness, variance, chance, burst, allowance, users])
 
 
 def harmed_share(measures: Measures, usual: Floats) -> Floats:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from ranwatch.core.arrays import Flags, Floats, Ints
+from ranwatch.core.arrays import Flags, Floats, Ints, has_any
 from ranwatch.core.calendar import DAY_MS, HOUR_MS, Calendar
 from ranwatch.core.settings import Settings
 from ranwatch.monitors.base import Assessment, Finding, Gauge, Json, Monitor, Readings, Status, Window
@@ -139,7 +139,7 @@ class DegradationMonitor(Monitor[DegradationState, DegradationSettings]):
         usable = cells >= 0
         if window.in_maintenance:
             usable &= ~np.isin(cells, self._roster.numbers_of(window.in_maintenance))
-        return (slice(None), cells) if usable.all() else (np.flatnonzero(usable), cells[usable])
+        return (np.flatnonzero(usable), cells[usable]) if has_any(~usable) else (slice(None), cells)
 
     def _judge(self, window: Window, rows: Ints | slice, cells: Ints) -> list[Readings]:
         state, episodes, baselines = self.state, self.state.episodes, self.state.baselines
@@ -165,11 +165,11 @@ class DegradationMonitor(Monitor[DegradationState, DegradationSettings]):
         usual = baselines.usual.take(cells, axis=1)
         present = np.flatnonzero(~np.isnan(measures.observed).all(axis=1)).tolist()
         expected = {row: measures.in_own_unit(row, usual[row]) for row in present}
-        if step.is_bad.any():
+        if has_any(step.is_bad):
             self._note_bad_periods(cells, step, measures, observed, usual, expected)
 
         usable = np.ones((1, 1), bool)
-        if was_open.any() or step.is_open.any() or state.waiting:
+        if has_any(was_open) or has_any(step.is_open) or state.waiting:
             self._group(cells, step, cells[heard_ms < window.end_ms], window)
             age_ms = window.start_ms - episodes.since_ms[:COUNT].take(cells, axis=1)
             usable = ~step.is_open[:COUNT] | (age_ms < _LEARNS_FROM_EPISODE_MS)
@@ -183,7 +183,7 @@ class DegradationMonitor(Monitor[DegradationState, DegradationSettings]):
         state, day = self.state, _day(window)
         due = (state.baselines.fitted_on[cells] != day) | state.has_new_history[cells]
         put_off = state.baselines.put_off.take(cells, axis=1)
-        if put_off.any():
+        if has_any(put_off):
             due |= (put_off & ~state.episodes.are_under_way(cells)).any(axis=0)
         cells = cells[due]
         if not len(cells):

@@ -5,7 +5,7 @@ from enum import IntEnum
 import msgspec
 import numpy as np
 
-from ranwatch.core.arrays import Flags, Floats, Ints
+from ranwatch.core.arrays import Flags, Floats, Ints, clip, has_any
 from ranwatch.core.calendar import HOUR_MS, MINUTE_MS
 from ranwatch.core.columns import Columns, column
 from ranwatch.core.ring import Ring
@@ -54,30 +54,25 @@ class DowntimeTest(Columns):
     """The share of its rows that follow a gap which raised no alarm."""
     rows: Floats = column(np.float32, 0)
 
-    def judge(self, period: Period, cells: Ints, shares: Floats | float, sign: Sign) -> None:
+    def judge(self, period: Period, cells: Ints, shares: Floats, sign: Sign) -> None:
         """Update the runs and their alarms. `shares` of the period are down."""
-        runs, shares = self.runs, np.broadcast_to(shares, len(cells))
+        runs, down = self.runs, shares >= OUTAGE_SHARE
+        in_run = runs.periods[cells] > 0
         if sign is Sign.REPORTED:
-            self._learn_row_loss(cells)
-        down = shares >= OUTAGE_SHARE
-        if down.any():
+            self._learn_row_loss(cells, in_run)
+        if has_any(down):
             down[down] = self._beyond_habit(period, cells[down], shares[down])
-        brief = runs.alarmed[cells] & self.may_be_asleep[cells] & (self.sign[cells] == Sign.REPORTED)
-        brief &= (shares < _WHOLE_SHARE) & (runs.until_ms[cells] - runs.since_ms[cells] < _SHORTEST_SLEEP_MS)
-        self.too_short_for_sleep[cells] = brief
-        # Its alarm stays for one more period, to be told as the outage that it was.
-        over = ~down & ~brief & (runs.periods[cells] > 0)
-        if over.any():
-            # A cell that comes back early in a period was down until then.
-            last = over & (shares > 0) & (shares < OUTAGE_SHARE) & (self.share[cells] >= _WHOLE_SHARE)
-            runs.until_ms[cells[last]] = period.start_ms + shares[last] * period.length_ms
-            runs.end(cells[over])
-        self.share[cells], self.sign[cells] = np.where(brief & ~down, self.share[cells], shares), sign
-        if down.any():
+        self.too_short_for_sleep[cells], latest = False, shares
+        if has_any(in_run):
+            brief = self._end_runs(period, cells, shares, in_run & ~down)
+            latest = np.where(brief & ~down, self.share[cells], shares)
+        self.share[cells], self.sign[cells] = latest, sign.value
+        if has_any(down):
             self._extend_runs(period, cells[down], shares[down], sign)
-        # An outage of days is no habit, but a cell may be locked for the whole of every weekend.
-        old = down & (period.start_ms - runs.since_ms[cells] >= LONGEST_SLEEP_MS) & ~runs.dismissed[cells]
-        self.learn(period, cells, np.where(old & (not period.day_off), 0, shares))
+            # An outage of days is no habit, but a cell may be locked for the whole of every weekend.
+            old = down & (period.start_ms - runs.since_ms[cells] >= LONGEST_SLEEP_MS) & ~runs.dismissed[cells]
+            shares = np.where(old & (not period.day_off), 0, shares)
+        self.learn(period, cells, shares)
 
     def learn(self, period: Period, cells: Ints, shares: Floats) -> None:
         """An hour of short periods keeps the worst of them."""
@@ -102,7 +97,7 @@ class DowntimeTest(Columns):
         past = self.hourly.get(period.earlier_hours(DAYS)[:, None] + shifts, cells)
         past = np.fmax.reduce(past, axis=1) + 0 * past[:, 0]
         # A new habit shows in two nights or three days. An old one is the lower median of days like today.
-        habit = np.nan_to_num(past[: 2 if period.at_night else 3].min(axis=0))
+        habit = np.fmax(past[: 2 if period.at_night else 3].min(axis=0), 0)
         alike = np.sort(np.vstack([past[period.like_today[:DAYS]], past[:1] * np.nan]), axis=0)
         days = (alike >= 0).sum(axis=0)
         median = alike[(days - 1) >> 1, np.arange(len(cells))]
@@ -119,6 +114,18 @@ class DowntimeTest(Columns):
         beyond: Flags = shares - habit >= OUTAGE_SHARE - 1e-3
         # An outage goes on through the hours at which the cell would be off anyway.
         return beyond | (self.runs.alarmed[cells] & ~self.may_be_asleep[cells] & (shares >= _WHOLE_SHARE))
+
+    def _end_runs(self, period: Period, cells: Ints, shares: Floats, back: Flags) -> Flags:
+        """Returns the cells whose alarm stays for one more period, to be told as an outage after all."""
+        runs = self.runs
+        brief = runs.alarmed[cells] & self.may_be_asleep[cells] & (self.sign[cells] == Sign.REPORTED)
+        brief &= (shares < _WHOLE_SHARE) & (runs.until_ms[cells] - runs.since_ms[cells] < _SHORTEST_SLEEP_MS)
+        self.too_short_for_sleep[cells], over = brief, back & ~brief
+        # A cell that comes back early in a period was down until then.
+        last = over & (shares > 0) & (shares < OUTAGE_SHARE) & (self.share[cells] >= _WHOLE_SHARE)
+        runs.until_ms[cells[last]] = period.start_ms + shares[last] * period.length_ms
+        runs.end(cells[over])
+        return brief
 
     def _extend_runs(self, period: Period, cells: Ints, shares: Floats, sign: Sign) -> None:
         runs = self.runs
@@ -139,10 +146,9 @@ class DowntimeTest(Columns):
             proven &= runs.periods[cells] >= _MISSING_PERIODS
         runs.raise_alarms(cells[proven])
 
-    def _learn_row_loss(self, cells: Ints) -> None:
+    def _learn_row_loss(self, cells: Ints, in_run: Flags) -> None:
         self.rows[cells] += 1
-        lost = (
-            (self.runs.periods[cells] > 0) & (self.sign[cells] != Sign.REPORTED) & ~self.runs.alarmed[cells]
-        )
-        weight = np.clip(1 / self.rows[cells], 0.005, 0.05)
-        self.row_loss[cells] += weight * (lost - self.row_loss[cells])
+        row_loss = self.row_loss[cells]
+        if has_any(in_run) or has_any(row_loss):
+            lost = in_run & (self.sign[cells] != Sign.REPORTED) & ~self.runs.alarmed[cells]
+            self.row_loss[cells] += clip(1 / self.rows[cells], 0.005, 0.05) * (lost - row_loss)

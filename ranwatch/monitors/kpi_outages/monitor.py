@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
+import polars as pl
 
-from ranwatch.core.arrays import Flags, Floats, Ints
+from ranwatch.core.arrays import Flags, Floats, Ints, has_any
 from ranwatch.core.inventory import Cells
 from ranwatch.core.settings import Settings
 from ranwatch.monitors.base import Assessment, Monitor, Readings, Status, Window
@@ -49,8 +50,10 @@ class KpiOutageMonitor(Monitor[KpiState, KpiOutageSettings]):
         roster.review(window)
         period = Period.of(window, state.days_off)
         numbers = roster.admit(window)
-        absent = roster.numbers_of(window.missing)
-        absent = absent[state.row_end_ms[absent] < window.end_ms]
+        absent = _NO_CELLS
+        if window.missing:
+            absent = roster.numbers_of(window.missing)
+            absent = absent[state.row_end_ms[absent] < window.end_ms]
         if window.in_maintenance:
             excused = self._in_maintenance(window, np.concatenate([numbers, absent]))
             resting = np.concatenate([numbers, absent])[excused]
@@ -59,7 +62,7 @@ class KpiOutageMonitor(Monitor[KpiState, KpiOutageSettings]):
             numbers, absent = np.where(excused[: len(numbers)], -1, numbers), absent[~excused[len(numbers) :]]
 
         reported, blank, readings = _NO_CELLS, _NO_CELLS, []
-        if (numbers >= 0).any():
+        if has_any(numbers >= 0):
             seen = state.signals.read(window, period, numbers, self.settings.availability_column, live=True)
             state.days_off.observe(window, seen.cells, seen.traffic)
             readings = self._judge_rows(window, period, numbers, seen)
@@ -129,14 +132,15 @@ class KpiOutageMonitor(Monitor[KpiState, KpiOutageSettings]):
     def _judge_rows(self, window: Window, period: Period, numbers: Ints, seen: Reading) -> list[Readings]:
         state, test, cells = self.state, self.state.traffic, seen.cells
         self._forget_traffic(seen.changed)
-        filled = cells[~seen.blank]
+        has_values = ~seen.blank
+        filled = cells[has_values]
         if len(filled):
             state.latest_end_ms = max(state.latest_end_ms, period.end_ms)
         state.row_end_ms[cells] = period.end_ms
         state.in_feed_fault[filled] = False
-        state.tells_sleep[filled] = seen.tells_sleep[~seen.blank]
+        state.tells_sleep[filled] = seen.tells_sleep[has_values]
         state.serving[cells] = ~(seen.blank | (seen.traffic == 0) | (seen.availability <= 1 - OUTAGE_SHARE))
-        state.downtime.judge(period, filled, np.nan_to_num(seen.down_share[~seen.blank]), Sign.REPORTED)
+        state.downtime.judge(period, filled, np.fmax(seen.down_share[has_values], 0), Sign.REPORTED)
         state.stall.judge(period, seen, state.signals.per_user)
 
         # Users stay for minutes, so a short period tells more than its length suggests.
@@ -154,7 +158,7 @@ class KpiOutageMonitor(Monitor[KpiState, KpiOutageSettings]):
             self.state.serving[cells] = False
             self.state.traffic.fill_gap(period, cells)
             if self.state.latest_end_ms >= period.start_ms:
-                self.state.downtime.judge(period, cells, 1.0, sign)
+                self.state.downtime.judge(period, cells, np.ones(len(cells)), sign)
 
     def _assessment(
         self, window: Window, period: Period, reported: Ints, absent: Ints, readings: list[Readings]
@@ -163,9 +167,12 @@ class KpiOutageMonitor(Monitor[KpiState, KpiOutageSettings]):
         cells = np.concatenate([reported, absent])
         given_up = roster.all_given_up()
         state.in_feed_fault[given_up] = False
-        alarmed = np.any([runs.alarmed[cells] for runs in self._runs], axis=0) & ~roster.given_up(cells)
+        alarmed = state.downtime.runs.alarmed[cells] | state.traffic.runs.alarmed[cells]
+        alarmed |= state.stall.runs.alarmed[cells]
+        if len(given_up):
+            alarmed &= ~roster.given_up(cells)
         findings = []
-        if alarmed.any():
+        if has_any(alarmed):
             if not self._surroundings.is_current(window.cells):
                 self._surroundings = Surroundings(roster, window.cells)
             has_inventory = window.cells.table.height > 0
@@ -179,7 +186,7 @@ class KpiOutageMonitor(Monitor[KpiState, KpiOutageSettings]):
             DOWNLINK: state.stall.runs.alarmed & state.stall.uplink_flows,
         }
         judged = JudgedCells(
-            roster.number_of, well, [name for name, on in feed_faults.items() if not on.any()]
+            roster.number_of, well, [name for name, on in feed_faults.items() if not has_any(on)]
         )
         return Assessment(
             findings, judged, ended_ms=reporting.EndTimes(roster, self._runs), readings=readings
@@ -189,19 +196,18 @@ class KpiOutageMonitor(Monitor[KpiState, KpiOutageSettings]):
         self, window: Window, period: Period, numbers: Ints, seen: Reading, expected: Floats
     ) -> list[Readings]:
         """Each cell's leading column, and its availability."""
-        signals, ids = self.state.signals, window.records.get_column("cell_id")
-        ids = ids if len(seen.cells) == len(ids) else ids.filter(numbers >= 0)
+        signals, ids = self.state.signals, _chosen(window.records.get_column("cell_id"), numbers >= 0)
         lead, readings = signals.lead[seen.cells], []
-        for place in np.unique(lead[lead >= 0]).tolist():
+        for place in np.bincount(lead + 1)[1:].nonzero()[0].tolist():
             rows, hours = lead == place, 1 if signals.is_level(place) else period.length_h
             observed = seen.leading[rows] * hours
             usual = expected[rows] * (signals.units[place] * hours)
-            readings.append(
-                Readings(signals.columns[place], ids if rows.all() else ids.filter(rows), observed, usual)
-            )
-        if (told := seen.availability >= 0).any():
+            readings.append(Readings(signals.columns[place], _chosen(ids, rows), observed, usual))
+        if has_any(told := seen.availability >= 0):
             name, shares = self.settings.availability_column, seen.availability[told]
-            readings.append(
-                Readings(name, ids if told.all() else ids.filter(told), shares, np.ones(len(shares)))
-            )
+            readings.append(Readings(name, _chosen(ids, told), shares, np.ones(len(shares))))
         return readings
+
+
+def _chosen(ids: pl.Series, rows: Flags) -> pl.Series:
+    return ids if np.count_nonzero(rows) == len(rows) else ids.filter(rows)

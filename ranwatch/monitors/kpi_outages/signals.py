@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from ranwatch.core.arrays import Flags, Floats, Ints
+from ranwatch.core.arrays import Flags, Floats, Ints, has_any
 from ranwatch.core.calendar import DAY_MS, SECOND_MS
 from ranwatch.core.columns import Columns, column
 from ranwatch.monitors.base import Window
@@ -19,6 +19,7 @@ from ranwatch.monitors.kpi_outages.totals import Totals
 
 SIGNALS = USERS, DOWNLINK, UPLINK, SET_UPS, OTHER = range(5)
 NO_COLUMN = -1
+_KNOWN_SIGNALS = np.arange(OTHER)[:, None]
 TYPICAL_USERS = 15.0
 """Volumes come in any unit. The first mean volume that the region shows is taken for this many users."""
 _MOST_COLUMNS = 32
@@ -82,54 +83,53 @@ class Signals(Columns):
 
     def is_level(self, lead: int) -> bool:
         """It is a mean over the period, as users and Erlangs are, and no amount."""
-        return lead == USERS or (lead >= OTHER and _LIKE_USERS.search(self.columns[lead]) is not None)
+        return bool(_levels(tuple(self.columns))[lead])
 
     def read(self, window: Window, period: Period, numbers: Ints, availability: str, live: bool) -> Reading:
         """`numbers` are by row. Rows without one are left out."""
         rows = (numbers >= 0).nonzero()[0]
         cells = numbers[rows]
-        table = _sound(window.rows.values((*self.columns[:OTHER], availability, *_ON_PURPOSE)), rows)
-        available, asleep_s, locked_s = np.minimum(table[OTHER], 1), table[OTHER + 1], table[OTHER + 2]
-        on_purpose = (np.fmax(asleep_s, 0) + np.fmax(locked_s, 0)) * SECOND_MS / period.length_ms
-        # Vendors differ in whether a cell that saves energy counts as available.
-        awake = np.fmin(available, 1 - on_purpose)
-        values = table[: len(SIGNALS)].copy()
-        values[OTHER] = np.nan
+        names = (*self.columns[:OTHER], availability, *_ON_PURPOSE)
+        table = window.rows.derived(_row_by_row, names, period.length_ms).take(rows, axis=1)
+        values, (available, awake, down_share, asleep_s, is_blank) = (
+            table[: len(SIGNALS)],
+            table[len(SIGNALS) :],
+        )
         changed = self._choose_leads(window, rows, cells, values)
-        lead = self.lead[cells]
+        lead, row = self.lead[cells], np.arange(len(cells))
+        signal = np.minimum(lead, OTHER, dtype=np.intp)
 
         amounts, changed_kind = self.totals.amounts(period, cells, values[DOWNLINK:], live)
-        levels = np.array([*map(self.is_level, range(len(self.columns))), False])[lead]
-        other = np.where(levels, values[OTHER], amounts[-1] / period.length_h)
-        values[DOWNLINK:] = amounts / period.length_h
-        values[OTHER] = other
-        leading = values[np.minimum(lead, OTHER), np.arange(len(cells))]
-        values /= np.where(awake >= 0.5, awake, np.nan)
-        changed |= changed_kind[np.minimum(lead, OTHER) - 1, np.arange(len(cells))] & (lead > USERS) & ~levels
-        if changed_kind.any():
+        levels = _levels(tuple(self.columns)).take(lead)
+        values[DOWNLINK:OTHER] = amounts[:-1] / period.length_h
+        values[OTHER] = np.where(levels, values[OTHER], amounts[-1] / period.length_h)
+        leading = values[signal, row]
+        values /= awake
+        if has_any(changed_kind):
+            changed |= changed_kind[signal - 1, row] & (lead > USERS) & ~levels
             self.per_user[:, cells[changed_kind.any(axis=0)]] = np.nan
 
-        blank = np.asarray(np.isnan(table).all(axis=0))
-        if blank.any():
+        blank = is_blank > 0
+        if has_any(blank):
             kpis = window.records[rows[blank]].select(pl.selectors.float())
             blank[blank] = np.isnan(kpis.to_numpy()).all(axis=1) if kpis.width else True
-        down_share = np.maximum(1 - available - on_purpose, 0)
-        traffic = self._traffic(period, cells, values)
+        traffic = self._traffic(period, cells, values, leading / awake, signal)
         return Reading(
             cells, values, leading, traffic, available, down_share, asleep_s >= 0, blank, cells[changed]
         )
 
     def learn_ratios(self, seen: Reading, healthy: Flags, length_h: float) -> None:
         rows = (healthy & (seen.traffic > _ROUNDS_TO_ZERO)).nonzero()[0]
-        ratios = np.minimum(seen.values[:OTHER, rows] / seen.traffic[rows], _LARGEST_VALUE)
-        usual = self.per_user[:, seen.cells[rows]]
+        ratios = np.minimum(seen.values[:OTHER].take(rows, axis=1) / seen.traffic[rows], _LARGEST_VALUE)
+        cells = seen.cells[rows]
+        usual = self.per_user.take(cells, axis=1)
         blended = usual + 0.05 * min(length_h, 4) * (ratios - usual)
-        self.per_user[:, seen.cells[rows]] = np.where(ratios > 0, np.where(usual > 0, blended, ratios), usual)
+        self.per_user[:, cells] = np.where(ratios > 0, np.where(usual > 0, blended, ratios), usual)
 
     def _choose_leads(self, window: Window, rows: Ints, cells: Ints, values: Floats) -> Flags:
         """Fills in the other column of cells that have no known one. Returns those whose lead changed."""
         before = self.lead[cells]
-        if not before.any() and not np.isnan(values[USERS]).any():
+        if not has_any(before) and not has_any(np.isnan(values[USERS])):
             self.lead_seen_ms[cells] = np.maximum(self.lead_seen_ms[cells], window.end_ms)
             return np.zeros(len(cells), np.bool_)
         table = values[:OTHER]
@@ -138,7 +138,7 @@ class Signals(Columns):
             new = [name for name in new if window.records.get_column(name).count()]
             self.columns += new[: _MOST_COLUMNS - len(self.columns)]
             self.units += [0.0] * (len(self.columns) - len(self.units))
-            table = np.vstack([table, _sound(window.rows.values(tuple(self.columns[OTHER:])), rows)])
+            table = np.vstack([table, _sound(window.rows.values(tuple(self.columns[OTHER:]))[:, rows])])
         row = np.arange(len(cells))
         best = np.where((table > 0).any(axis=0), (table > 0).argmax(axis=0), NO_COLUMN)
         # A leading column that has been empty for days has left the export.
@@ -153,40 +153,60 @@ class Signals(Columns):
         changed: Flags = (lead != before) & (before >= 0)
         return changed
 
-    def _traffic(self, period: Period, cells: Ints, values: Floats) -> Floats:
+    def _traffic(self, period: Period, cells: Ints, values: Floats, own: Floats, signal: Ints) -> Floats:
         """The leading column, unless the others show service that it does not."""
-        lead, row = self.lead[cells], np.arange(len(cells))
-        signal = np.where(lead < 0, OTHER, np.minimum(lead, OTHER))
-        own = values[signal, row]
-        for place, unit in enumerate(self.units):
-            if not unit and (shown := (lead == place) & (own > 0)).any():
+        lead = self.lead[cells]
+        for place in np.bincount(lead + 1)[1:].nonzero()[0].tolist():
+            if not self.units[place] and has_any(shown := (lead == place) & (own > 0)):
                 self.units[place] = 1.0 if self.is_level(place) else float(own[shown].mean()) / TYPICAL_USERS
-        traffic = own / np.array([unit or 1 for unit in [*self.units, 1]])[lead]
-        others = values[:OTHER].copy()
-        others[np.minimum(signal, OTHER - 1), row] *= np.where(signal < OTHER, np.nan, 1)
+        traffic = own / np.array([unit or 1 for unit in [*self.units, 1]]).take(lead)
+        others = np.where(signal == _KNOWN_SIGNALS, np.nan, values[:OTHER])
         # Set-ups that succeed are no service if the volumes say that nothing follows them.
-        others[SET_UPS, np.fmax(values[DOWNLINK], values[UPLINK]) == 0] *= 0
-        implied = others / np.maximum(self.per_user[:, cells], 1 / _LARGEST_VALUE)
+        others[SET_UPS] *= np.fmax(values[DOWNLINK], values[UPLINK]) != 0
+        implied = others / np.maximum(self.per_user.take(cells, axis=1), 1 / _LARGEST_VALUE)
         if period.is_long:
             # Over a day, volumes are as steady as users, so their fall counts too.
             fall = np.nan_to_num(np.fmax.reduce(implied) / (traffic + 1e-9), nan=1)
             traffic = traffic * np.sqrt(fall.clip(0.1, 1))
-        traffic = np.where(traffic > 0, np.fmax(traffic, _OTHERS_TRUST * np.fmin.reduce(implied)), traffic)
-        if len(rows := (~(traffic > 0)).nonzero()[0]):
-            others, implied = others[:, rows], implied[:, rows]
-            # Exports round users to whole numbers, so zero users with data flowing is under half a user.
-            rounded = np.fmax(np.fmin.reduce(np.where(implied > 0, implied, np.nan)), _ROUNDS_TO_ZERO)
-            served = np.where((lead[rows] == USERS) & (traffic[rows] == 0), rounded, np.nan)
-            silent = np.fmin(traffic[rows], np.fmin.reduce(others))
-            traffic[rows] = np.where((others > 0).any(axis=0), served, silent)
+        least_implied = np.fmin.reduce(implied)
+        rows = (~(traffic > 0)).nonzero()[0]
+        none, traffic = traffic[rows], np.fmax(traffic, _OTHERS_TRUST * least_implied)
+        if len(rows):
+            others = others.take(rows, axis=1)
+            traffic[rows] = np.fmin(none, np.fmin.reduce(others))
+            if has_any(flowing := np.fmax.reduce(others) > 0):
+                # Exports round users to whole numbers, so zero users with data flowing is under half a user.
+                rows, implied = rows[flowing], implied[:, rows[flowing]]
+                rounded = np.fmax(np.fmin.reduce(np.where(implied > 0, implied, np.nan)), _ROUNDS_TO_ZERO)
+                traffic[rows] = np.where((lead[rows] == USERS) & (none[flowing] == 0), rounded, np.nan)
         return np.minimum(traffic, MOST_TRAFFIC).astype(np.float32)
 
 
-def _sound(table: Floats, rows: Ints) -> Floats:
-    table = table.take(rows, axis=1)
-    table[(table < 0) | (table > _LARGEST_VALUE)] = np.nan
+def _row_by_row(table: Floats, period_ms: int) -> Floats:
+    """What each row tells without the cell's past. The table has the known columns, then availability and
+    the seconds off on purpose."""
+    table = _sound(table)
+    available, asleep_s, locked_s = np.minimum(table[OTHER], 1), table[OTHER + 1], table[OTHER + 2]
+    on_purpose = (np.fmax(asleep_s, 0) + np.fmax(locked_s, 0)) * SECOND_MS / period_ms
+    # Vendors differ in whether a cell that saves energy counts as available.
+    awake = np.fmin(available, 1 - on_purpose)
+    awake[awake < 0.5] = np.nan
+    down_share, is_blank = np.maximum(1 - available - on_purpose, 0), np.isnan(table).all(axis=0)
+    other = np.full(len(awake), np.nan)
+    return np.vstack([table[:OTHER], other, available, awake, down_share, asleep_s, is_blank])
+
+
+def _sound(table: Floats) -> Floats:
+    table = np.where((table < 0) | (table > _LARGEST_VALUE), np.nan, table)
     table[table < 1 / _LARGEST_VALUE] = 0
     return table
+
+
+@lru_cache(maxsize=16)
+def _levels(columns: tuple[str, ...]) -> Flags:
+    """`Signals.is_level` by column, and False for `NO_COLUMN`."""
+    others = [_LIKE_USERS.search(name) is not None for name in columns[OTHER:]]
+    return np.array([signal == USERS for signal in range(OTHER)] + others + [False])
 
 
 @lru_cache(maxsize=16)

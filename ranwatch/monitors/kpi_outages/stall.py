@@ -3,7 +3,7 @@
 import msgspec
 import numpy as np
 
-from ranwatch.core.arrays import Flags, Floats
+from ranwatch.core.arrays import Flags, Floats, has_any
 from ranwatch.core.calendar import MINUTE_MS
 from ranwatch.core.columns import Columns, column
 from ranwatch.monitors.counters.period import Period
@@ -15,6 +15,7 @@ _STALLED_SHARE = 2e-4
 """Of the usual volume for so many users. Idle phones at night move some ten times as much."""
 _PATIENCE_MS = 15 * MINUTE_MS
 _PERIODS_TO_JUDGE = 6
+_VOLUMES = slice(DOWNLINK, UPLINK + 1)
 
 
 class StallTest(Columns):
@@ -28,12 +29,13 @@ class StallTest(Columns):
     def judge(self, period: Period, seen: Reading, per_user: Floats) -> None:
         """`per_user` is as in `Signals`. Real counters drop to zero for single periods."""
         runs, cells, users = self.runs, seen.cells, seen.values[USERS]
-        volumes = seen.values[DOWNLINK : UPLINK + 1]
-        least = _STALLED_SHARE * np.maximum(users, _LEAST_USERS) * per_user[DOWNLINK : UPLINK + 1, cells]
-        flowing, busy = volumes > np.nan_to_num(least), users >= _LEAST_USERS
-        runs.end(cells[flowing[0] & (runs.periods[cells] > 0)])
+        volumes = seen.values[_VOLUMES]
+        least = _STALLED_SHARE * np.maximum(users, _LEAST_USERS) * per_user[_VOLUMES].take(cells, axis=1)
+        flowing, busy = volumes > np.fmax(least, 0), users >= _LEAST_USERS
+        if has_any(periods := runs.periods[cells]):
+            runs.end(cells[flowing[0] & (periods > 0)])
         rows = (busy & (volumes[0] <= least[0])).nonzero()[0]
-        if len(rows := rows[self.periods_learnt[cells[rows]] >= _PERIODS_TO_JUDGE]):
+        if len(rows) and len(rows := rows[self.periods_learnt[cells[rows]] >= _PERIODS_TO_JUDGE]):
             stalled = cells[rows]
             runs.extend(stalled, 1.0, period)
             lasted = period.end_ms - runs.since_ms[stalled] >= _PATIENCE_MS
