@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo install test kafka bench chaos constraints
+.PHONY: demo install test test-long kafka bench chaos constraints
 
 demo: install
 	$(BIN)/ranwatch demo
@@ -14,7 +14,11 @@ test: .venv/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy
-	$(BIN)/pytest --numprocesses 2 --dist loadscope
+	$(BIN)/pytest --numprocesses 2 --dist loadscope -m "not long"
+
+# These mostly wait for servers, so more run at once than there are cores.
+test-long: .venv/.installed-dev
+	$(BIN)/pytest --numprocesses 3 --dist loadscope -m long
 
 kafka:
 	@exec $(PYTHON) ops/kafka/launch.py

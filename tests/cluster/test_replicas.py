@@ -4,11 +4,14 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 
 import polars as pl
+import pytest
 
 from benchmarks.deployment import Deployment, running_kafka
 from benchmarks.programs import wait_for
 from tests.cluster.feeds import kpi_days, replayed
 from tests.harness import transitions
+
+pytestmark = pytest.mark.long
 
 REPLICATED = {
     "default.replication.factor": 3,

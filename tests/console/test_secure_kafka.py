@@ -23,6 +23,8 @@ from ranwatch.producers.trace.writer import TraceWriter
 from tests.console.samples import fetch
 from tests.examples.sleeping_cells import example
 
+pytestmark = pytest.mark.long
+
 PASSWORD = "correct-horse"
 COMMANDS = ("worker", "publish", "record", "alerts", "incidents", "ack", "dismiss", "maintenance", "console")
 

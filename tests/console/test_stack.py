@@ -18,6 +18,8 @@ from tests.console.samples import event, fetch, fetch_json, send_alerts
 from tests.console.stack import Stack, dashboard_queries
 from tests.examples import patterns
 
+pytestmark = pytest.mark.long
+
 
 def publish_last_months_kpis(address):
     """Patterns take days to learn. These cells form a region of their own, and one of them then goes dark."""
