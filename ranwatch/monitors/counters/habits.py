@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ranwatch.core.arrays import Flags, Floats
+from ranwatch.core.arrays import Flags, Floats, Ints
 from ranwatch.monitors.counters.period import DAYS_KEPT
 
 ASLEEP_SHARE = 0.04
@@ -20,6 +20,8 @@ HOURS_AT_ONCE = 12
 _MIDDLE = 12
 _FIRST, _STOP = _MIDDLE - HOURS_AT_ONCE // 2, _MIDDLE + HOURS_AT_ONCE // 2
 _LEAST_SPREAD = 0.15
+_TWO_DAYS_SPAN_H = 20
+"""Empty hours that lie closer together may be one fault, wherever the days are cut."""
 _NAN = np.float32(np.nan)
 
 
@@ -72,7 +74,7 @@ def summarise(past: Floats, like_today: Flags, is_long: bool) -> Summaries:
     """
     known, by_type = past >= 0, np.array([like_today, ~like_today])
     days, mean = known.sum(axis=1), _mean(past, axis=(1, 2))
-    sleeps = (past == 0).any(axis=2).sum(axis=1) >= np.where(days[:, _MIDDLE] < 5, 1, 2)
+    sleeps = _hours_spanned(past == 0) >= np.where(days[:, _MIDDLE] < 5, 1, _TWO_DAYS_SPAN_H + 24 * is_long)
     # Only a cell that has been quite empty is taken to doze at other times.
     awake = np.fmax(np.fmax.reduce(past, axis=1), mean[:, None])
     asleep_up_to = np.where(sleeps[:, None], ASLEEP_SHARE * awake, _NAN)
@@ -108,6 +110,14 @@ def summarise(past: Floats, like_today: Flags, is_long: bool) -> Summaries:
     summaries["load"] = _mean(typed, axis=2).reshape(len(past), -1)
     summaries["hours_asleep_and_known"] = np.stack([typed_naps, typed_hours], -1).reshape(len(past), -1, 2)
     return summaries
+
+
+def _hours_spanned(flags: Flags) -> Ints:
+    """From each cell's first flagged hour to its last, or 0 without any."""
+    in_order = flags[:, ::-1].reshape(len(flags), -1)
+    return (in_order.shape[1] - in_order.argmax(axis=1) - in_order[:, ::-1].argmax(axis=1)) * in_order.any(
+        axis=1
+    )
 
 
 def _spread(past: Floats, like_today: Flags, comparable_days: Floats, is_long: bool) -> tuple[Floats, Floats]:
