@@ -16,4 +16,4 @@ def clip(values: Floats, least: float, most: float) -> Floats:
 
 
 def has_any(flags: NDArray[Any]) -> bool:
-    return np.count_nonzero(flags) > 0
+    return bool(np.count_nonzero(flags))

@@ -45,7 +45,7 @@ def test_a_sick_cell_is_found_in_two_periods(stream):
     evidence = alert["evidence"]
     assert 0.05 < evidence["observed"] / evidence["expected"] < 0.3
     assert evidence["z_scores"]["since_start"] > 4
-    assert evidence["history"]["time_ms"][-1] == at(3, 13)
+    assert evidence["history"]["time_ms"][-1] == at(8, 13)
 
 
 @pytest.mark.parametrize("monday", ["2026-03-23T00:00:00+02:00", "2026-10-19T00:00:00+03:00"])

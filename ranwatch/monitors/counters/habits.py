@@ -98,7 +98,7 @@ def summarise(past: Floats, like_today: Flags, is_long: bool) -> Summaries:
         _at(usual, -1),
         resting_level[:, None],
         *_spread(noisy, like_today, _at(comparable_days), is_long),
-        sleeps[:, None],
+        sleeps[:, None].astype(np.float32),
         irregular_share[:, None],
         *_naps(asleep, comparable >= 0, comparable_days),
     )
