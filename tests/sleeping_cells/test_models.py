@@ -78,7 +78,7 @@ def test_a_user_speaks_at_most_once_and_with_its_best_report(reports, salt):
 @pytest.mark.parametrize("count", [1, 10, 60])
 def test_repeats_do_not_add_to_the_count_of_user_hashes(count):
     user = np.tile(users(count), 20)
-    nobody, counted = distinct(sketch(np.ones(len(user), np.int64), 2, user))
+    nobody, counted = distinct(sketch(np.ones(len(user), np.int64), 2, user[None])[0])
     assert (nobody, counted) == (0, pytest.approx(count, rel=0.3))
 
 

@@ -3,6 +3,7 @@
 This needs no locations, and follows the crowd: a cell is expected to be heard only where there are users.
 """
 
+from functools import cached_property
 from typing import NamedTuple
 
 import msgspec
@@ -12,6 +13,8 @@ from ranwatch.core.arrays import Flags, Floats, Hashes, Ints
 from ranwatch.monitors.sleeping_cells.arrays import NO_CELL, per_cell, widened
 
 _RELATIONS = 12
+_PLACES = np.arange(1, _RELATIONS + 1, dtype=np.uint8)[:, None]
+"""In a cell's list of relations, from 1, so that 0 can mean none."""
 _UNHEARD_PRIOR = 6
 """Users who did not hear it, assumed for every relation, so that little is expected of a new one."""
 _REMEMBERED_USERS = 2000
@@ -27,7 +30,7 @@ class Audience(NamedTuple):
     sketches: Hashes
 
 
-class Audibility(msgspec.Struct):
+class Audibility(msgspec.Struct, dict=True):
     """All of shape (cells, relations), by serving cell."""
 
     neighbour: Ints = msgspec.field(default_factory=lambda: np.zeros((1, _RELATIONS), np.int32))
@@ -42,27 +45,33 @@ class Audibility(msgspec.Struct):
     def forget(self, cells: Flags) -> None:
         gone = cells[:, None] | cells[self.neighbour]
         self.neighbour[gone], self.heard[gone], self.users[gone] = NO_CELL, 0, 0
+        self.__dict__.clear()
+
+    @cached_property
+    def _useful(self) -> tuple[Ints, Ints, Floats]:
+        """The serving cell, the neighbour and the chance of each relation that is heard often enough."""
+        chance = self.heard / (self.users + _UNHEARD_PRIOR)
+        useful = np.flatnonzero(chance >= _USEFUL_CHANCE)
+        target = self.neighbour.take(useful).astype(np.intp)
+        return useful // _RELATIONS, target, np.minimum(chance.take(useful), _SUREST)
 
     def audience(self, users: Floats, sketches: Hashes, wanted: Flags) -> Audience:
         """From the number and the sketches of each cell's users. Only `wanted` cells get sketches."""
-        chance = self.heard / (self.users + _UNHEARD_PRIOR)
-        useful = np.flatnonzero((chance >= _USEFUL_CHANCE) & (users > 0)[:, None])
-        source, target = useful // _RELATIONS, self.neighbour.take(useful).astype(np.intp)
+        source, target, chance = self._useful
         listeners = users.take(source)
-        merged, rows = np.zeros_like(sketches), np.flatnonzero(wanted.take(target))
+        rows = (wanted.take(target) & (listeners > 0)).nonzero()[0]
+        merged, hearing, heard = np.zeros(sketches.shape, np.uint64), source.take(rows), target.take(rows)
         for whole, parts in zip(merged, sketches, strict=True):
-            np.bitwise_or.at(whole, target.take(rows), parts.take(source.take(rows)))
-        expected = listeners * np.minimum(chance.take(useful), _SUREST)
+            np.bitwise_or.at(whole, heard, parts.take(hearing))
+        cells = len(users)
         return Audience(
-            per_cell(target, len(users), listeners), per_cell(target, len(users), expected), merged
+            per_cell(target, cells, listeners), per_cell(target, cells, listeners * chance), merged
         )
 
     def heard_from(self, cells: Flags) -> Flags:
         """The cells whose users hear any of these."""
-        chance = self.heard / (self.users + _UNHEARD_PRIOR)
-        return np.count_nonzero(cells.take(self.neighbour) & (chance >= _USEFUL_CHANCE), axis=1).astype(
-            np.bool_
-        )
+        source, target, _ = self._useful
+        return per_cell(source, len(cells), cells.take(target)) > 0
 
     def strongest(self, cell: int) -> list[int]:
         """The neighbours that the cell's users hear, most often first."""
@@ -72,10 +81,12 @@ class Audibility(msgspec.Struct):
 
     def learn(self, serving: Ints, neighbours: Ints, frozen: Flags) -> None:
         """`neighbours` has shape (3, reports). Relations to a `frozen` cell stay as they are."""
-        known = self.neighbour.take(serving, axis=0)
-        matches = np.flatnonzero(known == neighbours.astype(np.int32)[:, :, None])
-        mention = matches // _RELATIONS
-        relation = (np.tile(serving, 3).take(mention) - mention) * _RELATIONS + matches
+        self.__dict__.clear()
+        # With the reports along the last axis, NumPy compares long runs at a time.
+        known = np.ascontiguousarray(self.neighbour.take(serving, axis=0).T)
+        matches = known == neighbours.astype(np.int32)[:, None]
+        place = (matches * _PLACES).max(axis=1)
+        relation = (serving * _RELATIONS + place - 1)[place > 0]
         learning = (self.neighbour != NO_CELL) & ~frozen.take(self.neighbour)
         self.heard += per_cell(relation, self.heard.size).reshape(learning.shape) * learning
         self.users += per_cell(serving, len(frozen))[:, None] * learning
@@ -83,8 +94,7 @@ class Audibility(msgspec.Struct):
         self.heard *= kept
         self.users *= kept
 
-        unknown = (neighbours != NO_CELL) & (neighbours != serving)
-        unknown.put(mention, False)
+        unknown = (neighbours != NO_CELL) & (neighbours != serving) & (place == 0)
         if (self.neighbour[:, 2] == NO_CELL).mean() < 0.1:
             self._admit(np.broadcast_to(serving, unknown.shape)[unknown], neighbours[unknown], frozen)
         else:

@@ -26,7 +26,7 @@ from ranwatch.monitors.sleeping_cells.level_steps import steps
 from ranwatch.monitors.sleeping_cells.reports import Conditions, UserReports
 from ranwatch.monitors.sleeping_cells.tracks import Tracks
 from ranwatch.monitors.sleeping_cells.users import sketch
-from ranwatch.monitors.sleeping_cells.verdicts import ServedElsewhere, Verdicts
+from ranwatch.monitors.sleeping_cells.verdicts import Verdicts
 
 _EAGER_USERS_PER_CELL = 200
 """Until so many are seen the maps learn from every window; then from one user per cell in two windows."""
@@ -94,15 +94,14 @@ class Detector(msgspec.Struct):
         usual = self.baselines.expected_passers_by(sums[Sum.SERVED_EXPECTED, DEAD])
         sums[Sum.DISPLACED] = passers_by - PASSERS_BY_RISE * usual
         sums[:, :, NO_CELL] = 0
-        elsewhere = ServedElsewhere.among(reports, tracks, self.cells)
 
         spared = excused & (self.verdicts.fault == 0)
-        ended_ms = self.verdicts.update(sums, sketches, elsewhere, self.baselines, conditions)
-        if spared.any():
+        ended_ms = self.verdicts.update(sums, sketches, reports, tracks, self.baselines, conditions)
+        if np.count_nonzero(spared):
             self.verdicts.clear(spared, span_ms[1])
 
         frozen = self.verdicts.suspect | excused | unknown
-        if unknown.any():
+        if np.count_nonzero(unknown):
             # Without the missing reports, the cells next door seem to serve all of their borders.
             frozen |= self.audibility.heard_from(unknown)
         self.baselines.learn(sums, passers_by, trust, ~frozen, unknown, (span_ms[1] - span_ms[0]) / 1000)
@@ -119,9 +118,9 @@ class Detector(msgspec.Struct):
         cells, serving = self.cells, reports.serving
         sums[Sum.SERVED] = users = per_cell(serving, cells, reports.weight)
         sums[Sum.SERVED_EXPECTED] = expected = self.baselines.expected_users(users, unknown)
-        if reports.neighbours.any():
+        if np.count_nonzero(reports.neighbours):
             listeners = np.minimum(per_cell(serving, cells, reports.listening), 1.5 * expected + 2)
-            by_server = np.stack([sketch(serving, cells, who) for who in (reports.user, reports.spot)])
+            by_server = sketch(serving, cells, np.array([reports.user, reports.spot]))
             # An audience without a sketch counts for nothing, as it should if the cell serves as usual.
             open_ledger = self.verdicts.ledgers.since_ms.any(axis=0)
             audience = self.audibility.audience(
@@ -129,7 +128,9 @@ class Detector(msgspec.Struct):
             )
             sums[Sum.AUDIENCE], sums[Sum.HEARD_EXPECTED] = audience.users, audience.expected
             sketches[IN_AUDIENCE] = audience.sketches[:, None]
-            sums[Sum.HEARD] = per_cell(reports.neighbours.ravel(), cells, np.tile(reports.listening, 3))
+            sums[Sum.HEARD] = per_cell(
+                reports.neighbours.ravel(), cells, np.concatenate([reports.listening] * 3)
+            )
 
     def _compare_areas(
         self, reports: UserReports, label: Labeller, trust: Floats, sums: Floats, sketches: Hashes
@@ -142,7 +143,7 @@ class Detector(msgspec.Struct):
         share *= trust.take(owner)
         weight = reports.weight.take(located)
         served = reports.serving.take(located) == owner
-        drop_db = np.clip(usual_dbm - reports.rsrp_dbm[0].take(located), -_LARGEST_DROP_DB, _LARGEST_DROP_DB)
+        drop_db = (usual_dbm - reports.rsrp_dbm[0].take(located)).clip(-_LARGEST_DROP_DB, _LARGEST_DROP_DB)
         sums[Sum.IN_AREA] = per_cell(owner, cells, weight)
         sums[Sum.IN_AREA_SERVED] = per_cell(owner, cells, weight * served)
         sums[Sum.IN_AREA_EXPECTED] = per_cell(owner, cells, weight * share)
@@ -150,7 +151,7 @@ class Detector(msgspec.Struct):
         unserved_nats = -weight * np.log(1 - share * (1 - AREA_ODDS))
         sums[Sum.IN_AREA_NATS] = [per_cell(owner, cells, nats) for nats in unserved_nats]
         sums[Sum.IN_AREA_NATS] += sums[Sum.IN_AREA_SERVED] * np.log(AREA_ODDS)
-        sketches[IN_AREA] = [[sketch(owner, cells, who)] for who in (reports.user.take(located), square)]
+        sketches[IN_AREA] = sketch(owner, cells, np.array([reports.user.take(located), square]))[:, None]
 
         doubted = self.verdicts.suspect | (sums[Sum.IN_AREA_NATS, WEAK] > _LABEL_ABOVE_NATS)
         doubted[NO_CELL] = False
@@ -167,7 +168,7 @@ class Detector(msgspec.Struct):
         if self.users_learnt > _EAGER_USERS_PER_CELL * self.cells:
             self.pause = min(2 * len(reports.serving) // self.cells, _LONGEST_PAUSE)
         random = np.random.default_rng(abs(seed))
-        if reports.neighbours.any():
+        if np.count_nonzero(reports.neighbours):
             rows = np.flatnonzero(random.random(len(reports.weight), np.float32) < reports.listening)
             self.audibility.learn(reports.serving.take(rows), reports.neighbours.take(rows, axis=1), frozen)
         healthy = np.flatnonzero(~frozen.take(owner) & ~frozen.take(reports.serving.take(reports.located)))

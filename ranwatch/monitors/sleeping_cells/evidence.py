@@ -96,10 +96,10 @@ class Nats(NamedTuple):
         """The evidence that holds even if the cell's own reports are missing."""
         return np.maximum(self.heard + self.step + np.maximum(self.displaced, 0), 0)
 
-    def capped(self, feed_unknown: Flags) -> Floats:
+    def capped(self, total: Floats, feed_unknown: Flags) -> Floats:
         """The score. Where the cell's feed is known to be behind, other cells must show more."""
         factor = np.where(feed_unknown, _SCORE_PER_OUTSIDE_NAT_IF_UNKNOWN, _SCORE_PER_OUTSIDE_NAT)
-        return np.minimum(self.total, factor * self.from_other_cells)
+        return np.minimum(total, factor * self.from_other_cells)
 
     @property
     def total(self) -> Floats:
@@ -115,7 +115,7 @@ def independence(sums: Floats, sketches: Hashes) -> tuple[Floats, Floats]:
     counts = np.minimum(_COUNTS_PER_USER * different[0::2] - 1, _COUNTS_PER_SPOT * different[1::2])
     # An area with far more users than its cell would serve holds a crowd, and the map has not seen that.
     counts[0] = np.minimum(counts[0], 1.5 * sums[Sum.SERVED_EXPECTED] + 4)
-    area, audience = np.clip(counts / np.maximum(sums[[Sum.IN_AREA, Sum.AUDIENCE]], 1), 0, 1)
+    area, audience = (counts / np.maximum([sums[Sum.IN_AREA], sums[Sum.AUDIENCE]], 1)).clip(0, 1)
     return area, audience
 
 
@@ -186,6 +186,6 @@ class Ledgers(msgspec.Struct):
         self.since_ms += (self.since_ms == 0) * start_ms
 
     def keep(self, kept: Flags) -> None:
-        self.sums *= kept
+        self.sums *= kept.astype(np.float32)
         self.sketches *= kept
         self.since_ms *= kept

@@ -40,14 +40,14 @@ _CAUSES = {
 def all_findings(state: SleepingCellState, layout: AntennaLayout, now_ms: int) -> list[Finding]:
     """Also notes in the state which cells have an outage."""
     shifts, bearings, fault = state.radio.shifts, state.radio.bearings, state.detector.verdicts.fault
-    out = set(np.flatnonzero(fault | (shifts.shift == Shift.LOSS.value)).tolist()).difference(state.resting)
+    out = set((fault | (shifts.shift == Shift.LOSS.value)).nonzero()[0].tolist()).difference(state.resting)
     # A cell that points elsewhere loses its area too. While that is being checked, the outage waits.
     undecided = {
         cell for cell in out.difference(state.reported) if _may_be_antenna(cell, state, layout, now_ms)
     }
     state.reported = sorted(out - undecided)
     findings = [_outage(cell, state) for cell in state.reported]
-    if state.radio.antenna_faults.any():
+    if np.count_nonzero(state.radio.antenna_faults):
         turned = np.flatnonzero(shifts.turned).tolist()
         findings += [turn_finding(cell, state.roster.name(cell), shifts, layout) for cell in turned]
         leads = np.unique(bearings.lead[bearings.misdirected]).tolist()

@@ -55,7 +55,7 @@ class Labelling(msgspec.Struct):
 
     def label(self, reading: WindowReader, rows: Ints, urgent: Flags, features: int) -> tuple[Ints, Flags]:
         """Which of `rows` were labelled, and which of those look like a radio link failure."""
-        chosen = np.flatnonzero(urgent)
+        chosen = urgent.nonzero()[0]
         routine = self.windows % _ROUTINE_TURN == 0 or not self.mapped.added
         if self.classifier is None or not (routine or len(chosen)):
             return chosen[:0], urgent[:0]

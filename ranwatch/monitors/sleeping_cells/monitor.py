@@ -77,7 +77,7 @@ class SleepingCellMonitor(Monitor[SleepingCellState, SleepingCellSettings]):
 
         was_silent, since_ms = verdicts.fault == ServiceFault.SILENT.value, verdicts.since_ms.copy()
         unknown = roster.flags(window.unknown)
-        state.feed_unknown = np.flatnonzero(unknown)
+        state.feed_unknown = unknown.nonzero()[0]
         span_ms = window.start_ms, window.end_ms
         conditions = Conditions(
             span_ms,
@@ -88,10 +88,11 @@ class SleepingCellMonitor(Monitor[SleepingCellState, SleepingCellSettings]):
         )
         tracks = state.users.recall(reports.user, reports.cells, reports.rsrp_dbm, window.end_ms // 1000)
         sums, area, ended_ms = state.detector.step(reports, tracks, label, conditions)
-        served, expected = sums[[Sum.SERVED, Sum.SERVED_EXPECTED]] / reports.sample_share
+        served, expected = (sums[row] / reports.sample_share for row in (Sum.SERVED, Sum.SERVED_EXPECTED))
         state.history.add(served, expected, window.end_ms)
         state.carrier_sleep.note_load(float(np.where(unknown, expected, served).sum()), window.end_ms)
-        self._tell_rest_from_outage(was_silent, since_ms, window)
+        if np.count_nonzero(verdicts.fault) or ended_ms or state.resting:
+            self._tell_rest_from_outage(was_silent, since_ms, window)
 
         down, unreported = (
             verdicts.fault >= ServiceFault.REFUSING.value,
@@ -102,14 +103,14 @@ class SleepingCellMonitor(Monitor[SleepingCellState, SleepingCellSettings]):
         state.users.store(tracks)
         if radio.visits is not None:
             state.unheard.add(radio.visits, self._layout, state.radio.gathered_since_ms)
-        self._explain_losses(sums[Sum.SERVED] > 0, had_antenna_fault, window.end_ms)
+        if state.replanning.changed_ms:
+            self._accept_replanning(served > 0, window.end_ms)
+        self._blame_antennas(had_antenna_fault, window.end_ms)
         return {roster.name(cell): time_ms for cell, time_ms in (ended_ms | radio.ended_ms).items()}
 
     def _tell_rest_from_outage(self, was_silent: Flags, since_ms: Ints, window: Window) -> None:
         state, verdicts, calendar = self.state, self.state.detector.verdicts, window.calendar
         silent, name = verdicts.fault == ServiceFault.SILENT.value, state.roster.name
-        if not (verdicts.fault.any() or was_silent.any() or state.resting):
-            return
         for cell in np.flatnonzero(was_silent & ~silent).tolist():
             state.night_rest.note_waking(name(cell), int(since_ms[cell]), window.end_ms, calendar)
         # A cell on its way to silent can pass for weakened first.
@@ -125,24 +126,25 @@ class SleepingCellMonitor(Monitor[SleepingCellState, SleepingCellSettings]):
         )
         state.resting = sorted({*by_habit, *state.carrier_sleep.asleep})
 
-    def _explain_losses(self, serving: Flags, had_antenna_fault: Flags, now_ms: int) -> None:
-        """A cell that serves less of its area may have been replanned, or may point elsewhere."""
+    def _accept_replanning(self, serving: Flags, now_ms: int) -> None:
+        """Learn the losses and turns that a change in the inventory explains."""
         state, verdicts = self.state, self.state.detector.verdicts
-        weakened, antenna_faults = verdicts.fault == ServiceFault.WEAKENED.value, state.radio.antenna_faults
-        if state.replanning.changed_ms:
-            # One that serves nobody may be on its way from weakened to silent.
-            nearly_silent = (verdicts.fault == ServiceFault.SILENT.value) & (
-                verdicts.since_ms < now_ms - _DYING_MS
-            )
-            changed = np.flatnonzero(
-                ((weakened | nearly_silent) & serving) | state.radio.shifts.shifted
-            ).tolist()
-            if planned := state.replanning.explain(map(state.roster.name, changed), now_ms):
-                state.relearn(state.roster.flags(planned), now_ms)
-        if (explained := weakened & antenna_faults).any():
-            verdicts.clear(explained, now_ms)
+        weakened = verdicts.fault == ServiceFault.WEAKENED.value
+        # A deep cut can pass for silence, but then the cell goes on serving a few users.
+        deeply_cut = (verdicts.fault == ServiceFault.SILENT.value) & (verdicts.since_ms < now_ms - _DYING_MS)
+        changed = np.flatnonzero(((weakened | deeply_cut) & serving) | state.radio.shifts.shifted).tolist()
+        if planned := state.replanning.explain(map(state.roster.name, changed), now_ms):
+            state.relearn(state.roster.flags(planned), now_ms)
+
+    def _blame_antennas(self, had_antenna_fault: Flags, now_ms: int) -> None:
+        """A cell that points elsewhere serves less of its area, and the area moves back when it is mended."""
+        detector, antenna_faults = self.state.detector, self.state.radio.antenna_faults
+        if not np.count_nonzero(antenna_faults | had_antenna_fault):
+            return
+        if (explained := antenna_faults & (detector.verdicts.fault == ServiceFault.WEAKENED.value)).any():
+            detector.verdicts.clear(explained, now_ms)
         if (mended := had_antenna_fault & ~antenna_faults).any():
-            state.detector.forget(mended, now_ms)
+            detector.forget(mended, now_ms)
 
     def _fix_origin(self, reading: WindowReader) -> bool:
         """Returns whether it did so now."""
@@ -166,8 +168,7 @@ class SleepingCellMonitor(Monitor[SleepingCellState, SleepingCellSettings]):
         if not cells[0].all():
             watched = cells[0] != NO_CELL
             rows, user, cells = rows[watched], user[watched], cells[:, watched]
-        reading.note_carriers(rows, cells[0], state.roster)
-        if not np.array_equal(state.roster.earfcn, self._layout.earfcn):
+        if reading.note_carriers(rows, cells[0], state.roster):
             self._layout = AntennaLayout(self._listed, self._listed_numbers, state.roster.earfcn)
         return rows, reading.reports(rows, user, cells, state.roster.earfcn, state.origin)
 

@@ -7,7 +7,6 @@ from ranwatch.core.arrays import Floats, Hashes, Ints
 from ranwatch.core.records import NEIGHBOURS, TRIGGERS
 from ranwatch.models.diffusion.classifier import FAILURE, FEATURES, HANDOVER
 from ranwatch.monitors.base import Window
-from ranwatch.monitors.sleeping_cells.arrays import NO_CELL
 from ranwatch.monitors.sleeping_cells.dominance import place_keys
 from ranwatch.monitors.sleeping_cells.radio.layout import places_m
 from ranwatch.monitors.sleeping_cells.reports import UserReports
@@ -34,8 +33,9 @@ class WindowReader:
         self.window = window
         self._columns: dict[str, Floats] = {}
         # One call for all the text, since in a small window each call to Polars costs more than its work.
+        # `hash_rows` gives the values of `Series.hash` without planning a query.
         texts = pl.concat([window.records.get_column(name) for name in ("ue_id", "trigger", *_CELL_COLUMNS)])
-        hashes = texts.hash().to_numpy().reshape(-1, window.records.height)
+        hashes = texts.to_frame().hash_rows().to_numpy().reshape(-1, window.records.height)
         self._users: Hashes = hashes[0]
         self.cells: Hashes = hashes[2:]
         """The hashed ids of each record's serving cell and neighbours, shape (4, records)."""
@@ -77,7 +77,7 @@ class WindowReader:
     def _user_hashes(self) -> Hashes:
         """Without a user's id, reports from one spot that name the same cells are taken for one user's."""
         user = self.window.records.get_column("ue_id")
-        lone_id = not user.has_nulls() and (self._users == self._users[0]).all()
+        lone_id = not user.has_nulls() and not np.count_nonzero(self._users != self._users[0])
         placeholder = lone_id and self.window.records["cell_id"].n_unique() > _MOST_CELLS_OF_A_USER
         if not (placeholder or user.has_nulls()):
             return self._users
@@ -93,7 +93,7 @@ class WindowReader:
         """`cells` has shape (4, rows), and `earfcn` is by cell."""
         rsrp_dbm = np.array([self.column(name).take(rows) for name in _LEVEL_COLUMNS], np.float32)
         carrier, neighbour_carrier = earfcn.take(cells[:2]).astype(np.int64)
-        located = np.flatnonzero(self.is_located.take(rows))
+        located = self.is_located.take(rows).nonzero()[0]
         latitude, longitude = (self.column(name).take(rows) for name in ("latitude", "longitude"))
         place = place_keys(latitude.take(located), longitude.take(located), carrier.take(located), origin[0])
         place_m = places_m(latitude, longitude, origin)
@@ -101,8 +101,12 @@ class WindowReader:
             user, cells, rsrp_dbm, carrier == neighbour_carrier, located, place, place_m, self.sample_share
         )
 
-    def note_carriers(self, rows: Ints, serving: Ints, roster: ServingCells) -> None:
-        if self.window.records.get_column("earfcn").null_count() < len(self.trigger):
-            earfcn = self.column("earfcn").take(rows)
-            given = (earfcn < 2**30) & (serving != NO_CELL)
-            roster.earfcn[serving[given]] = earfcn[given] + 1
+    def note_carriers(self, rows: Ints, serving: Ints, roster: ServingCells) -> bool:
+        """Returns whether any is new."""
+        if self.window.records.get_column("earfcn").null_count() == len(self.trigger):
+            return False
+        earfcn = self.column("earfcn").take(rows) + 1
+        new = ((earfcn <= 2**30) & (earfcn != roster.earfcn.take(serving))).nonzero()[0]
+        if len(new):
+            roster.earfcn[serving[new]] = earfcn[new]
+        return len(new) > 0

@@ -7,8 +7,8 @@ import msgspec
 import numpy as np
 
 from ranwatch.core.arrays import Flags, Hashes, Ints
-from ranwatch.core.cell_index import CellIndex
-from ranwatch.monitors.sleeping_cells.arrays import NO_CELL, widened
+from ranwatch.core.cell_index import UNKNOWN, CellIndex
+from ranwatch.monitors.sleeping_cells.arrays import widened
 
 MOST_CELLS = 100_000
 """In one region. Cells beyond it are not watched."""
@@ -32,14 +32,17 @@ class ServingCells(msgspec.Struct, dict=True):
 
     def numbers(self, hashes: Hashes) -> Ints:
         """Of ids by `Series.hash`, in any shape. `NO_CELL` for a null or unknown one."""
-        return np.maximum(self._numbering.find_hashed(hashes.ravel()), NO_CELL).reshape(hashes.shape)
+        numbers = self._numbering.find_hashed(hashes.ravel())
+        numbers += numbers == UNKNOWN
+        return numbers.reshape(hashes.shape)
 
     def name(self, number: int) -> str:
         return self.ids[number] or ""
 
     def flags(self, ids: Iterable[str]) -> Flags:
         flags = np.zeros(len(self.ids), np.bool_)
-        flags[[self.number_of[cell] for cell in ids if cell in self.number_of]] = True
+        if numbers := [self.number_of[cell] for cell in ids if cell in self.number_of]:
+            flags[numbers] = True
         return flags
 
     def admit(self, ids: Iterable[str]) -> None:

@@ -33,27 +33,36 @@ def best_of_each(user: Hashes, merit: Ints, salt: int, at_most: int) -> tuple[In
     """
     best = np.full(max(4 * min(len(user), 4 * at_most), 16_384), -1)
     slot = slot_of(mixed(user + np.uint64(salt)), len(best))
-    np.maximum.at(best, slot, (merit << 32) | np.arange(len(user)))
-    found = best.compress(best >= 0)
-    rows: Ints = found[:at_most] & 0xFFFFFFFF
-    rows.sort()
-    return rows, len(rows) / len(found)
+    claim = (merit << 32) | np.arange(len(user))
+    np.maximum.at(best, slot, claim)
+    rows = (best.take(slot) == claim).nonzero()[0]
+    if len(rows) <= at_most:
+        return rows, 1.0
+    slot = slot.take(rows)
+    return rows.compress(slot < np.partition(slot, at_most)[at_most]), at_most / len(rows)
 
 
 def crowd_weights(spot: Hashes) -> Floats:
     """1 for each user, but less where a spot holds many more users than most do, for they report alike."""
     slot = slot_of(spot, 4 * len(spot))
-    occupants = np.bincount(slot)
-    usual = np.searchsorted(np.bincount(occupants)[1:].cumsum(), np.count_nonzero(occupants) / 2) + 1
-    weights: Floats = np.minimum(np.float32(2 * usual) / occupants.take(slot).astype(np.float32), 1)
+    occupants = np.bincount(slot).take(slot)
+    users_by_size = np.bincount(occupants, minlength=2)[1:]
+    spots_up_to_size = (users_by_size // np.arange(1, len(users_by_size) + 1)).cumsum()
+    usual = spots_up_to_size.searchsorted(spots_up_to_size[-1] / 2) + 1
+    weights: Floats = np.float32(2 * usual) / np.maximum(occupants, 2 * usual).astype(np.float32)
     return weights
 
 
 def sketch(cell: Ints, cells: int, user: Hashes) -> Hashes:
-    """For each cell, 64 bits with one set by each of its users. Sketches merge by `|`."""
-    bits = np.zeros(64 * cells, np.bool_)
-    bits[cell << 6 | (user >> np.uint64(58)).view(np.int64)] = True
-    return np.packbits(bits).view(np.uint64)
+    """For each cell, 64 bits with one set by each of its users. Sketches merge by `|`.
+
+    `user` has shape (kinds, reports), such as users and their spots, and `cell` (..., reports). The result has
+    shape (kinds, cells).
+    """
+    bits, first_bit = np.zeros((len(user), 64 * cells), np.bool_), cell << 6
+    for row, bit in zip(bits, (user >> np.uint64(58)).view(np.int64), strict=True):
+        row[first_bit | bit] = True
+    return np.packbits(bits, axis=1).view(np.uint64)
 
 
 def distinct(sketches: Hashes) -> Floats:

@@ -6,7 +6,6 @@ out -> well       It serves users again, and evidence of health has built up in 
 """
 
 from enum import IntEnum
-from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -19,6 +18,8 @@ from ranwatch.monitors.sleeping_cells.reports import PASSED_OVER_DB, Conditions,
 from ranwatch.monitors.sleeping_cells.tracks import Tracks
 from ranwatch.monitors.sleeping_cells.users import distinct, sketch
 
+_SCORED_NATS = 4.5
+"""A z of 3. Less is chance, and scores nothing."""
 _SUSPECT_NATS = 6
 _RECOVERED_NATS = 12
 _REFUSED_USERS = 12
@@ -41,25 +42,14 @@ class ServiceFault(IntEnum):
     """It has all but stopped serving and being heard."""
 
 
-class ServedElsewhere(NamedTuple):
-    """For each cell, the users of other cells in one window who might have been its own."""
-
-    refused: Floats
-    """Those who heard it well above their own cell."""
-    refused_sketches: Hashes
-    left: Floats
-    """Those whom it served in their previous report."""
-    sample_share: float
-
-    @classmethod
-    def among(cls, reports: UserReports, previous: Tracks, cells: int) -> "ServedElsewhere":
-        rows = reports.passed_over.nonzero()[0]
-        cell, (serving, neighbour) = reports.passed_over[rows], previous.cells[:2, rows]
-        # A user who hears it so for the first time may be about to be handed over to it.
-        lead_db = previous.level_db[1, rows] - previous.level_db[0, rows]
-        cell *= (serving == NO_CELL) | (serving == cell) | ((neighbour == cell) & (lead_db >= PASSED_OVER_DB))
-        left = per_cell(previous.cells[0], cells, previous.cells[0] != reports.serving)
-        return cls(per_cell(cell, cells), sketch(cell, cells, reports.user[rows]), left, reports.sample_share)
+def _refused_cells(reports: UserReports, previous: Tracks) -> tuple[Ints, Hashes]:
+    """The cells that users hear well above their own, and those users."""
+    rows = reports.passed_over.nonzero()[0]
+    cell, (serving, neighbour) = reports.passed_over.take(rows), previous.cells[:2].take(rows, axis=1)
+    # A user who hears it so for the first time may be about to be handed over to it.
+    lead_db = previous.level_db[1].take(rows) - previous.level_db[0].take(rows)
+    cell *= (serving == NO_CELL) | (serving == cell) | ((neighbour == cell) & (lead_db >= PASSED_OVER_DB))
+    return cell, reports.user.take(rows)
 
 
 class Verdicts(msgspec.Struct):
@@ -114,44 +104,56 @@ class Verdicts(msgspec.Struct):
         self,
         sums: Floats,
         sketches: Hashes,
-        elsewhere: ServedElsewhere,
+        reports: UserReports,
+        tracks: Tracks,
         feed: ServiceBaselines,
         conditions: Conditions,
     ) -> dict[int, int]:
         """Take one window's sums and sketches, shaped as a ledger's. Returns when each recovery began."""
-        span_ms, feed_unknown, threshold_nats = (
-            conditions.span_ms,
-            conditions.feed_unknown,
-            conditions.alert_z**2 / 2,
-        )
-        start_ms, end_ms = span_ms
-        was_out = self.fault != ServiceFault.NONE.value
-        self.ledgers.add(sums, sketches, start_ms)
-        nats = weigh(self.ledgers.sums, self.ledgers.sketches)
-        total, fits = nats.total, fits_fault(self.ledgers.sums, nats)
-        # Much evidence that fits no fault is a change in the network. Keeping it would hide a later fault.
-        kept = (total > 0) & (fits | (total < 4 * threshold_nats))
-        unsupported = conditions.as_strong_as_ever & (nats.step[WEAK] == 0)
-        kept[WEAK] &= ~(feed_unknown | (unsupported & (total[WEAK] > 2 * threshold_nats)))
-        kept[WEAK] |= was_out
-        self.ledgers.keep(kept)
-        scores = np.maximum(nats.capped(feed_unknown), 0) * (fits & kept)
-        scores[WEAK] *= ~(feed_unknown | unsupported)
+        span_ms, threshold_nats = conditions.span_ms, conditions.alert_z**2 / 2
+        was_out, served = self.fault != ServiceFault.NONE.value, sums[Sum.SERVED, DEAD] > 0
+        self.ledgers.add(sums, sketches, span_ms[0])
+        scores = self._weigh_ledgers(was_out, conditions, threshold_nats)
         refusal, silence = self._since_last_service(
-            sums[:, DEAD], elsewhere, ~feed_unknown, feed.windows, threshold_nats
+            sums[:, DEAD], reports, tracks, ~conditions.feed_unknown, feed.windows, threshold_nats
         )
-        by_fault = np.stack([scores[WEAK], refusal, np.maximum(scores[DEAD], silence * feed.is_bare)])
+        by_fault = np.array([scores[WEAK], refusal, np.maximum(scores[DEAD], silence * feed.is_bare)])
         by_fault[:, NO_CELL] = 0
         self.score = np.maximum(by_fault.max(axis=0), self.score * was_out)
-        np.putmask(self.since_ms, (sums[Sum.SERVED, DEAD] > 0) & ~was_out, end_ms)
+        np.putmask(self.since_ms, served & ~was_out, span_ms[1])
 
         proven = by_fault >= threshold_nats
-        if proven.any():
+        if np.count_nonzero(proven):
             self._convict(proven, np.where(scores >= threshold_nats, self.ledgers.since_ms, 0), was_out)
-        return self._release(np.flatnonzero(was_out), sums, sketches, feed, span_ms) if was_out.any() else {}
+        out = was_out.nonzero()[0]
+        return self._release(out, sums, sketches, feed, span_ms) if len(out) else {}
+
+    def _weigh_ledgers(self, was_out: Flags, conditions: Conditions, threshold_nats: float) -> Floats:
+        """Empty the ledgers that show no fault. Returns their scores, shape (2, cells)."""
+        nats, feed_unknown = weigh(self.ledgers.sums, self.ledgers.sketches), conditions.feed_unknown
+        total = nats.total
+        kept, scores = total > 0, np.zeros(total.shape, np.float32)
+        kept[WEAK] &= ~feed_unknown
+        if np.count_nonzero(telling := total >= _SCORED_NATS):
+            fits = telling & fits_fault(self.ledgers.sums, nats)
+            # Much evidence that fits no fault is a change in the network, and would hide a later fault.
+            kept &= fits | (total < 4 * threshold_nats)
+            unsupported = conditions.as_strong_as_ever & (nats.step[WEAK] == 0)
+            kept[WEAK] &= ~(unsupported & (total[WEAK] > 2 * threshold_nats))
+            scores = np.maximum(nats.capped(total, feed_unknown), 0) * fits
+            scores[WEAK] *= ~(feed_unknown | unsupported)
+        kept[WEAK] |= was_out
+        self.ledgers.keep(kept)
+        return scores
 
     def _since_last_service(
-        self, sums: Floats, elsewhere: ServedElsewhere, delivered: Flags, windows: int, threshold_nats: float
+        self,
+        sums: Floats,
+        reports: UserReports,
+        previous: Tracks,
+        delivered: Flags,
+        windows: int,
+        threshold_nats: float,
     ) -> tuple[Floats, Floats]:
         """Scores for the two faults that leave nothing in the ledgers.
 
@@ -159,18 +161,24 @@ class Verdicts(msgspec.Struct):
         is a busy cell that stops at once, and whose users turn up at other cells. The usual counts are kept
         for all users, since the share that is sampled can change.
         """
-        served, share = sums[Sum.SERVED] > 0, elsewhere.sample_share
-        idle, busy = delivered & ~served, delivered & served
+        served, share, cells = sums[Sum.SERVED] > 0, reports.sample_share, len(delivered)
+        busy, idle = delivered & served, delivered & ~served & (self.recent_users > 0)
+        refused_by, user = _refused_cells(reports, previous)
+        refusals, rate = per_cell(refused_by, cells), 1 / min(windows, _REFUSAL_MEMORY_WINDOWS)
         self.recent_users += busy * (sums[Sum.SERVED] / share - self.recent_users) / 2
-        self.most_left = idle * np.maximum(self.most_left, elsewhere.left / share)
+        self.usual_refusals += busy * (refusals / share - self.usual_refusals) * rate
+        if not np.count_nonzero(idle):
+            self.most_left[:] = self.missed_users[:] = self.excess_refusals[:] = self.refused[:] = 0
+            return np.zeros(cells, np.float32), np.zeros(cells, np.float32)
+
+        left = per_cell(previous.cells[0], cells, previous.cells[0] != reports.serving)
+        self.most_left = idle * np.maximum(self.most_left, left / share)
         self.missed_users = idle * (self.missed_users + sums[Sum.SERVED_EXPECTED])
-        rate = 1 / min(windows, _REFUSAL_MEMORY_WINDOWS)
-        self.usual_refusals += busy * (elsewhere.refused / share - self.usual_refusals) * rate
         # The expected traffic fades during a long gap in the cell's feed.
         expected = np.maximum(sums[Sum.SERVED_EXPECTED], share * self.recent_users / 2)
         allowed = 2 * share * self.usual_refusals + _REFUSED_SHARE * expected
-        self.excess_refusals = idle * np.maximum(self.excess_refusals + elsewhere.refused - allowed, 0)
-        self.refused = (self.excess_refusals > 0) * (self.refused | elsewhere.refused_sketches)
+        self.excess_refusals = idle * np.maximum(self.excess_refusals + refusals - allowed, 0)
+        self.refused = (self.excess_refusals > 0) * (self.refused | sketch(refused_by, cells, user[None])[0])
         refused = np.minimum(distinct(self.refused), self.excess_refusals)
         refusal = np.minimum(refused * (threshold_nats / _REFUSED_USERS), self.missed_users)
         moved = (share * self.recent_users >= _BUSY_USERS) & (self.most_left >= self.recent_users / 2)

@@ -149,4 +149,4 @@ def _count(visits: Visits, layout: AntennaLayout) -> tuple[Floats, Hashes]:
     counted += [(cell, towards.real), (cell, towards.imag)]
     sums = np.array([per_cell(who, cells, values) for who, values in counted])
     sums[:, NO_CELL] = 0
-    return sums, np.array([sketch(who.astype(np.intp), cells, spot) for who in (lost_by, astray)])
+    return sums, np.vstack([sketch(who.astype(np.intp), cells, spot[None]) for who in (lost_by, astray)])

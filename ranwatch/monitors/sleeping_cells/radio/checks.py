@@ -122,7 +122,9 @@ class RadioChecks(msgspec.Struct):
         """Returns `_doubt`."""
         shifts, site = self.shifts, layout.site.take(heard.cells)
         followed = heard.comparable & usable.take(heard.cells)
-        pairs = surprises(tracks, followed, site[FIRST] == site[SECOND], heard.weight**2)
+        pairs = surprises(
+            tracks, followed, site.take(FIRST, axis=0) == site.take(SECOND, axis=0), heard.weight**2
+        )
         steps = Comparisons(heard.cells, heard.angle_bins, *pairs)
         shifts.steps.add(steps, start_ms)
         if (doubt := self._doubt()).max() >= DOUBTED_Z:
@@ -142,7 +144,7 @@ class RadioChecks(msgspec.Struct):
         if not self.gathered:
             self.gathered_since_ms = span_ms[0]
         heard.weight = heard.weight * weight
-        self.gathered.append(heard.take(np.flatnonzero(weight)))
+        self.gathered.append(heard.take((weight > 0).nonzero()[0]))
 
     def _compare_levels(self, visits: Visits, layout: AntennaLayout, service: Service, usable: Flags) -> None:
         shifts, cells = self.shifts, len(usable)
@@ -157,9 +159,9 @@ class RadioChecks(msgspec.Struct):
         placed = np.isfinite(visits.place_m)
         # Without a place, a crowd that moves looks like a shift. Such visits can only show a recovery.
         located = fit if placed.all() else levels._replace(weight=levels.weight * placed).fit(cells)
-        heard = (visits.cells * (present & placed)).ravel()
-        sketches = np.array([sketch(heard, cells, np.tile(who, 4)) for who in (visits.user, visits.spot)])
-        count = per_cell(heard, cells, np.tile(visits.weight, 4))
+        heard = visits.cells * (present & placed)
+        sketches = sketch(heard, cells, np.array([visits.user, visits.spot]))
+        count = per_cell(heard.ravel(), cells, np.tile(visits.weight, 4))
         shifts.levels.add(located, count, sketches, self.gathered_since_ms)
         doubt = self._doubt()
         owed = levels._replace(weight=levels.weight * placed).fit_owed_to_others(doubt)

@@ -95,15 +95,17 @@ class UnheardCells(Columns, dict=True):
         in_front = on_carrier & (abs(off_deg) < _FRONT_DEG) & (abs(from_mast_m) < self.reach_m[cell])
         cell, visit = cell[in_front], visit[in_front]
         if len(cell):
-            self.sketches |= [sketch(cell, len(self.ids), who[visit]) for who in (visits.user, visits.spot)]
+            self.sketches |= sketch(cell, len(self.ids), np.array([visits.user[visit], visits.spot[visit]]))
             self.since_ms[cell[self.since_ms[cell] == 0]] = start_ms
 
     def missing(self, now_ms: int) -> Ints:
         """Those that would have been heard by now."""
-        users, spots = distinct(self.sketches[:, : len(self.ids)])
+        cells = self.since_ms.nonzero()[0]
+        if not len(cells):
+            return cells
+        users, spots = distinct(self.sketches[:, cells])
         proven = (users >= _FEWEST_USERS) & (spots >= _FEWEST_SPOTS)
-        cells = np.flatnonzero(proven)
-        return cells[~self.cleared[cells] & (self.since_ms[cells] <= now_ms - _PATIENCE_MS)]
+        return cells[proven & ~self.cleared[cells] & (self.since_ms[cells] <= now_ms - _PATIENCE_MS)]
 
     @cached_property
     def _watched(self) -> tuple[Ints, Any] | None:
