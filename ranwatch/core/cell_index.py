@@ -44,11 +44,15 @@ class CellIndex:
         """The same for the ids' `Series.hash`. It scans the sorted hashes that have the same top bits."""
         known, numbers, first, shift = self._index
         place = first.take((hashes >> shift).view(np.int64))
-        behind = (known.take(place) < hashes).nonzero()[0]
+        found = known.take(place)
+        behind = (found < hashes).nonzero()[0]
         while len(behind):
             place[behind] += 1
-            behind = behind.compress(known.take(place.take(behind)) < hashes.take(behind))
-        return np.where(known.take(place) == hashes, numbers.take(place), UNKNOWN)
+            found[behind] = further = known.take(place.take(behind))
+            behind = behind.compress(further < hashes.take(behind))
+        # The last place holds `UNKNOWN`. Unlike `np.where`, this has no branch to mispredict.
+        place |= np.int8(-1) * (found != hashes)
+        return numbers.take(place, mode="wrap")
 
     @cached_property
     def _index(self) -> tuple[Hashes, NDArray[np.intp], NDArray[np.intp], np.uint64]:
