@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from ranwatch.core.arrays import Flags, Floats, Hashes, Ints
+from ranwatch.core.sorting import rising_order, run_starts
 from ranwatch.monitors.sleeping_cells.arrays import NO_CELL, per_cell, widened
 
 _RELATIONS = 12
@@ -49,9 +50,10 @@ class Audibility(msgspec.Struct, dict=True):
 
     @cached_property
     def _useful(self) -> tuple[Ints, Ints, Floats]:
-        """The serving cell, the neighbour and the chance of each relation that is heard often enough."""
+        """The serving cell, neighbour and chance of each relation that is often heard, sorted by neighbour."""
         chance = self.heard / (self.users + _UNHEARD_PRIOR)
         useful = np.flatnonzero(chance >= _USEFUL_CHANCE)
+        useful = useful.take(rising_order(self.neighbour.take(useful)))
         target = self.neighbour.take(useful).astype(np.intp)
         return useful // _RELATIONS, target, np.minimum(chance.take(useful), _SUREST)
 
@@ -60,9 +62,10 @@ class Audibility(msgspec.Struct, dict=True):
         source, target, chance = self._useful
         listeners = users.take(source)
         rows = (wanted.take(target) & (listeners > 0)).nonzero()[0]
-        merged, hearing, heard = np.zeros(sketches.shape, np.uint64), source.take(rows), target.take(rows)
-        for whole, parts in zip(merged, sketches, strict=True):
-            np.bitwise_or.at(whole, heard, parts.take(hearing))
+        merged, heard = np.zeros(sketches.shape, np.uint64), target.take(rows)
+        starts = run_starts(heard).nonzero()[0]
+        parts = sketches.take(source.take(rows), axis=1)
+        merged[:, heard.take(starts)] = np.bitwise_or.reduceat(parts, starts, axis=1)
         cells = len(users)
         return Audience(
             per_cell(target, cells, listeners), per_cell(target, cells, listeners * chance), merged

@@ -22,7 +22,8 @@ _LEVEL_MASKS = np.array([[~(low << _AXIS_BITS | low)] for low in (0, 3, 15)]).vi
 """Turn a key into those of the squares around it that are 1, 4 and 16 places wide."""
 _LEVEL_TAGS = np.array([[1], [2], [3]], np.uint64) << np.uint64(62)
 _FIELDS = {"key": "u8", "owner": "i4", "visits": "f4", "share": "f4", "rsrp": "f4", "visitors": "u4"}
-_PLACE = np.dtype(list(_FIELDS.items()))
+PLACE = np.dtype([*_FIELDS.items(), ("padding", "u4")])
+"""NumPy looks up entries of 32 bytes much faster than those of 28."""
 _SLOTS_PER_CELL = 48
 _FEWEST_SLOTS = 16_384
 _KNOWN_VISITS = np.array([[3], [3], [10]], np.float32)
@@ -61,13 +62,13 @@ class Areas(NamedTuple):
 class DominanceMap(msgspec.Struct):
     """Learns the owner of each place, and looks reports up."""
 
-    places: NDArray[np.void] = msgspec.field(default_factory=lambda: np.zeros(_FEWEST_SLOTS, _PLACE))
+    places: NDArray[np.void] = msgspec.field(default_factory=lambda: np.zeros(_FEWEST_SLOTS, PLACE))
 
     def make_room(self, cells: int) -> None:
         if cells * _SLOTS_PER_CELL > len(self.places):
             kept = self.places[self.places["visits"] > 0]
             kept = kept[np.argsort(kept["visits"], kind="stable")]
-            self.places = np.zeros(cells * _SLOTS_PER_CELL * 9 // 8, _PLACE)
+            self.places = np.zeros(cells * _SLOTS_PER_CELL * 9 // 8, PLACE)
             self.places.put(slot_of(mixed(kept["key"]), len(self.places)), kept)
 
     def forget(self, cells: Flags) -> None:
@@ -81,7 +82,7 @@ class DominanceMap(msgspec.Struct):
         chosen = found.take(level * len(keys) + np.arange(len(keys)))
         visitors = np.bitwise_count(chosen["visitors"])
         share = np.minimum(chosen["share"] * visitors / (visitors + _DOUBT.take(level)), _SUREST)
-        square = mixed(np.where(known[0], level_keys[0], level_keys[1]))
+        square = mixed(level_keys[1] + (level_keys[0] - level_keys[1]) * known[0])
         return Areas((chosen["owner"] * known.any(axis=0)).astype(np.intp), share, chosen["rsrp"], square)
 
     def learn(self, keys: Hashes, serving: Ints, rsrp_dbm: Floats, user: Hashes, frozen: Flags) -> None:
@@ -104,7 +105,7 @@ class DominanceMap(msgspec.Struct):
         share += rate * ((owner == serving) - share)
         deposed = taken | (same & (share < _DEPOSED_BELOW))
 
-        new = np.empty_like(old)
+        new = np.zeros_like(old)
         new["key"] = np.where(taken, level_keys, old["key"])
         new["owner"] = np.where(deposed, serving, owner)
         new["share"] = np.where(deposed, 0.5 + np.float32(0.5) * taken, share)

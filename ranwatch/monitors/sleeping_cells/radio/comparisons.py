@@ -49,7 +49,7 @@ def _effects_db() -> Floats:
     return effects
 
 
-_EFFECTS_DB = _effects_db()
+_EFFECTS_AND_SQUARES = _effects_db(), _effects_db() ** 2
 
 
 class Comparisons(NamedTuple):
@@ -77,10 +77,8 @@ class Comparisons(NamedTuple):
 
     def fit_owed_to_others(self, z: Floats) -> Floats:
         """The part of `fit` from pairs whose other cell is in doubt, and more so. `z` is by cell."""
-        rows = np.flatnonzero((z >= DOUBTED_Z).take(self.cells).any(axis=0))
-        some = Comparisons(
-            self.cells[:, rows], self.angle_bins[:, rows], self.surprise_db[:, rows], self.weight[:, rows]
-        )
+        rows = (z >= DOUBTED_Z).take(self.cells).any(axis=0).nonzero()[0]
+        some = Comparisons(*(field.take(rows, axis=1) for field in self))
         doubt = z.take(some.cells)
         first, second = doubt[FIRST], doubt[SECOND]
         by_second = some.weight * (second >= np.maximum(first, DOUBTED_Z))
@@ -92,9 +90,7 @@ class Comparisons(NamedTuple):
         """`fit` from sums as `by_rank` gives them."""
         where = (self.angle_bins * cells + self.cells).ravel()
         fit = np.empty((2, len(Shift), cells), np.float32)
-        for row, values, effects in zip(
-            fit, (score, information), (_EFFECTS_DB, _EFFECTS_DB**2), strict=True
-        ):
+        for row, values, effects in zip(fit, (score, information), _EFFECTS_AND_SQUARES, strict=True):
             by_angle = np.zeros((ANGLE_BINS + 1, cells), np.float32)
             np.add.at(by_angle.ravel(), where, values.ravel())
             np.matmul(effects, by_angle, out=row)

@@ -15,8 +15,10 @@ from ranwatch.monitors.sleeping_cells.radio.layout import AntennaLayout, bearing
 from ranwatch.monitors.sleeping_cells.radio.visits import Visits
 from ranwatch.monitors.sleeping_cells.users import mixed
 
-_ENTRY = np.dtype([("tag", "u4"), ("mean_db", "f4"), ("visits", "f4"), ("hold", "f4")])
+_FIELDS = {"tag": "u4", "mean_db": "f4", "visits": "f4", "hold": "f4"}
 """`hold` rises with the entry's own visits and falls with those of others that want its slot."""
+_ENTRY = np.dtype(list(_FIELDS.items()))
+_Tags = NDArray[np.uint32]
 _RAW = np.dtype((np.void, _ENTRY.itemsize))
 """NumPy copies these several times as fast as entries with fields."""
 _SLOTS_PER_CELL = 128
@@ -52,17 +54,20 @@ class LevelMap(msgspec.Struct):
         """
         paired = usable[FIRST] & usable[SECOND]
         at = np.flatnonzero(paired)
-        visit = at % len(visits.user)
-        first, second = (visits.cells[ranks].take(at).astype(np.intp) for ranks in (FIRST, SECOND))
+        visit = np.tile(np.arange(len(visits.user)), len(paired)).take(at)
+        first, second = (visits.cells[ranks].take(at) for ranks in (FIRST, SECOND))
         sign = np.sign(second - first).astype(np.float32)
         difference_db = (visits.rsrp_dbm[FIRST] - visits.rsrp_dbm[SECOND]).take(at) * sign
-        place_m = visits.place_m.take(visit)
-        from_mast_m = place_m - layout.place_m.take(np.minimum(first, second))
-        one_mast = (layout.site.take(first) == layout.site.take(second)) & np.isfinite(from_mast_m)
+        one_mast = layout.site.take(first) == layout.site.take(second)
+        one_mast &= np.isfinite(visits.place_m).take(visit) & np.isfinite(layout.place_m).take(first)
+        sectors = one_mast.nonzero()[0]
+        mast = np.minimum(first.take(sectors), second.take(sectors))
+        from_mast_m = visits.place_m.take(visit.take(sectors)) - layout.place_m.take(mast)
 
         squares = _squares(visits).take(visit, axis=1)
-        squares[0, one_mast] = bearing_bins(from_mast_m[one_mast])
-        tags = (mixed(squares + (identity.take(first) + identity.take(second))) >> np.uint64(32)).astype("u4")
+        squares[0].put(sectors, bearing_bins(from_mast_m))
+        squares += identity.take(first) + identity.take(second)
+        tags = (mixed(squares) >> np.uint64(32)).astype(np.uint32)
         slots = self._slots(tags)
         found = self.table.take(slots)
         same = found["tag"] == tags
@@ -72,40 +77,47 @@ class LevelMap(msgspec.Struct):
         kind, worth = (~one_mast).astype(np.intp), visits.weight.take(visit)
         variance = (self.spread[0] / self.spread[1]).astype(np.float32).take(kind)
         certainty = known[0] / (known[0] + 1.5)
-        certainty *= 1 - one_mast * np.nan_to_num(1 / (1 + (abs(from_mast_m) / _NEAR_MAST_M) ** 2))
+        certainty[sectors] *= 1 - 1 / (1 + (abs(from_mast_m) / _NEAR_MAST_M) ** 2)
         limit_db = CLIP_SIGMAS * np.sqrt(variance)
-        surprise_db = np.clip(difference_db - expected_db, -limit_db, limit_db)
-        shared = np.where(one_mast, 1, 2 / usable.sum(axis=0, dtype=np.float32).take(visit))
+        surprise_db = np.minimum(np.maximum(difference_db - expected_db, -limit_db), limit_db)
+        # The pairs of one report share their cells, so together they say less.
+        shared = 2 / usable.sum(axis=0, dtype=np.float32).take(visit)
+        shared[sectors] = 1
         surprises, weights = np.zeros((2, *paired.shape), np.float32)
-        surprises.put(at, surprise_db * sign)
-        weights.put(at, worth * certainty * shared / variance)
+        surprises.ravel()[at] = surprise_db * sign
+        weights.ravel()[at] = worth * certainty * shared / variance
 
         learnt = learning.take(first) & learning.take(second)
-        self._learn_spread(kind, surprise_db, certainty * learnt)
+        self._learn_spread(one_mast, surprise_db, certainty * learnt)
         self._learn(found, same, tags, slots, difference_db, worth * learnt)
         return Comparisons(visits.cells, visits.angle_bins, surprises, weights)
 
-    def _learn_spread(self, kind: Ints, surprise_db: Floats, weight: Floats) -> None:
-        self.spread += [np.bincount(kind, weight * surprise_db**2, 2), np.bincount(kind, weight, 2)]
+    def _learn_spread(self, one_mast: Flags, surprise_db: Floats, weight: Floats) -> None:
+        kinds = np.array([one_mast, ~one_mast], np.float32)
+        self.spread += [kinds @ (weight * surprise_db**2), kinds @ weight]
         self.spread[0] = np.maximum(self.spread[0], 4 * self.spread[1])
         self.spread *= _REMEMBERED_PAIRS / np.maximum(self.spread[1], _REMEMBERED_PAIRS)
 
     def _learn(
-        self, found: NDArray[np.void], same: Flags, tags: Ints, slots: Ints, value_db: Floats, weight: Floats
+        self, found: NDArray[np.void], same: Flags, tags: _Tags, slots: Ints, value_db: Floats, weight: Floats
     ) -> None:
         """An entry learns from its last visit only, so a crowd counts once."""
-        taken = ~same & (found["hold"] < 1)
-        ours = same | taken
-        visits = np.minimum(found["visits"] * ~taken + weight * ours, _REMEMBERED_VISITS)
-        rate = weight * ours / np.maximum(visits, 1e-6)
-        found["mean_db"] += rate * (value_db - found["mean_db"])
-        found["hold"] = np.minimum(found["hold"] + np.float32(1.5) * ours - 0.5, _FIRMEST_HOLD)
-        found["tag"], found["visits"] = np.where(taken, tags, found["tag"]), visits
+        tag, mean_db, visits, hold = (found[name].copy() for name in _FIELDS)
+        taken = ~same & (hold < 1)
+        ours = (same | taken).astype(np.float32)
+        gained = weight * ours
+        visits = (visits * ~taken + gained).clip(0, _REMEMBERED_VISITS)
+        found["mean_db"] = mean_db + gained / visits.clip(1e-6, np.inf) * (value_db - mean_db)
+        found["hold"] = (hold + 1.5 * ours - 0.5).clip(-np.inf, _FIRMEST_HOLD)
+        found["tag"], found["visits"] = tag + (tags - tag) * taken, visits
         # The last entry takes what is not to be learnt.
         self.table.view(_RAW).put(np.where(weight > 0, slots, -1), found.view(_RAW))
 
-    def _slots(self, tags: Ints) -> Ints:
-        return (tags.astype(np.int64) * (len(self.table) - 1)) >> 32
+    def _slots(self, tags: _Tags) -> Ints:
+        slots = tags.astype(np.int64)
+        slots *= len(self.table) - 1
+        slots >>= 32
+        return slots
 
 
 def _squares(visits: Visits) -> Hashes:

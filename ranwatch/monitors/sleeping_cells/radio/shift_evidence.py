@@ -45,9 +45,10 @@ class ShiftTest(Columns):
         return z
 
     def _variance(self, information: Floats, bias: float, independence: Floats | int = 1) -> Floats:
-        variance: Floats = (
-            information * (max(self.dispersion, 0.8) / independence + bias**2 * information) + 0.01
-        )
+        variance: Floats = bias**2 * information
+        variance += max(self.dispersion, 0.8) / independence
+        variance *= information
+        variance += 0.01
         return variance
 
     def _learn_dispersion(self, score: Floats, information: Floats, healthy: Flags) -> None:
@@ -99,7 +100,9 @@ class StepTest(ShiftTest):
     def _best_z(self, cells: Ints | slice) -> Floats:
         score, information = self._by_onset(self.recent[..., cells])
         score *= score > _SMALLEST_STEP * information
-        squares = (score * score / self._variance(information, _STEP_BIAS)).max(axis=0)
+        score *= score
+        score /= self._variance(information, _STEP_BIAS)
+        squares = score.max(axis=0)
         z: Floats = np.sqrt(np.minimum(squares, _MOST_Z_PER_USER**2 * self.users[cells]))
         return z
 

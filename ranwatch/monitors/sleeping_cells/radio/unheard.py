@@ -70,11 +70,16 @@ class UnheardCells(Columns, dict=True):
     def note_named(self, hashes: Hashes) -> None:
         """Takes the hashed ids of neighbours that have never served."""
         named = self.index.find_hashed(hashes)
-        self.cleared[named[named != UNKNOWN]] = True
+        self._clear(named[named != UNKNOWN])
 
     def accept(self, cells: Iterable[str]) -> None:
         number_of = self.index.number_of
-        self.cleared[[number_of[cell] for cell in cells if cell in number_of]] = True
+        self._clear(np.array([number_of[cell] for cell in cells if cell in number_of], np.intp))
+
+    def _clear(self, cells: Ints) -> None:
+        if not self.cleared[cells].all():
+            self.cleared[cells] = True
+            self.__dict__.pop("_watched", None)
 
     def add(self, visits: Visits, layout: AntennaLayout, start_ms: int) -> None:
         if self._watched is None:
@@ -111,5 +116,5 @@ class UnheardCells(Columns, dict=True):
     def _watched(self) -> tuple[Ints, Any] | None:
         from scipy.spatial import KDTree
 
-        watched = np.flatnonzero(self.reach_m[: len(self.ids)])
+        watched = np.flatnonzero((self.reach_m * ~self.cleared)[: len(self.ids)])
         return (watched, KDTree(points_of(self.place_m[watched]))) if len(watched) else None
