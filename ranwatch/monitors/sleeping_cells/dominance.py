@@ -75,14 +75,14 @@ class DominanceMap(msgspec.Struct):
         self.places[cells[self.places["owner"]]] = 0
 
     def look_up(self, keys: Hashes) -> Areas:
-        level_keys, slots = self._slots(keys)
-        found = self.places.take(slots)
+        level_keys, hashes = _level_keys(keys)
+        found = self.places.take(slot_of(hashes, len(self.places)))
         known = (found["key"] == level_keys) & (found["visits"] >= _KNOWN_VISITS)
         level = ~known[0] * (2 - known[1])
         chosen = found.take(level * len(keys) + np.arange(len(keys)))
         visitors = np.bitwise_count(chosen["visitors"])
-        share = np.minimum(chosen["share"] * visitors / (visitors + _DOUBT.take(level)), _SUREST)
-        square = mixed(level_keys[1] + (level_keys[0] - level_keys[1]) * known[0])
+        share = (chosen["share"] * visitors / (visitors + _DOUBT.take(level))).clip(0, _SUREST)
+        square = hashes[1] + (hashes[0] - hashes[1]) * known[0]
         return Areas((chosen["owner"] * known.any(axis=0)).astype(np.intp), share, chosen["rsrp"], square)
 
     def learn(self, keys: Hashes, serving: Ints, rsrp_dbm: Floats, user: Hashes, frozen: Flags) -> None:
@@ -90,11 +90,12 @@ class DominanceMap(msgspec.Struct):
 
         Places that a `frozen` cell owns stay as they are.
         """
-        level_keys, slots = self._slots(keys)
+        level_keys, hashes = _level_keys(keys)
+        slots = slot_of(hashes, len(self.places))
         old = self.places.take(slots)
-        owner, visits, share, rsrp, visitors = (old[name].copy() for name in list(_FIELDS)[1:])
+        key, owner, visits, share, rsrp, visitors = (old[name].copy() for name in _FIELDS)
         visitor = np.uint32(1) << (user >> np.uint64(59)).astype(np.uint32)
-        same = old["key"] == level_keys
+        same = key == level_keys
         # Another place's slot is worn down, and taken when no visit is left.
         taken = ~same & (visits < 1)
         ours = same | taken
@@ -105,17 +106,20 @@ class DominanceMap(msgspec.Struct):
         share += rate * ((owner == serving) - share)
         deposed = taken | (same & (share < _DEPOSED_BELOW))
 
-        new = np.zeros_like(old)
-        new["key"] = np.where(taken, level_keys, old["key"])
+        new = np.zeros(old.shape, PLACE)
+        new["key"] = np.where(taken, level_keys, key)
         new["owner"] = np.where(deposed, serving, owner)
         new["share"] = np.where(deposed, 0.5 + np.float32(0.5) * taken, share)
         new["visits"] = np.where(deposed, np.minimum(visits, _VISITS_HANDED_OVER), visits)
         new["rsrp"] = rsrp + rate * (rsrp_dbm.astype(np.float32) - rsrp)
         new["visitors"] = visitors * ~deposed | visitor * ours
-        free = np.flatnonzero((owner == NO_CELL) | ~frozen.take(owner))
-        self.places.put(slots.take(free), new.take(free))
+        held = ((owner != NO_CELL) & frozen.take(owner)).ravel().nonzero()[0]
+        new.put(held, old.take(held))
+        self.places.put(slots, new)
 
-    def _slots(self, keys: Hashes) -> tuple[Hashes, Ints]:
-        """Both of shape (3, reports), smallest places first."""
-        level_keys = (keys & _LEVEL_MASKS) | _LEVEL_TAGS
-        return level_keys, slot_of(mixed(level_keys), len(self.places))
+
+def _level_keys(keys: Hashes) -> tuple[Hashes, Hashes]:
+    """The keys of each report's squares and their hashes, shape (3, reports), smallest first."""
+    level_keys = keys & _LEVEL_MASKS
+    level_keys |= _LEVEL_TAGS
+    return level_keys, mixed(level_keys)

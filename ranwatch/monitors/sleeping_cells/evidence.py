@@ -187,5 +187,5 @@ class Ledgers(msgspec.Struct):
 
     def keep(self, kept: Flags) -> None:
         self.sums *= kept.astype(np.float32)
-        self.sketches *= kept
+        self.sketches *= kept.astype(np.uint64)
         self.since_ms *= kept

@@ -65,14 +65,16 @@ class WindowReader:
         """
         user = self._user_hashes()
         age_ms = self.window.records.get_column("time_ms").to_numpy() - self.window.start_ms
-        merit = (2 * (FAILURE - self.trigger) + self.is_located).astype(np.int64) << 24 | age_ms
+        merit = (2 * (FAILURE - self.trigger) + self.is_located).astype(np.int64)
+        merit <<= 24
+        merit |= age_ms
         at_most = max(_USERS_PER_CELL * cells, _FEWEST_SAMPLED)
         if cells <= 1:
             at_most = len(user)
         rows, share = best_of_each(user, merit, abs(self.window.start_ms) // _SAME_SAMPLE_MS, at_most)
         self.sample_share = self.window.sample_share * share
         rows = rows.compress(self.trigger.take(rows) != FAILURE)
-        return rows, mixed(user.take(rows))
+        return rows, user.take(rows)
 
     def _user_hashes(self) -> Hashes:
         """Without a user's id, reports from one spot that name the same cells are taken for one user's."""

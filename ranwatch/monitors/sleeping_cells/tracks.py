@@ -6,18 +6,17 @@ import msgspec
 import numpy as np
 
 from ranwatch.core.arrays import Flags, Floats, Hashes, Ints
+from ranwatch.monitors.sleeping_cells.arrays import blocks
 from ranwatch.monitors.sleeping_cells.users import slot_of
 
 _WIDTH = 22
 _ROW = np.dtype((np.void, 4 * _WIDTH))
 _SLOTS_PER_CELL = 24
-_FEWEST_SLOTS = 16_384
+_FEWEST_SLOTS = 32_768
 _OLDEST_S = 30
 _HELD_S = 12
 """A row is not given to another user until it is this old."""
 _ABOVE_FLOOR_DB = 200
-_ROWS_AT_ONCE = 2048
-"""So many are transposed within the CPU's cache, which is three times as fast."""
 
 
 def above_floor_db(rsrp_dbm: Floats) -> Floats:
@@ -71,7 +70,7 @@ class UserTable(msgspec.Struct):
             np.int64(now_s).astype(np.int32),
         )
         rows = np.empty((_WIDTH, len(slots)), np.int32)
-        for block in _blocks(len(slots)):
+        for block in blocks(len(slots)):
             rows[:, block] = self.table.take(slots[block], axis=0).T
         known, age_s = rows[0] == tag, now - rows[1]
         rows *= known.astype(np.int32)
@@ -82,9 +81,5 @@ class UserTable(msgspec.Struct):
     def store(self, tracks: Tracks) -> None:
         tracks.cells[:], tracks.level_db[:] = tracks.new_cells, tracks.new_level_db
         slots = np.where(tracks.stored, tracks.slots, -1)
-        for block in _blocks(len(slots)):
+        for block in blocks(len(slots)):
             self.table.view(_ROW).put(slots[block], np.ascontiguousarray(tracks.rows[:, block].T).view(_ROW))
-
-
-def _blocks(rows: int) -> list[slice]:
-    return [slice(start, start + _ROWS_AT_ONCE) for start in range(0, rows, _ROWS_AT_ONCE)]

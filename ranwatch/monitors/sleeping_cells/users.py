@@ -31,9 +31,10 @@ def best_of_each(user: Hashes, merit: Ints, salt: int, at_most: int) -> tuple[In
     >>> best_of_each(np.array([5, 9, 5], np.uint64), np.array([1, 1, 2]), salt=0, at_most=10)
     (array([1, 2]), 1.0)
     """
-    best = np.full(max(4 * min(len(user), 4 * at_most), 16_384), -1)
-    slot = slot_of(mixed(user + np.uint64(salt)), len(best))
-    claim = (merit << 32) | np.arange(len(user))
+    best = np.full(max(4 * min(len(user), 4 * at_most), 32_768), -1)
+    slot = slot_of((user ^ mixed(np.array([salt], np.uint64))) * _GOLDEN, len(best))
+    claim = merit << 32
+    claim |= np.arange(len(user))
     np.maximum.at(best, slot, claim)
     rows = (best.take(slot) == claim).nonzero()[0]
     if len(rows) <= at_most:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ranwatch.core.arrays import Flags, Floats, Hashes, Ints
+from ranwatch.monitors.sleeping_cells.arrays import blocks
 from ranwatch.monitors.sleeping_cells.radio.comparisons import CLIP_SIGMAS, FIRST, SECOND, Comparisons
 from ranwatch.monitors.sleeping_cells.radio.layout import AntennaLayout, bearing_bins
 from ranwatch.monitors.sleeping_cells.radio.visits import Visits
@@ -52,6 +53,16 @@ class LevelMap(msgspec.Struct):
 
         `identity` is by cell. With a new one, all that was learnt about a cell is out of reach.
         """
+        parts = [
+            self._compare_block(visits.stretch(block), layout, identity, usable[:, block], learning)
+            for block in blocks(len(visits.user))
+        ]
+        return Comparisons(visits.cells, visits.angle_bins, *np.concatenate(parts, axis=-1))
+
+    def _compare_block(
+        self, visits: Visits, layout: AntennaLayout, identity: Hashes, usable: Flags, learning: Flags
+    ) -> Floats:
+        """The surprise in dB and the weight of each pair, shape (2, 6, visits)."""
         paired = usable[FIRST] & usable[SECOND]
         at = np.flatnonzero(paired)
         visit = np.tile(np.arange(len(visits.user)), len(paired)).take(at)
@@ -83,14 +94,13 @@ class LevelMap(msgspec.Struct):
         # The pairs of one report share their cells, so together they say less.
         shared = 2 / usable.sum(axis=0, dtype=np.float32).take(visit)
         shared[sectors] = 1
-        surprises, weights = np.zeros((2, *paired.shape), np.float32)
-        surprises.ravel()[at] = surprise_db * sign
-        weights.ravel()[at] = worth * certainty * shared / variance
+        compared = np.zeros((2, paired.size), np.float32)
+        compared[0][at], compared[1][at] = surprise_db * sign, worth * certainty * shared / variance
 
         learnt = learning.take(first) & learning.take(second)
         self._learn_spread(one_mast, surprise_db, certainty * learnt)
         self._learn(found, same, tags, slots, difference_db, worth * learnt)
-        return Comparisons(visits.cells, visits.angle_bins, surprises, weights)
+        return compared.reshape(2, *paired.shape)
 
     def _learn_spread(self, one_mast: Flags, surprise_db: Floats, weight: Floats) -> None:
         kinds = np.array([one_mast, ~one_mast], np.float32)
@@ -122,7 +132,7 @@ class LevelMap(msgspec.Struct):
 
 def _squares(visits: Visits) -> Hashes:
     """Shape (2, visits): keys of the coarse and the fine square. Visits without a place share one."""
-    north, east = np.nan_to_num([visits.place_m.real, visits.place_m.imag], nan=1e8) / _FINE_M
+    north, east = np.fmin([visits.place_m.real, visits.place_m.imag], 1e8) / _FINE_M
     sizes = np.array([[_FINE_PER_COARSE], [1]])
     keys: Ints = ((np.floor(north / sizes) * 2**22 + np.floor(east / sizes)) * 4 + sizes).astype(np.int64)
     return mixed(keys.view(np.uint64))

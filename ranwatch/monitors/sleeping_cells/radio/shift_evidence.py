@@ -75,8 +75,7 @@ class StepTest(ShiftTest):
         squares = per_cell(steps.cells.ravel(), len(self.users), weight.ravel() ** 2)
         users = (fit[1, Shift.LOSS] / UNIT_LOSS_DB**2) ** 2 / (squares + 1e-9)
         self.users = np.maximum(users, np.float32(0.9) * self.users)
-        self.recent[:, 1:] = self.recent[:, :-1]
-        self.recent[:, 0] = fit
+        self.recent = np.concatenate([fit[:, None], self.recent[:, :-1]], axis=1)
         self.starts_ms = [start_ms, *self.starts_ms[: _LAGS - 1]]
         self.z = self._best_z(slice(None))
 

@@ -27,9 +27,9 @@ def visit_weights(tracks: Tracks, place_m: Places, wanted_since_s: Ints | None, 
         fresh |= (wanted_since_s > 0) & (waited_s >= now_s - wanted_since_s)
     due = tracks.stored & (fresh | (waited_s >= _VISIT_S * tracks.visits))
     tracks.visits[:] = np.minimum(tracks.visits * ~fresh + due, _MOST_VISITS)
-    np.putmask(tracks.visited_s, due, now)
-    np.putmask(tracks.north_m, fresh, place_m.real)
-    np.putmask(tracks.east_m, fresh, place_m.imag)
+    tracks.visited_s += waited_s * due
+    arrived = fresh.nonzero()[0]
+    tracks.north_m[arrived], tracks.east_m[arrived] = place_m.real[arrived], place_m.imag[arrived]
     weight: Floats = due / np.maximum(tracks.visits, 1).astype(np.float32)
     return weight
 
@@ -51,6 +51,9 @@ class Visits(msgspec.Struct):
 
     def take(self, rows: Ints) -> "Visits":
         return Visits(*(field.take(rows, axis=-1) for field in msgspec.structs.astuple(self)))
+
+    def stretch(self, rows: slice) -> "Visits":
+        return Visits(*(field[..., rows] for field in msgspec.structs.astuple(self)))
 
     @classmethod
     def joined(cls, parts: Sequence["Visits"]) -> "Visits":
