@@ -35,17 +35,19 @@ HOUR_S = 3600
 
 @dataclass
 class Gathering:
-    """Users who leave their homes for one spot between 200 and 400 s."""
+    """Users who leave their homes for one spot at 200 s."""
 
     homes_m: np.ndarray
+    spot_m: tuple = (400, 250)
+    journey_s: float = 200
 
     @property
     def count(self):
         return len(self.homes_m)
 
     def positions_m(self, elapsed_s):
-        seats_m = np.random.default_rng(0).normal((400, 250), 25, self.homes_m.shape)
-        way = np.clip(elapsed_s / 200 - 1, 0, 1)[:, None, None]
+        seats_m = np.random.default_rng(0).normal(self.spot_m, 25, self.homes_m.shape)
+        way = np.clip((elapsed_s - 200) / self.journey_s, 0, 1)[:, None, None]
         return self.homes_m + way * (seats_m - self.homes_m)
 
 
@@ -53,6 +55,28 @@ class Gathering:
 def test_most_users_leave_for_a_stadium(missing):
     crowd = Gathering(Wandering(network(), 500, seed=1).places_m)
     assert timeline(watch(reports_of([Wandering(network(), 80, seed=2), crowd], 600).drop(missing))) == []
+
+
+@cache
+def rush(seed, users, spot_m, journey_s, *faults):
+    crowd = Gathering(Wandering(network(), users, seed=seed).places_m, spot_m, journey_s)
+    return reports_of([Wandering(network(), 80, seed=2), crowd], 330, faults)
+
+
+@pytest.mark.parametrize("missing", [(), LOCATION])
+@pytest.mark.parametrize(
+    "crowd", [(12, 500, (-349, 625), 100), (13, 1200, (511, 497), 200)], ids=["fast", "large"]
+)
+def test_the_cells_behind_a_crowd_that_sets_off_at_once_are_unjudged(crowd, missing):
+    monitor = new_monitor()
+    assert not first_findings(monitor, windows(rush(*crowd).drop(missing), network().inventory()))
+    assert "set off at once" in monitor.status().unjudged.filter(cell_id=CELL)["reason"].item()
+
+
+def test_a_cell_that_dies_under_a_moving_crowd_is_found():
+    reports = rush(12, 500, (-349, 625), 400, Fault(CELL, 240))
+    found = first_findings(new_monitor(), windows(reports, network().inventory()))
+    assert (list(found), found[CELL][0]) == ([CELL], pytest.approx(250, abs=5))
 
 
 def test_a_few_static_users_come_and_go_through_a_day():

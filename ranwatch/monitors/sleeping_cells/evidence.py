@@ -38,6 +38,7 @@ _FAILURE_RISE = 2.0
 _COUNTS_PER_USER = 2.0
 _COUNTS_PER_SPOT = 3.0
 _CLEAR_STEP_NATS = 5
+_SERVING_ITS_AREA_NATS = -2
 _SCORE_PER_OUTSIDE_NAT = np.array([[2.5], [3.5]], np.float32)
 _SCORE_PER_OUTSIDE_NAT_IF_UNKNOWN = 1.8
 _NATS_PER_DISPLACED_USER = np.array([[1.2], [0.8]], np.float32)
@@ -146,7 +147,8 @@ def fits_fault(sums: Floats, nats: Nats) -> Flags:
     A crowd that arrives leaves the cell's own traffic as it was, and a gap in the cell's own feed leaves it
     heard as before. A cell that its users leave, or that a new neighbour relieves, is served and heard less,
     like a weakened one; but then RSRP has not fallen, neither in a step nor across its area. When a building
-    empties, its cell's area is left to passers-by; but there are no more of them than before.
+    empties, its cell's area is left to passers-by; but there are no more of them than before. And
+    a cell that serves the users left in its area as well as ever is not at fault, however many have gone.
     """
     fits: Flags = sums[Sum.SERVED] <= _MOST_TRAFFIC * sums[Sum.SERVED_EXPECTED]
     traffic_left = sums[Sum.SERVED] / np.maximum(sums[Sum.SERVED_EXPECTED], 1)
@@ -156,6 +158,8 @@ def fits_fault(sums: Floats, nats: Nats) -> Flags:
     displaced = sums[Sum.DISPLACED] > _FEWEST_DISPLACED * sums[Sum.SERVED_EXPECTED]
     heard_widely = sums[Sum.HEARD_EXPECTED] >= _HEARD_WIDELY * sums[Sum.SERVED_EXPECTED]
     fits &= heard_widely | displaced | (nats.step > 0)
+    as_strong = sums[Sum.RSRP_DROP_DB] < _RSRP_DROP_DB * sums[Sum.IN_AREA]
+    fits &= ~(as_strong & (nats.share < _SERVING_ITS_AREA_NATS))
     share, rsrp, step = nats.share[WEAK], nats.rsrp[WEAK], nats.step[WEAK]
     area_lost = (np.minimum(share, rsrp) > 0) & (share + rsrp >= nats.total[WEAK] / 6)
     half_heard = sums[Sum.HEARD, WEAK] < sums[Sum.HEARD_EXPECTED, WEAK] / 2

@@ -84,6 +84,7 @@ class SleepingCellMonitor(Monitor[SleepingCellState, SleepingCellSettings]):
             roster.flags(window.in_maintenance),
             unknown,
             state.radio.shifts.levels.rules_out_loss,
+            state.radio.crowds.until_ms > window.end_ms,
             settings.alert_z,
         )
         tracks = state.users.recall(reports.user, reports.cells, reports.rsrp_dbm, window.end_ms // 1000)
@@ -99,7 +100,8 @@ class SleepingCellMonitor(Monitor[SleepingCellState, SleepingCellSettings]):
             verdicts.missed_users >= _UNREPORTED_USERS,
         )
         had_antenna_fault = state.radio.antenna_faults
-        radio = state.radio.step(reports, tracks, self._layout, Service(area, down, unreported), conditions)
+        service = Service(area, down, unreported, state.detector.audibility.neighbour)
+        radio = state.radio.step(reports, tracks, self._layout, service, conditions)
         state.users.store(tracks)
         if radio.visits is not None:
             state.unheard.add(radio.visits, self._layout, state.radio.gathered_since_ms)

@@ -24,6 +24,8 @@ class Conditions(NamedTuple):
     """The cell's own reports are behind or set aside."""
     as_strong_as_ever: Flags
     """Its level against its neighbours' rules out a loss that would cost it users."""
+    in_moving_crowd: Flags
+    """So many users around it have set off that their levels say little about it."""
     alert_z: float
 
 

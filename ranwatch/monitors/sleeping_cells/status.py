@@ -52,6 +52,9 @@ def _unjudged(state: SleepingCellState, ids: pl.Series, cells: Ints) -> pl.DataF
         "Its MDT reports have stopped, and other cells' reports show no fault.": (
             detector.verdicts.missed_users[cells] >= _LONG_UNREPORTED_USERS
         ),
+        "So many users around it have set off at once that a small fault would not show.": (
+            state.radio.crowds.until_ms[cells] > state.carrier_sleep.updated_ms
+        ),
         "It has had too few MDT reports so far.": detector.baselines.traffic[0, cells] < _FEWEST_USERS,
     }
     parts = {reason: ids[cells[applies]] for reason, applies in by_reason.items()}

@@ -9,6 +9,7 @@ from ranwatch.core.arrays import Flags, Floats, Hashes, Ints
 from ranwatch.monitors.sleeping_cells.arrays import NO_CELL, per_cell, widened
 from ranwatch.monitors.sleeping_cells.radio.bearings import BearingVerdicts
 from ranwatch.monitors.sleeping_cells.radio.comparisons import DOUBTED_Z, FIRST, SECOND, Comparisons
+from ranwatch.monitors.sleeping_cells.radio.crowds import MovingCrowds
 from ranwatch.monitors.sleeping_cells.radio.layout import AntennaLayout
 from ranwatch.monitors.sleeping_cells.radio.level_map import LevelMap
 from ranwatch.monitors.sleeping_cells.radio.shifts import ShiftVerdicts
@@ -37,6 +38,8 @@ class Service(NamedTuple):
     """By cell: it serves nobody, by a fault."""
     unreported: Flags
     """By cell: its reports are overdue. In a gap in its feed, only users who hear it badly are left."""
+    neighbours: Ints
+    """Shape (cells, relations): the cells that each one's users hear."""
 
 
 class RadioStep(NamedTuple):
@@ -54,6 +57,7 @@ class RadioChecks(msgspec.Struct):
     level_map: LevelMap = msgspec.field(default_factory=LevelMap)
     shifts: ShiftVerdicts = msgspec.field(default_factory=ShiftVerdicts)
     bearings: BearingVerdicts = msgspec.field(default_factory=BearingVerdicts)
+    crowds: MovingCrowds = msgspec.field(default_factory=MovingCrowds)
     gathered: list[Visits] = []
     gathered_since_ms: int = 0
     relearnt: Ints = msgspec.field(default_factory=lambda: np.zeros(1, np.int64))
@@ -69,6 +73,7 @@ class RadioChecks(msgspec.Struct):
         self.level_map.make_room(cells)
         self.shifts.rearrange(np.arange(cells))
         self.bearings.rearrange(np.arange(cells))
+        self.crowds.rearrange(np.arange(cells))
         self.relearnt, self.settled_ms = widened(self.relearnt, cells), widened(self.settled_ms, cells)
 
     def relearn_levels(self, cells: Ints, now_ms: int) -> None:
@@ -95,16 +100,18 @@ class RadioChecks(msgspec.Struct):
         pointing_right = usable & ~self.bearings.misdirected
         heard = _as_visits(reports, service.area, layout)
         doubt = self._compare_tracks(heard, tracks, layout, pointing_right, start_ms)
+        self.crowds.add(self.shifts.steps.latest_squared_z, service.neighbours, layout.site, end_ms)
+        crowded = self.crowds.until_ms > end_ms
         self._gather(heard, tracks, conditions.span_ms)
 
         visits, ended_ms = None, {}
         was_noticed = self.shifts.noticed_ms > 0
-        changing = was_noticed.any() or (doubt * ~self.shifts.shifted).max() >= conditions.alert_z
+        changing = was_noticed.any() or (doubt * ~(self.shifts.shifted | crowded)).max() >= conditions.alert_z
         if changing or end_ms - self.gathered_since_ms >= _GATHERING_MS:
             visits, self.gathered = Visits.joined(self.gathered), []
-            self._compare_levels(visits, layout, service, pointing_right & ~service.unreported)
+            self._compare_levels(visits, layout, service, pointing_right & ~(service.unreported | crowded))
             self.bearings.add(visits, layout, usable & ~service.unreported, self.gathered_since_ms)
-            if len(noticed := self.shifts.notice(conditions.alert_z, end_ms)):
+            if len(noticed := self.shifts.notice(conditions.alert_z, crowded, end_ms)):
                 # The bearings at these masts start afresh, without the visits from before the change.
                 at_mast = np.isin(layout.site, layout.site[noticed])
                 self.bearings.start_afresh(at_mast & ~np.isin(layout.site, layout.site[was_noticed]))

@@ -79,6 +79,12 @@ class StepTest(ShiftTest):
         self.starts_ms = [start_ms, *self.starts_ms[: _LAGS - 1]]
         self.z = self._best_z(slice(None))
 
+    @property
+    def latest_squared_z(self) -> Floats:
+        """Of a loss or gain in the latest window alone."""
+        score, information = self.recent[:, 0, Shift.LOSS]
+        return score**2 / self._variance(information, _STEP_BIAS)
+
     def take_back(self, fit: Floats, cells: Ints) -> None:
         """Remove a part of what was last added. It is zero but for `cells`."""
         self.recent[:, 0] -= fit

@@ -79,9 +79,9 @@ class ShiftVerdicts(Columns):
         z: Floats = self.z_by_shift[: Shift.GAIN].max(axis=0)
         return z
 
-    def notice(self, alert_z: float, now_ms: int) -> Ints:
+    def notice(self, alert_z: float, excused: Flags, now_ms: int) -> Ints:
         """Returns the cells that have just reached the threshold."""
-        strongest = self.z_by_shift.max(axis=0) * ~self.shifted
+        strongest = self.z_by_shift.max(axis=0) * ~(self.shifted | excused)
         self.noticed_ms *= strongest >= _STILL_HOLDS * alert_z
         if len(new := np.flatnonzero((strongest >= alert_z) & (self.noticed_ms == 0))):
             self.noticed_ms[new], self.increments[..., new], self.increment_windows[new] = now_ms, 0, 0
