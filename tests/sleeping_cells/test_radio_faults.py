@@ -83,6 +83,20 @@ def test_a_turn_gives_the_new_bearing_and_resolves_when_it_is_turned_back():
     assert (seconds(firing["since"]), seconds(resolved["evidence"]["until"])) == (150, 270)
 
 
+@pytest.mark.parametrize("turn_deg", [-60, 90, 150])
+def test_a_large_turn_is_measured_in_full(turn_deg):
+    reports = reports_with(TurnedAntenna(CELL, 150, turn_deg), duration_s=190)
+    ((_, finding),) = first_findings(new_monitor(), windows(reports, CELLS)).values()
+    assert finding.evidence["bearing_deg"] == pytest.approx(90 + turn_deg, abs=10)
+    assert ("anticlockwise" in finding.summary) == (turn_deg < 0)
+
+
+def test_a_turn_at_a_mast_with_no_other_known_sector_is_sized_by_its_step():
+    alone = CELLS.with_columns(pl.when(~pl.col("cell_id").is_in([OTHER, "001C"])).then("azimuth"))
+    found = first_findings(new_monitor(), windows(reports_with(TURN), alone, end_s=190))
+    assert found[CELL][1].evidence["turn_deg"] == pytest.approx(35, abs=15)
+
+
 def test_a_turn_resolves_when_the_inventory_has_it():
     _, resolved = only_alert(
         reports_with(TURN).filter(pl.col("time_ms") < at(270)), with_azimuths(210, **{CELL: 125})

@@ -49,9 +49,9 @@ def all_findings(state: SleepingCellState, layout: AntennaLayout, now_ms: int) -
     findings = [_outage(cell, state) for cell in state.reported]
     if np.count_nonzero(state.radio.antenna_faults):
         turned = np.flatnonzero(shifts.turned).tolist()
-        findings += [turn_finding(cell, state.roster.name(cell), shifts, layout) for cell in turned]
+        findings += [turn_finding(cell, state.roster.name(cell), state.radio, layout) for cell in turned]
         leads = np.unique(bearings.lead[bearings.misdirected]).tolist()
-        findings += [bearing_finding(lead, state.roster, bearings, layout) for lead in leads]
+        findings += [bearing_finding(lead, state.roster, state.radio, layout) for lead in leads]
     if state.unheard.ids:
         findings += [unheard_finding(cell, state.unheard) for cell in state.unheard.missing(now_ms).tolist()]
     return findings

@@ -10,7 +10,12 @@ from ranwatch.core.arrays import Flags, Floats, Hashes, Ints
 from ranwatch.core.columns import Columns, column
 from ranwatch.monitors.sleeping_cells.arrays import NO_CELL, per_cell
 from ranwatch.monitors.sleeping_cells.radio.comparisons import FIRST, SECOND
-from ranwatch.monitors.sleeping_cells.radio.layout import ANGLES_DEG, AntennaLayout, bearing_bins
+from ranwatch.monitors.sleeping_cells.radio.layout import (
+    ANGLES_DEG,
+    NEAREST_BEARING_M,
+    AntennaLayout,
+    bearing_bins,
+)
 from ranwatch.monitors.sleeping_cells.radio.visits import Visits
 from ranwatch.monitors.sleeping_cells.users import distinct, sketch
 
@@ -18,7 +23,6 @@ WON, LOST, ASTRAY, BEST, NORTH, EAST = range(6)
 """The rows of the sums, in visits: in front and the mast's best; in front and not; best and far off the
 azimuth; best anywhere; and the unit vectors towards those last ones."""
 _IS_ASTRAY = np.append(abs(ANGLES_DEG) > 60, False)
-_NEAREST_M = 100
 _VISITS_PER_SPOT = 2
 _PROOF_VISITS = 9
 _PROOF_AFTER_SHIFT = 3
@@ -139,7 +143,7 @@ def _count(visits: Visits, layout: AntennaLayout) -> tuple[Floats, Hashes]:
         best[first] &= ~one_mast[pair] | ahead[pair]
         best[second] &= ~(one_mast[pair] & ahead[pair])
     from_mast_m = layout.from_masts_m(visits.place_m, visits.cells)
-    at = np.flatnonzero(best & (abs(from_mast_m) > _NEAREST_M))
+    at = np.flatnonzero(best & (abs(from_mast_m) > NEAREST_BEARING_M))
     visit, cell, from_mast_m = at % len(visits.user), visits.cells.take(at), from_mast_m.take(at)
     weight, spot = visits.weight.take(visit), visits.spot.take(visit)
     facing = layout.facing(cell, bearing_bins(from_mast_m))

@@ -7,6 +7,7 @@ import numpy as np
 
 from ranwatch.core.arrays import Flags, Floats, Hashes, Ints
 from ranwatch.monitors.sleeping_cells.arrays import NO_CELL, per_cell, widened
+from ranwatch.monitors.sleeping_cells.radio.azimuths import AzimuthFits
 from ranwatch.monitors.sleeping_cells.radio.bearings import BearingVerdicts
 from ranwatch.monitors.sleeping_cells.radio.comparisons import DOUBTED_Z, FIRST, SECOND, Comparisons
 from ranwatch.monitors.sleeping_cells.radio.crowds import MovingCrowds
@@ -57,6 +58,7 @@ class RadioChecks(msgspec.Struct):
     level_map: LevelMap = msgspec.field(default_factory=LevelMap)
     shifts: ShiftVerdicts = msgspec.field(default_factory=ShiftVerdicts)
     bearings: BearingVerdicts = msgspec.field(default_factory=BearingVerdicts)
+    azimuths: AzimuthFits = msgspec.field(default_factory=AzimuthFits)
     crowds: MovingCrowds = msgspec.field(default_factory=MovingCrowds)
     gathered: list[Visits] = []
     gathered_since_ms: int = 0
@@ -73,6 +75,7 @@ class RadioChecks(msgspec.Struct):
         self.level_map.make_room(cells)
         self.shifts.rearrange(np.arange(cells))
         self.bearings.rearrange(np.arange(cells))
+        self.azimuths.rearrange(np.arange(cells))
         self.crowds.rearrange(np.arange(cells))
         self.relearnt, self.settled_ms = widened(self.relearnt, cells), widened(self.settled_ms, cells)
 
@@ -118,6 +121,9 @@ class RadioChecks(msgspec.Struct):
             ended_ms = self._decide_bearings(layout, end_ms)
             if len(gained := self.shifts.decide(conditions.alert_z, end_ms)):
                 self.relearn_levels(gained, end_ms)
+            # The visits of a cell that was noticed only now are partly from before its change.
+            suspected = (was_noticed & (self.shifts.noticed_ms > 0)) | self.antenna_faults
+            self.azimuths.add(visits, layout, suspected)
         restored, restored_ms = self.shifts.restored()
         if len(restored):
             self._clear_shifts(restored, end_ms)

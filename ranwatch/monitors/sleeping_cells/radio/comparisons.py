@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ranwatch.core.arrays import Floats, Ints
+from ranwatch.models.radio.antenna import parabolic_loss_db
 from ranwatch.monitors.sleeping_cells.radio.layout import ANGLE_BINS, ANGLES_DEG
 
 FIRST, SECOND = np.triu_indices(4, 1)
@@ -35,16 +36,17 @@ class Shift(IntEnum):
     """No fault, but it would otherwise pass for a loss of the cells around."""
 
 
+def sector_gain_db(off_axis_deg: Floats) -> Floats:
+    """The 65° sector pattern of 3GPP TR 38.901, with the front-to-back ratio that reports show."""
+    return -parabolic_loss_db(((off_axis_deg + 180) % 360 - 180) / 65, most_db=22)
+
+
 def _effects_db() -> Floats:
-    """What one unit of each shift does at each angle, with the 65° sector pattern of 3GPP TR 38.901."""
-
-    def gain_db(angle_deg: Floats) -> Floats:
-        return -np.minimum(12 * (angle_deg / 65) ** 2, 22)
-
+    """What one unit of each shift does at each angle."""
     effects = np.zeros((len(Shift), ANGLE_BINS + 1), np.float32)
     effects[Shift.LOSS], effects[Shift.GAIN] = -UNIT_LOSS_DB, UNIT_LOSS_DB
     for shift, turn_deg in (Shift.CLOCKWISE, _TYPICAL_TURN_DEG), (Shift.ANTICLOCKWISE, -_TYPICAL_TURN_DEG):
-        change_db = gain_db(ANGLES_DEG - turn_deg) - gain_db(ANGLES_DEG)
+        change_db = sector_gain_db(ANGLES_DEG - turn_deg) - sector_gain_db(ANGLES_DEG)
         effects[shift, :-1] = change_db * (UNIT_TURN_DEG / _TYPICAL_TURN_DEG)
     return effects
 

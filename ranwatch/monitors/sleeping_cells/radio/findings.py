@@ -3,7 +3,7 @@
 import numpy as np
 
 from ranwatch.monitors.base import Finding, Json
-from ranwatch.monitors.sleeping_cells.radio.bearings import BearingVerdicts
+from ranwatch.monitors.sleeping_cells.radio.checks import RadioChecks
 from ranwatch.monitors.sleeping_cells.radio.comparisons import UNIT_LOSS_DB, UNIT_TURN_DEG, Shift
 from ranwatch.monitors.sleeping_cells.radio.layout import AntennaLayout
 from ranwatch.monitors.sleeping_cells.radio.shifts import ShiftVerdicts
@@ -33,12 +33,14 @@ def shift_evidence(cell: int, shifts: ShiftVerdicts) -> Json:
     return evidence
 
 
-def turn_finding(cell: int, name: str, shifts: ShiftVerdicts, layout: AntennaLayout) -> Finding:
-    clockwise = shifts.shift[cell] == Shift.CLOCKWISE
-    turn_deg = 5 * round(_DEG_PER_UNIT * float(shifts.size[cell]) / 5) * (1 if clockwise else -1)
+def turn_finding(cell: int, name: str, radio: RadioChecks, layout: AntennaLayout) -> Finding:
+    shifts = radio.shifts
     # The azimuth is unknown only if the inventory has lost it since.
     azimuth_deg = round(float(np.nan_to_num(layout.azimuth_deg[cell])))
-    bearing_deg = (azimuth_deg + turn_deg) % 360
+    if (bearing_deg := radio.azimuths.azimuth_deg(cell)) is None:
+        size_deg = 5 * round(_DEG_PER_UNIT * float(shifts.size[cell]) / 5)
+        bearing_deg = (azimuth_deg + (size_deg if shifts.shift[cell] == Shift.CLOCKWISE else -size_deg)) % 360
+    turn_deg = (bearing_deg - azimuth_deg + 180) % 360 - 180
     evidence = {"fault": "turned", "turn_deg": turn_deg, "bearing_deg": bearing_deg}
     evidence |= {"inventory_azimuth_deg": azimuth_deg, "check": _CHECK_AZIMUTH}
     return Finding(
@@ -46,7 +48,7 @@ def turn_finding(cell: int, name: str, shifts: ShiftVerdicts, layout: AntennaLay
         subject=name,
         cells=(name,),
         severity="major",
-        summary=f"The antenna of cell {name} has turned {'clockwise' if clockwise else 'anticlockwise'}: "
+        summary=f"The antenna of cell {name} has turned {'clockwise' if turn_deg > 0 else 'anticlockwise'}: "
         f"it points to about {bearing_deg}°, and the inventory says {azimuth_deg}°.",
         since_ms=int(shifts.since_ms[cell]),
         evidence=evidence | shift_evidence(cell, shifts),
@@ -54,19 +56,21 @@ def turn_finding(cell: int, name: str, shifts: ShiftVerdicts, layout: AntennaLay
     )
 
 
-def bearing_finding(
-    lead: int, roster: ServingCells, bearings: BearingVerdicts, layout: AntennaLayout
-) -> Finding:
+def bearing_finding(lead: int, roster: ServingCells, radio: RadioChecks, layout: AntennaLayout) -> Finding:
     """One finding for all sectors that are crossed with each other."""
+    bearings = radio.bearings
     cells = sorted(np.flatnonzero(bearings.lead == lead).tolist(), key=roster.name)
     names = [roster.name(cell) for cell in cells]
     bearing_deg = [5 * round(bearings.bearing_deg(cell) / 5) % 360 for cell in cells]
     azimuth_deg = [round(float(azimuth)) for azimuth in np.nan_to_num(layout.azimuth_deg[cells])]
     is_new, crossed = any(map(bearings.was_aligned, cells)), len(cells) > 1
+    # A lone turn moves the users that a sector serves only half as far as its antenna.
+    if not crossed and (fitted_deg := radio.azimuths.azimuth_deg(lead)) is not None:
+        bearing_deg = [fitted_deg]
     evidence: Json = {"fault": "crossed" if crossed else "turned", "always_so": not is_new}
     evidence |= {"bearing_deg": bearing_deg[0], "inventory_azimuth_deg": azimuth_deg[0]}
     evidence["check"] = _CHECK_FEEDERS if crossed else _CHECK_AZIMUTH
-    seen = f"{names[0]} serves users at about {bearing_deg[0]}°, and the inventory says {azimuth_deg[0]}°"
+    seen = f"{names[0]} points to about {bearing_deg[0]}°, and the inventory says {azimuth_deg[0]}°"
     if crossed:
         evidence["crossed_with"] = names[1:]
         evidence["by_cell"] = {

@@ -15,6 +15,8 @@ from ranwatch.monitors.sleeping_cells.arrays import NO_CELL, Places
 ANGLE_BINS = 18
 """Of the angle from a cell's azimuth to a user, clockwise from straight behind. One more is for unknown."""
 ANGLES_DEG = (np.arange(ANGLE_BINS) + 0.5) * (360 / ANGLE_BINS) - 180
+NEAREST_BEARING_M = 100
+"""Nearer to the mast, the error of a location makes its bearing doubtful."""
 _BEARING_BINS = 36
 _FRONT_BINS = 4
 """On either side of the azimuth."""
