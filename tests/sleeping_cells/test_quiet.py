@@ -194,7 +194,7 @@ def test_a_border_cell_is_judged_by_its_own_region_alone():
     assert sorted(scores["cell_id"]) == ["001A", "001B", "001C"]
 
 
-def test_a_nightly_rest_is_reported_twice_and_again_when_the_cell_oversleeps():
+def test_a_nightly_rest_is_reported_only_when_the_cell_oversleeps():
     # The run starts at 08:00, so these begin at 01:00.
     nights = [(24 * day + 17) * HOUR_S for day in range(4)]
     rests = [Fault(CELL, start_s, start_s + 3 * HOUR_S) for start_s in nights[:3]]
@@ -203,7 +203,38 @@ def test_a_nightly_rest_is_reported_twice_and_again_when_the_cell_oversleeps():
     changed = changes(monitor, windows(reports, end_s=resting_s))
     assert {gauge.name: gauge.value for gauge in monitor.status().gauges}["mdt_cells_out"] == 0
     changed += changes(monitor, windows(reports, start_s=resting_s))
-    assert [time_s // HOUR_S + 8 for is_open, time_s in changed if is_open] == [25, 49, 101]
+    assert [time_s // HOUR_S + 8 for is_open, time_s in changed if is_open] == [101]
+
+
+def from_hour(hour, reports):
+    """The run starts at 08:00, so hour 25 is 01:00 on the next day."""
+    return reports.with_columns(pl.col("time_ms") + (hour - 8) * HOUR_MS)
+
+
+@pytest.mark.parametrize("missing", [(), LOCATION])
+def test_a_sole_carrier_may_sleep_on_its_first_night_but_not_into_the_morning(missing):
+    reports, cells, monitor = town(Fault(CELL, 150)).drop(missing), network().inventory(), new_monitor()
+    assert not first_findings(monitor, windows(from_hour(25, reports), cells))
+    assert "save energy" in monitor.status().unjudged.filter(cell_id=CELL)["reason"].item()
+    found = first_findings(monitor, windows(from_hour(31, reports), cells, start_s=23 * HOUR_S + 150))
+    assert (list(found), found[CELL][1].since_ms) == ([CELL], at(17 * HOUR_S + 150))
+
+
+def test_a_cell_that_dies_in_the_evening_is_not_taken_to_be_asleep():
+    assert CELL in first_findings(new_monitor(), windows(from_hour(21, town(Fault(CELL, 150)))))
+
+
+@pytest.mark.parametrize("missing", [(), LOCATION])
+def test_a_whole_site_that_dies_at_night_is_reported(missing):
+    site = ["001A", "001B", "001C"]
+    reports = from_hour(25, town(*(Fault(cell, 150) for cell in site))).drop(missing)
+    assert sorted(first_findings(new_monitor(), windows(reports, network().inventory()))) == site
+
+
+def test_a_cell_that_leaves_its_users_without_service_at_night_is_reported():
+    its_own = town().filter(cell_id=CELL).select("time_ms", "ue_id").filter(pl.col("time_ms") >= at(150))
+    reports = from_hour(25, town(Fault(CELL, 150)).join(its_own, on=["time_ms", "ue_id"], how="anti"))
+    assert list(first_findings(new_monitor(), windows(reports, network().inventory()))) == [CELL]
 
 
 @pytest.mark.parametrize("missing", [(), ("ue_id",), LOCATION])
@@ -235,7 +266,7 @@ def two_carriers_at(hour, *, earfcn=1300):
     """Four minutes from this hour on, in which the second carrier of a sector falls silent."""
     reports = town(Fault("001D", 150), users=700, carriers=2)
     cells = network(2).inventory().with_columns(pl.col("earfcn").replace(1300, earfcn))
-    return reports.drop("earfcn").with_columns(pl.col("time_ms") + (hour - 8) * HOUR_MS), cells
+    return from_hour(hour, reports.drop("earfcn")), cells
 
 
 def test_a_second_carrier_may_sleep_on_its_first_night_but_not_through_the_day():

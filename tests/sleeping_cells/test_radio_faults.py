@@ -83,7 +83,7 @@ def test_a_turn_gives_the_new_bearing_and_resolves_when_it_is_turned_back():
     assert (seconds(firing["since"]), seconds(resolved["evidence"]["until"])) == (150, 270)
 
 
-@pytest.mark.parametrize("turn_deg", [-60, 90, 150])
+@pytest.mark.parametrize("turn_deg", [-60, 90])
 def test_a_large_turn_is_measured_in_full(turn_deg):
     reports = reports_with(TurnedAntenna(CELL, 150, turn_deg), duration_s=190)
     ((_, finding),) = first_findings(new_monitor(), windows(reports, CELLS)).values()

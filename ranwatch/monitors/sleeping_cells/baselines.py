@@ -44,6 +44,10 @@ class ServiceBaselines(msgspec.Struct):
         """Whether the feed has next to no locations and no neighbours."""
         return max(self.located_share, self.with_neighbours_share) < 0.02
 
+    @property
+    def has_locations(self) -> bool:
+        return self.located_share > 0.5
+
     def note_feed(self, reports: UserReports) -> None:
         self.windows += 1
         rate, users = max(1 / self.windows, 0.01), max(len(reports.user), 1)

@@ -44,6 +44,8 @@ _SCORE_PER_OUTSIDE_NAT_IF_UNKNOWN = 1.8
 _NATS_PER_DISPLACED_USER = np.array([[1.2], [0.8]], np.float32)
 _FEWEST_DISPLACED = 0.1
 """Of the users that a dead cell would have served."""
+_FEWEST_STILL_SERVED = 0.6
+"""Of those same users, by any cell. With fewer, the cell has left a hole."""
 _HEARD_WIDELY = 0.6
 """Users of other cells who hear a cell, for each that it serves. Below this, they may all be in one venue."""
 
@@ -188,6 +190,12 @@ class Ledgers(msgspec.Struct):
         self.sums += sums
         self.sketches |= sketches
         self.since_ms += (self.since_ms == 0) * start_ms
+
+    def has_lost_users(self, cell: int, located_share: float) -> bool:
+        """Whether clearly fewer users report from a silent cell's area than it would have served."""
+        sums = self.sums[:, DEAD, cell]
+        fewest = _FEWEST_STILL_SERVED * located_share * sums[Sum.SERVED_EXPECTED]
+        return bool(sums[Sum.IN_AREA] < fewest - 2 * np.sqrt(fewest))
 
     def keep(self, kept: Flags) -> None:
         self.sums *= kept.astype(np.float32)

@@ -61,7 +61,7 @@ def _may_be_antenna(cell: int, state: SleepingCellState, layout: AntennaLayout, 
     verdicts, shifts = state.detector.verdicts, state.radio.shifts
     if verdicts.fault[cell] != ServiceFault.WEAKENED or shifts.shifted[cell]:
         return False
-    has_bearings = np.isfinite(layout.azimuth_deg[cell]) and state.detector.baselines.located_share > 0.5
+    has_bearings = np.isfinite(layout.azimuth_deg[cell]) and state.detector.baselines.has_locations
     return bool(shifts.noticed_ms[cell] or (has_bearings and now_ms < verdicts.since_ms[cell] + _CHECKING_MS))
 
 

@@ -118,15 +118,33 @@ class SleepingCellMonitor(Monitor[SleepingCellState, SleepingCellSettings]):
         # A cell on its way to silent can pass for weakened first.
         unreported = verdicts.missed_users >= _UNREPORTED_USERS
         stopped = silent | (unreported & (verdicts.fault == ServiceFault.WEAKENED.value))
+        reported = set(state.reported)
         new = np.setdiff1d(np.flatnonzero(stopped), state.reported + state.resting)
         out_since_ms, well = verdicts.since_ms * (verdicts.fault > 0), ~(verdicts.suspect | unreported)
         state.carrier_sleep.update(new, out_since_ms, well, self._layout, calendar)
-        by_habit = (
-            cell
-            for cell in np.flatnonzero(silent).tolist()
-            if state.night_rest.is_resting(name(cell), int(verdicts.since_ms[cell]), window.end_ms, calendar)
-        )
-        state.resting = sorted({*by_habit, *state.carrier_sleep.asleep})
+        resting = list(state.carrier_sleep.asleep)
+        for cell in np.flatnonzero(stopped).tolist():
+            # An open alert is not withdrawn because its users seem better served for a while.
+            covered = cell not in reported and self._is_covered(cell, well)
+            if state.night_rest.is_resting(
+                name(cell), int(out_since_ms[cell]), window.end_ms, calendar, covered
+            ):
+                resting.append(cell)
+        state.resting = sorted(set(resting))
+
+    def _is_covered(self, cell: int, well: Flags) -> bool:
+        """Whether the cells around serve a silent cell's users, as they must if it is to sleep."""
+        detector, at_mast = self.state.detector, self._layout.at_mast_of(cell)
+        if np.ptp(self._layout.earfcn[at_mast]):
+            # A mast with several carriers keeps one on, and `CarrierSleep` knows which.
+            return False
+        if detector.baselines.has_locations:
+            is_site_down = len(at_mast) > 1 and not well[at_mast].any()
+            return not (
+                is_site_down
+                or detector.verdicts.ledgers.has_lost_users(cell, detector.baselines.located_share)
+            )
+        return bool(well[at_mast].any())
 
     def _accept_replanning(self, serving: Flags, now_ms: int) -> None:
         """Learn the losses and turns that a change in the inventory explains."""

@@ -1,8 +1,8 @@
 """Cells that are switched off at night to save energy.
 
-The first two nights look like outages and are reported. From then on, while the habit lasts, a cell that
-falls silent at night is reported only if it has not woken an hour after its usual time. A silence that an
-operator has dismissed counts as such a habit, at any time of day.
+Until it has a habit, a cell that falls silent at night may rest until 07:00, as long as other cells serve its
+users. After two nights, and while the habit lasts, it is reported only if it has not woken an hour after its
+usual time. A silence that an operator has dismissed counts as such a habit, at any time of day.
 """
 
 from datetime import timedelta
@@ -14,6 +14,8 @@ from ranwatch.core.calendar import DAY_MS, HOUR_MS, Calendar
 _NIGHT_STARTS_H = 21
 _LATEST_BEDTIME_H, _LATEST_WAKING_H = 8, 12
 """After the night starts: 05:00 and 09:00."""
+_EARLIEST_NEW_BEDTIME_H, _LATEST_NEW_WAKING_H = 1, 10
+"""The same without a habit: 22:00 and 07:00."""
 _HABIT_NIGHTS = 2
 _REMEMBERED_NIGHTS = 7
 _LONGEST_ALLOWED_MS = 12 * HOUR_MS
@@ -37,26 +39,30 @@ class NightRest(msgspec.Struct):
         self.allowed_ms.pop(cell, None)
 
     def note_waking(self, cell: str, since_ms: int, now_ms: int, calendar: Calendar) -> None:
-        night, hours = _rest(since_ms, now_ms, calendar)
-        if hours is not None and hours <= _LATEST_WAKING_H:
+        night, bedtime_h, hours = _rest(since_ms, now_ms, calendar)
+        if bedtime_h < _LATEST_BEDTIME_H and hours <= _LATEST_WAKING_H:
             nights = self.woke_h.get(cell, {}) | {night: hours}
             self.woke_h[cell] = {day: h for day, h in nights.items() if day >= night - _REMEMBERED_NIGHTS}
 
-    def is_resting(self, cell: str, since_ms: int, now_ms: int, calendar: Calendar) -> bool:
+    def is_resting(self, cell: str, since_ms: int, now_ms: int, calendar: Calendar, covered: bool) -> bool:
+        """`covered` is whether other cells serve its users."""
         if cell in self.allowed_ms:
             start_ms, end_ms = self.allowed_ms[cell]
             days = (since_ms - start_ms + HOUR_MS) // DAY_MS
             if 0 < days * DAY_MS <= _ALLOWED_FOR_MS and now_ms < end_ms + days * DAY_MS + HOUR_MS:
                 return True
-        if cell not in self.woke_h:
+        night, bedtime_h, hours = _rest(since_ms, now_ms, calendar)
+        if bedtime_h >= _LATEST_BEDTIME_H:
             return False
-        night, hours = _rest(since_ms, now_ms, calendar)
-        usual = [h for day, h in self.woke_h[cell].items() if night - _REMEMBERED_NIGHTS <= day < night]
-        return hours is not None and len(usual) >= _HABIT_NIGHTS and hours < max(usual) + 1
+        nights = self.woke_h.get(cell, {})
+        usual = [h for day, h in nights.items() if night - _REMEMBERED_NIGHTS <= day < night]
+        if len(usual) >= _HABIT_NIGHTS:
+            return hours < max(usual) + 1
+        return covered and bedtime_h >= _EARLIEST_NEW_BEDTIME_H and hours < _LATEST_NEW_WAKING_H
 
 
-def _rest(since_ms: int, now_ms: int, calendar: Calendar) -> tuple[int, float | None]:
-    """The night of `since_ms`, and how many hours into it `now_ms` is. None for a silence begun by day."""
+def _rest(since_ms: int, now_ms: int, calendar: Calendar) -> tuple[int, float, float]:
+    """The night of `since_ms`, and how many hours into that night it and `now_ms` are."""
     bedtime = calendar.local(since_ms) - timedelta(hours=_NIGHT_STARTS_H)
-    hours = bedtime.hour + bedtime.minute / 60
-    return bedtime.toordinal(), hours + (now_ms - since_ms) / HOUR_MS if hours < _LATEST_BEDTIME_H else None
+    bedtime_h = bedtime.hour + bedtime.minute / 60
+    return bedtime.toordinal(), bedtime_h, bedtime_h + (now_ms - since_ms) / HOUR_MS
