@@ -83,12 +83,12 @@ def test_a_turn_gives_the_new_bearing_and_resolves_when_it_is_turned_back():
     assert (seconds(firing["since"]), seconds(resolved["evidence"]["until"])) == (150, 270)
 
 
-@pytest.mark.parametrize("turn_deg", [-60, 90])
-def test_a_large_turn_is_measured_in_full(turn_deg):
-    reports = reports_with(TurnedAntenna(CELL, 150, turn_deg), duration_s=190)
-    ((_, finding),) = first_findings(new_monitor(), windows(reports, CELLS)).values()
-    assert finding.evidence["bearing_deg"] == pytest.approx(90 + turn_deg, abs=10)
-    assert ("anticlockwise" in finding.summary) == (turn_deg < 0)
+@pytest.mark.parametrize("turn_deg", [-60, 90, 150])
+def test_a_large_turn_is_measured_in_full_and_stays_open_until_it_is_mended(turn_deg):
+    firing, resolved = only_alert(reports_with(TurnedAntenna(CELL, 150, turn_deg, 270)))
+    assert firing["evidence"]["bearing_deg"] == pytest.approx(90 + turn_deg, abs=10)
+    assert ("anticlockwise" in firing["summary"]) == (turn_deg < 0)
+    assert seconds(resolved["time"]) > 270
 
 
 def test_a_turn_at_a_mast_with_no_other_known_sector_is_sized_by_its_step():

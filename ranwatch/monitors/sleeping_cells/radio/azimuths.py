@@ -52,8 +52,9 @@ class AzimuthFits(Columns):
         np.add.at(self.misfit.T, visits.cells[own], weight[:, None] * np.log1p((error_db / _SCATTER_DB) ** 2))
         self.pairs += per_cell(visits.cells[own], len(fitted), weight)
 
-    def azimuth_deg(self, cell: int) -> int | None:
-        """None if too few reports have named it beside another sector of its mast."""
-        return (
-            int(_AZIMUTHS_DEG[self.misfit[:, cell].argmin()]) if self.pairs[cell] >= _FEWEST_PAIRS else None
-        )
+    def turn_deg(self, cell: int, layout: AntennaLayout) -> int | None:
+        """Clockwise from the inventory's azimuth. None if too few reports allow a fit."""
+        off_deg = _AZIMUTHS_DEG[self.misfit[:, cell].argmin()] - layout.azimuth_deg[cell]
+        if self.pairs[cell] < _FEWEST_PAIRS or np.isnan(off_deg):
+            return None
+        return round((float(off_deg) + 180) % 360 - 180)

@@ -26,6 +26,7 @@ _FROZEN_Z = 2.5
 """From here on the level map waits, or it would learn a slow decline."""
 _EAGER_SAMPLES = 1500
 _CERTAIN_Z = 1000
+_SWUNG_DEG = 60
 _SETTLING_MS = 30_000
 """After a cell has changed, users' tracks need this long to forget its former level."""
 
@@ -119,11 +120,13 @@ class RadioChecks(msgspec.Struct):
                 at_mast = np.isin(layout.site, layout.site[noticed])
                 self.bearings.start_afresh(at_mast & ~np.isin(layout.site, layout.site[was_noticed]))
             ended_ms = self._decide_bearings(layout, end_ms)
-            if len(gained := self.shifts.decide(conditions.alert_z, end_ms)):
-                self.relearn_levels(gained, end_ms)
             # The visits of a cell that was noticed only now are partly from before its change.
             suspected = (was_noticed & (self.shifts.noticed_ms > 0)) | self.antenna_faults
             self.azimuths.add(visits, layout, suspected)
+            for cell in self.shifts.decide(conditions.alert_z, end_ms).tolist():
+                # An antenna that has swung right round is mostly heard by users for whom it has gained.
+                if abs(self.azimuths.turn_deg(cell, layout) or 0) < _SWUNG_DEG:
+                    self.relearn_levels(np.array([cell]), end_ms)
         restored, restored_ms = self.shifts.restored()
         if len(restored):
             self._clear_shifts(restored, end_ms)

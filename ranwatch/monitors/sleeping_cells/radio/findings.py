@@ -37,10 +37,10 @@ def turn_finding(cell: int, name: str, radio: RadioChecks, layout: AntennaLayout
     shifts = radio.shifts
     # The azimuth is unknown only if the inventory has lost it since.
     azimuth_deg = round(float(np.nan_to_num(layout.azimuth_deg[cell])))
-    if (bearing_deg := radio.azimuths.azimuth_deg(cell)) is None:
-        size_deg = 5 * round(_DEG_PER_UNIT * float(shifts.size[cell]) / 5)
-        bearing_deg = (azimuth_deg + (size_deg if shifts.shift[cell] == Shift.CLOCKWISE else -size_deg)) % 360
-    turn_deg = (bearing_deg - azimuth_deg + 180) % 360 - 180
+    if (turn_deg := radio.azimuths.turn_deg(cell, layout)) is None:
+        turn_deg = 5 * round(_DEG_PER_UNIT * float(shifts.size[cell]) / 5)
+        turn_deg *= 1 if shifts.shift[cell] == Shift.CLOCKWISE else -1
+    bearing_deg = (azimuth_deg + turn_deg) % 360
     evidence = {"fault": "turned", "turn_deg": turn_deg, "bearing_deg": bearing_deg}
     evidence |= {"inventory_azimuth_deg": azimuth_deg, "check": _CHECK_AZIMUTH}
     return Finding(
@@ -65,8 +65,8 @@ def bearing_finding(lead: int, roster: ServingCells, radio: RadioChecks, layout:
     azimuth_deg = [round(float(azimuth)) for azimuth in np.nan_to_num(layout.azimuth_deg[cells])]
     is_new, crossed = any(map(bearings.was_aligned, cells)), len(cells) > 1
     # A lone turn moves the users that a sector serves only half as far as its antenna.
-    if not crossed and (fitted_deg := radio.azimuths.azimuth_deg(lead)) is not None:
-        bearing_deg = [fitted_deg]
+    if not crossed and (turn_deg := radio.azimuths.turn_deg(lead, layout)) is not None:
+        bearing_deg = [(azimuth_deg[0] + turn_deg) % 360]
     evidence: Json = {"fault": "crossed" if crossed else "turned", "always_so": not is_new}
     evidence |= {"bearing_deg": bearing_deg[0], "inventory_azimuth_deg": azimuth_deg[0]}
     evidence["check"] = _CHECK_FEEDERS if crossed else _CHECK_AZIMUTH

@@ -62,6 +62,7 @@ class ShiftVerdicts(Columns):
 
     @property
     def turned(self) -> Flags:
+        """A gain that is not learnt at once is a turn too."""
         turned: Flags = self.shift > Shift.LOSS.value
         return turned
 
@@ -89,7 +90,7 @@ class ShiftVerdicts(Columns):
         return new
 
     def decide(self, alert_z: float, now_ms: int) -> Ints:
-        """Name the shifts that have held. Returns the cells that have gained, which is no fault."""
+        """Name the shifts that have held. Returns the cells that have gained, which as a rule is no fault."""
         cells = np.flatnonzero((self.noticed_ms > 0) & (self.noticed_ms <= now_ms - _CONFIRMING_MS))
         if not len(cells):
             return cells
