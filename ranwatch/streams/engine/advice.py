@@ -9,6 +9,8 @@ from ranwatch.streams.engine.failures import FAILURES, log_failure
 
 _PLANS_AT_ONCE = 6
 _MS_PER_PLAN = MINUTE_MS // 6
+_MANY_NEW_CELLS = 12
+"""In one window."""
 
 
 @dataclass(frozen=True)
@@ -32,12 +34,21 @@ class AdviceBudget:
     time_ms: int = 0
     is_spent: bool = False
     """Some outages are still waiting."""
+    cells_waiting: int = 0
 
-    def take(self, wanted: int, time_ms: int) -> int:
+    def take(self, requests: Sequence[AdviceRequest], time_ms: int) -> int:
+        """How many of the requests may be planned for now, from the first on."""
         self.plans = min(_PLANS_AT_ONCE, self.plans + max(0, time_ms - self.time_ms) / _MS_PER_PLAN)
-        granted, self.time_ms = min(wanted, int(self.plans)), time_ms
-        self.plans, self.is_spent = self.plans - granted, granted < wanted
+        # While an outage spreads, more alerts are about to come, and a plan would count on dead cells.
+        is_spreading = _cells_of(requests) > self.cells_waiting + _MANY_NEW_CELLS
+        granted = 0 if is_spreading else min(len(requests), int(self.plans))
+        self.plans, self.is_spent, self.time_ms = self.plans - granted, granted < len(requests), time_ms
+        self.cells_waiting = _cells_of(requests[granted:])
         return granted
+
+
+def _cells_of(requests: Sequence[AdviceRequest]) -> int:
+    return sum(len(request.cells) for request in requests)
 
 
 class AdviceBoard:

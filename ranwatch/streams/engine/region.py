@@ -179,7 +179,7 @@ class RegionStream:
             runner.post_adviser()
         requests = [(request, runner) for runner in self.quick for request in runner.advice_requests()]
         requests.sort(key=lambda pair: pair[0].harm, reverse=True)
-        for request, runner in requests[: self._budget.take(len(requests), time_ms)]:
+        for request, runner in requests[: self._budget.take([one for one, _ in requests], time_ms)]:
             if self._setup.before_advice:
                 self._setup.before_advice(output)
             output.alerts += runner.add_advice(request.alert_id, self._setup.board.slow_advice(request))
