@@ -97,6 +97,8 @@ class RegionStream:
         self._judge(self.windower.tick(tick), inventory, output)
         if tick.kind == "end":
             self.silence.note_end(tick.time_ms)
+            if self._budget.is_spent:
+                self._advise(self._budget.time_ms, output)
 
     def prepare(self, closed: ClosedWindow, inventory: Inventory, rows: Rows | None = None) -> MonitorInput:
         if closed.kind not in ("judge", "history"):
