@@ -50,7 +50,7 @@ class Audibility(msgspec.Struct, dict=True):
 
     @cached_property
     def _useful(self) -> tuple[Ints, Ints, Floats]:
-        """The serving cell, neighbour and chance of each relation that is often heard, sorted by neighbour."""
+        """The serving cell, neighbour and chance of each useful relation, sorted by neighbour."""
         chance = self.heard / (self.users + _UNHEARD_PRIOR)
         useful = np.flatnonzero(chance >= _USEFUL_CHANCE)
         useful = useful.take(rising_order(self.neighbour.take(useful)))

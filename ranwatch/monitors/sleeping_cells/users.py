@@ -57,8 +57,8 @@ def crowd_weights(spot: Hashes) -> Floats:
 def sketch(cell: Ints, cells: int, user: Hashes) -> Hashes:
     """For each cell, 64 bits with one set by each of its users. Sketches merge by `|`.
 
-    `user` has shape (kinds, reports), such as users and their spots, and `cell` (..., reports). The result has
-    shape (kinds, cells).
+    `user` has shape (kinds, reports), such as users and their spots, and `cell` (..., reports).
+    The result has shape (kinds, cells).
     """
     bits, first_bit = np.zeros((len(user), 64 * cells), np.bool_), cell << 6
     for row, bit in zip(bits, (user >> np.uint64(58)).view(np.int64), strict=True):
