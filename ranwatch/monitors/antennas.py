@@ -8,7 +8,7 @@ _SETTINGS = ["azimuth", "tilt", "height", "power_dbm"]
 
 
 def antennas_in(window: Window) -> pl.DataFrame:
-    """Those of the window's own region."""
+    """The antenna settings of the cells in the window's own region."""
     own = window.cells.table.filter(pl.col("region").eq(window.region).fill_null(True))
     return own.select("cell_id", *_SETTINGS)
 

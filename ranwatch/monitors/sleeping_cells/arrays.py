@@ -16,11 +16,6 @@ NO_CELL = 0
 """Cells are numbered from 1. Row 0 of every table takes what belongs to no cell, which saves masking."""
 
 
-def zero_per_cell() -> Floats:
-    """For a table that has no cells yet."""
-    return np.zeros(1, np.float32)
-
-
 def widened(table: NDArray[Item], cells: int, axis: int = -1) -> NDArray[Item]:
     """`table` with zeros added along `axis`, up to `cells` entries."""
     shape = list(table.shape)

@@ -1,10 +1,9 @@
 """What is usual for each cell, as ratios of fading sums."""
 
-import msgspec
 import numpy as np
 
 from ranwatch.core.arrays import Flags, Floats
-from ranwatch.monitors.sleeping_cells.arrays import widened, zero_per_cell
+from ranwatch.core.columns import Columns, column
 from ranwatch.monitors.sleeping_cells.evidence import DEAD, Sum
 from ranwatch.monitors.sleeping_cells.reports import UserReports
 
@@ -15,29 +14,21 @@ _REMEMBERED_REPORTS = 5000
 _PRIOR_REPORTS = 30
 
 
-def _ratios() -> Floats:
-    return np.zeros((2, 1), np.float32)
-
-
-class ServiceBaselines(msgspec.Struct):
+class ServiceBaselines(Columns):
     """The first three have shape (2, cells): a count, and what it is a share of."""
 
-    traffic: Floats = msgspec.field(default_factory=_ratios)
+    traffic: Floats = column(np.float32, 0, 2)
     """Users served, of the region's."""
-    dominance: Floats = msgspec.field(default_factory=_ratios)
+    dominance: Floats = column(np.float32, 0, 2)
     """Users served in its area, of those that the map predicted."""
-    failures: Floats = msgspec.field(default_factory=_ratios)
+    failures: Floats = column(np.float32, 0, 2)
     """Failure-like reports in its area, of those labelled."""
-    passers_by: Floats = msgspec.field(default_factory=zero_per_cell)
+    passers_by: Floats = column(np.float32, 0)
     """Users of other cells in its area, over the same time as `traffic`."""
 
     located_share: float = 0
     with_neighbours_share: float = 0
     windows: int = 0
-
-    def __post_init__(self) -> None:
-        # Older checkpoints lack it.
-        self.passers_by = widened(self.passers_by, self.traffic.shape[1])
 
     @property
     def is_bare(self) -> bool:
@@ -54,16 +45,6 @@ class ServiceBaselines(msgspec.Struct):
         self.located_share += rate * (len(reports.located) / users - self.located_share)
         with_neighbours = int(np.count_nonzero(reports.neighbours[0])) / users
         self.with_neighbours_share += rate * (with_neighbours - self.with_neighbours_share)
-
-    def make_room(self, cells: int) -> None:
-        self.traffic = widened(self.traffic, cells)
-        self.dominance = widened(self.dominance, cells)
-        self.failures = widened(self.failures, cells)
-        self.passers_by = widened(self.passers_by, cells)
-
-    def forget(self, cells: Flags) -> None:
-        self.traffic[:, cells] = self.dominance[:, cells] = self.failures[:, cells] = 0
-        self.passers_by[cells] = 0
 
     def expected_users(self, users: Floats, feed_unknown: Flags) -> Floats:
         """Each cell's usual share of the present load. A crowd at a few cells does not count as load."""

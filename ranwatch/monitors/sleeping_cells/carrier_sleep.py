@@ -57,11 +57,13 @@ class CarrierSleep(msgspec.Struct):
             cells = []
         earliest_ms = self.updated_ms - _LONGEST_SLEEP_MS
         self.asleep = [
-            cell for cell in cells if out_since_ms[cell] > earliest_ms and _is_covered(cell, well, layout)
+            cell
+            for cell in cells
+            if out_since_ms[cell] > earliest_ms and _has_other_carrier(cell, well, layout)
         ]
 
 
-def _is_covered(cell: int, well: Flags, layout: AntennaLayout) -> bool:
+def _has_other_carrier(cell: int, well: Flags, layout: AntennaLayout) -> bool:
     """Whether its sector has a working carrier that reaches as far. A low band is never the one to sleep."""
     others = layout.at_mast_of(cell)
     others = others[well[others] & (layout.earfcn[others] != layout.earfcn[cell])]

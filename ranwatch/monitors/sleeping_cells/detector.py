@@ -29,11 +29,10 @@ from ranwatch.monitors.sleeping_cells.users import sketch
 from ranwatch.monitors.sleeping_cells.verdicts import Verdicts
 
 _EAGER_USERS_PER_CELL = 200
-"""Until so many are seen the maps learn from every window; then from one user per cell in two windows."""
+"""Until so many are seen the maps learn from every window. Later they pause, longer in a denser feed."""
 _LARGE_WINDOW_USERS = 10_000
 """Learning is the dearest step once the tables outgrow the CPU's caches, so it skips every other window."""
-_LONGEST_PAUSE = 12
-"""Windows."""
+_LONGEST_PAUSE_WINDOWS = 12
 _LABEL_ABOVE_NATS = 6
 _LARGEST_DROP_DB = 2 * RSRP_SPREAD_DB
 
@@ -50,7 +49,7 @@ class DetectorStep(NamedTuple):
     area: Ints
     """By report: the cell in whose dominance area it is."""
     ended_ms: dict[int, int]
-    """By cell that is back in service."""
+    """The cells that are back in service, each with the time of its return."""
 
 
 class Detector(msgspec.Struct):
@@ -69,12 +68,15 @@ class Detector(msgspec.Struct):
         return len(self.verdicts.fault)
 
     def make_room(self, cells: int) -> None:
-        for part in (self.dominance, self.audibility, self.baselines, self.verdicts):
-            part.make_room(cells)
+        self.dominance.make_room(cells)
+        self.audibility.make_room(cells)
+        self.baselines.rearrange(np.arange(cells))
+        self.verdicts.rearrange(np.arange(cells))
 
     def forget(self, cells: Flags, now_ms: int) -> None:
-        for part in (self.dominance, self.audibility, self.baselines):
-            part.forget(cells)
+        self.dominance.forget(cells)
+        self.audibility.forget(cells)
+        self.baselines.reset(cells.nonzero()[0])
         self.verdicts.clear(cells, now_ms)
 
     def step(
@@ -166,7 +168,7 @@ class Detector(msgspec.Struct):
         self.users_learnt += len(reports.serving)
         self.pause = int(len(reports.serving) > _LARGE_WINDOW_USERS)
         if self.users_learnt > _EAGER_USERS_PER_CELL * self.cells:
-            self.pause = min(2 * len(reports.serving) // self.cells, _LONGEST_PAUSE)
+            self.pause = min(2 * len(reports.serving) // self.cells, _LONGEST_PAUSE_WINDOWS)
         random = np.random.default_rng(abs(seed))
         if np.count_nonzero(reports.neighbours):
             rows = np.flatnonzero(random.random(len(reports.weight), np.float32) < reports.listening)

@@ -14,11 +14,10 @@ rules keep it from false alerts:
 from enum import IntEnum
 from typing import NamedTuple
 
-import msgspec
 import numpy as np
 
 from ranwatch.core.arrays import Flags, Floats, Hashes, Ints
-from ranwatch.monitors.sleeping_cells.arrays import widened
+from ranwatch.core.columns import Columns, column
 from ranwatch.monitors.sleeping_cells.users import distinct
 
 DEAD, WEAK = range(2)
@@ -113,7 +112,7 @@ class Nats(NamedTuple):
 
 
 def independence(sums: Floats, sketches: Hashes) -> tuple[Floats, Floats]:
-    """The part of the reports that counts, in the area and in the audience."""
+    """The share of the reports that count as independent, in the area and in the audience."""
     different = distinct(sketches)
     counts = np.minimum(_COUNTS_PER_USER * different[0::2] - 1, _COUNTS_PER_SPOT * different[1::2])
     # An area with far more users than its cell would serve holds a crowd, and the map has not seen that.
@@ -169,22 +168,13 @@ def fits_fault(sums: Floats, nats: Nats) -> Flags:
     return fits
 
 
-class Ledgers(msgspec.Struct):
+class Ledgers(Columns):
     """For each cell, the sums since the evidence for a dead and for a weakened cell was last zero."""
 
-    sums: Floats = msgspec.field(default_factory=lambda: np.zeros((len(Sum), 2, 1), np.float32))
-    sketches: Hashes = msgspec.field(default_factory=lambda: np.zeros((SKETCHES, 2, 1), np.uint64))
-    since_ms: Ints = msgspec.field(default_factory=lambda: np.zeros((2, 1), np.int64))
+    sums: Floats = column(np.float32, 0, len(Sum), 2)
+    sketches: Hashes = column(np.uint64, 0, SKETCHES, 2)
+    since_ms: Ints = column(np.int64, 0, 2)
     """The start of a ledger's first window, or 0 while it is empty."""
-
-    def __post_init__(self) -> None:
-        # Older checkpoints have fewer rows.
-        self.sums = widened(self.sums, len(Sum), axis=0)
-
-    def make_room(self, cells: int) -> None:
-        self.sums = widened(self.sums, cells)
-        self.sketches = widened(self.sketches, cells)
-        self.since_ms = widened(self.since_ms, cells)
 
     def add(self, sums: Floats, sketches: Hashes, start_ms: int) -> None:
         self.sums += sums

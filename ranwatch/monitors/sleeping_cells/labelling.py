@@ -13,10 +13,10 @@ _REFIT_MS = 6 * HOUR_MS
 _FILLING_WINDOWS = 12
 """A class's training rows come from at least so many windows."""
 _SLOW_TURN = 32
-"""Once trained in full, one window in so many renews one row in a hundred."""
+"""Once the training set is full, a hundredth of it is renewed every so many windows."""
 _ROUTINE_TURN = 12
 _ROUTINE_SHARE = 0.03
-"""Of the records in every twelfth window, labelled to know each area's usual share of failures."""
+"""This share of every twelfth window is labelled, to learn each area's usual share of failures."""
 _FEWEST_LABELS = 120
 _MAPPED_REPORTS = 8000
 

@@ -10,7 +10,9 @@ from ranwatch.core.calendar import DAY_MS
 from ranwatch.core.inventory import Cells
 from ranwatch.core.settings import Settings
 from ranwatch.monitors.base import Assessment, Json, Monitor, Status, Window
+from ranwatch.monitors.roster import MOST_CELLS
 from ranwatch.monitors.sleeping_cells.arrays import NO_CELL
+from ranwatch.monitors.sleeping_cells.energy_saving import resting_cells
 from ranwatch.monitors.sleeping_cells.evidence import Sum
 from ranwatch.monitors.sleeping_cells.findings import all_findings
 from ranwatch.monitors.sleeping_cells.heat_map import heat_map
@@ -18,16 +20,13 @@ from ranwatch.monitors.sleeping_cells.radio.checks import Service
 from ranwatch.monitors.sleeping_cells.radio.layout import AntennaLayout, ListedAntennas
 from ranwatch.monitors.sleeping_cells.reading import WindowReader
 from ranwatch.monitors.sleeping_cells.reports import Conditions, UserReports
-from ranwatch.monitors.sleeping_cells.roster import MOST_CELLS
 from ranwatch.monitors.sleeping_cells.settings import SleepingCellSettings
 from ranwatch.monitors.sleeping_cells.state import SleepingCellState
 from ranwatch.monitors.sleeping_cells.status import status_of
 from ranwatch.monitors.sleeping_cells.verdicts import ServiceFault
 
 _FORGET_AFTER_MS = 30 * DAY_MS
-_FORGETTING_TURN = 720
-"""Windows."""
-_UNREPORTED_USERS = 5
+_FORGET_EVERY_WINDOWS = 720
 _DYING_MS = 15_000
 """A dead cell's last reports can come for this long."""
 
@@ -60,7 +59,7 @@ class SleepingCellMonitor(Monitor[SleepingCellState, SleepingCellSettings]):
         rows, reports = self._read(reading)
         ended_ms = self._judge(reading, rows, reports) if len(rows) else {}
         state.labelling.learn(reading, self.settings.features)
-        if state.labelling.windows % _FORGETTING_TURN == 0:
+        if state.labelling.windows % _FORGET_EVERY_WINDOWS == 0:
             self._forget_the_long_gone(window)
         findings = all_findings(state, self._layout, window.end_ms)
         return Assessment(
@@ -68,14 +67,14 @@ class SleepingCellMonitor(Monitor[SleepingCellState, SleepingCellSettings]):
         )
 
     def _judge(self, reading: WindowReader, rows: Ints, reports: UserReports) -> dict[str, int]:
-        """Returns when the trouble ended, by cell that is well again."""
+        """Run the checks. Returns the cells that are well again, each with the time its trouble ended."""
         state, settings, window = self.state, self.settings, reading.window
         verdicts, roster = state.detector.verdicts, state.roster
 
         def label(chosen: Ints, urgent: Flags) -> tuple[Ints, Flags]:
             return state.labelling.label(reading, rows.take(chosen), urgent, settings.features)
 
-        was_silent, since_ms = verdicts.fault == ServiceFault.SILENT.value, verdicts.since_ms.copy()
+        was_silent, since_ms = verdicts.silent, verdicts.since_ms.copy()
         unknown = roster.flags(window.unknown)
         state.feed_unknown = unknown.nonzero()[0]
         span_ms = window.start_ms, window.end_ms
@@ -92,15 +91,16 @@ class SleepingCellMonitor(Monitor[SleepingCellState, SleepingCellSettings]):
         served, expected = (sums[row] / reports.sample_share for row in (Sum.SERVED, Sum.SERVED_EXPECTED))
         state.history.add(served, expected, window.end_ms)
         state.carrier_sleep.note_load(float(np.where(unknown, expected, served).sum()), window.end_ms)
-        if np.count_nonzero(verdicts.fault) or ended_ms or state.resting:
-            self._tell_rest_from_outage(was_silent, since_ms, window)
+        for cell in filter(was_silent.item, ended_ms):
+            state.night_rest.note_waking(
+                roster.name(cell), int(since_ms[cell]), window.end_ms, window.calendar
+            )
+        if np.count_nonzero(verdicts.fault) or state.resting:
+            state.resting = resting_cells(state, self._layout, window)
 
-        down, unreported = (
-            verdicts.fault >= ServiceFault.REFUSING.value,
-            verdicts.missed_users >= _UNREPORTED_USERS,
-        )
+        down = verdicts.fault >= ServiceFault.REFUSING.value
         had_antenna_fault = state.radio.antenna_faults
-        service = Service(area, down, unreported, state.detector.audibility.neighbour)
+        service = Service(area, down, verdicts.unreported, state.detector.audibility.neighbour)
         radio = state.radio.step(reports, tracks, self._layout, service, conditions)
         state.users.store(tracks)
         if radio.visits is not None:
@@ -110,48 +110,12 @@ class SleepingCellMonitor(Monitor[SleepingCellState, SleepingCellSettings]):
         self._blame_antennas(had_antenna_fault, window.end_ms)
         return {roster.name(cell): time_ms for cell, time_ms in (ended_ms | radio.ended_ms).items()}
 
-    def _tell_rest_from_outage(self, was_silent: Flags, since_ms: Ints, window: Window) -> None:
-        state, verdicts, calendar = self.state, self.state.detector.verdicts, window.calendar
-        silent, name = verdicts.fault == ServiceFault.SILENT.value, state.roster.name
-        for cell in np.flatnonzero(was_silent & ~silent).tolist():
-            state.night_rest.note_waking(name(cell), int(since_ms[cell]), window.end_ms, calendar)
-        # A cell on its way to silent can pass for weakened first.
-        unreported = verdicts.missed_users >= _UNREPORTED_USERS
-        stopped = silent | (unreported & (verdicts.fault == ServiceFault.WEAKENED.value))
-        reported = set(state.reported)
-        new = np.setdiff1d(np.flatnonzero(stopped), state.reported + state.resting)
-        out_since_ms, well = verdicts.since_ms * (verdicts.fault > 0), ~(verdicts.suspect | unreported)
-        state.carrier_sleep.update(new, out_since_ms, well, self._layout, calendar)
-        resting = list(state.carrier_sleep.asleep)
-        for cell in np.flatnonzero(stopped).tolist():
-            # An open alert is not withdrawn because its users seem better served for a while.
-            covered = cell not in reported and self._is_covered(cell, well)
-            if state.night_rest.is_resting(
-                name(cell), int(out_since_ms[cell]), window.end_ms, calendar, covered
-            ):
-                resting.append(cell)
-        state.resting = sorted(set(resting))
-
-    def _is_covered(self, cell: int, well: Flags) -> bool:
-        """Whether the cells around serve a silent cell's users, as they must if it is to sleep."""
-        detector, at_mast = self.state.detector, self._layout.at_mast_of(cell)
-        if np.ptp(self._layout.earfcn[at_mast]):
-            # A mast with several carriers keeps one on, and `CarrierSleep` knows which.
-            return False
-        if detector.baselines.has_locations:
-            is_site_down = len(at_mast) > 1 and not well[at_mast].any()
-            return not (
-                is_site_down
-                or detector.verdicts.ledgers.has_lost_users(cell, detector.baselines.located_share)
-            )
-        return bool(well[at_mast].any())
-
     def _accept_replanning(self, serving: Flags, now_ms: int) -> None:
         """Learn the losses and turns that a change in the inventory explains."""
         state, verdicts = self.state, self.state.detector.verdicts
         weakened = verdicts.fault == ServiceFault.WEAKENED.value
         # A deep cut can pass for silence, but then the cell goes on serving a few users.
-        deeply_cut = (verdicts.fault == ServiceFault.SILENT.value) & (verdicts.since_ms < now_ms - _DYING_MS)
+        deeply_cut = verdicts.silent & (verdicts.since_ms < now_ms - _DYING_MS)
         changed = np.flatnonzero(((weakened | deeply_cut) & serving) | state.radio.shifts.shifted).tolist()
         if planned := state.replanning.explain(map(state.roster.name, changed), now_ms):
             state.relearn(state.roster.flags(planned), now_ms)
@@ -167,7 +131,7 @@ class SleepingCellMonitor(Monitor[SleepingCellState, SleepingCellSettings]):
             detector.forget(mended, now_ms)
 
     def _fix_origin(self, reading: WindowReader) -> bool:
-        """Returns whether it did so now."""
+        """Put the origin of the maps amid the first located reports. Returns whether this window did."""
         state = self.state
         if state.middle_longitude is not None or not reading.is_located.any():
             return False
@@ -221,7 +185,7 @@ class SleepingCellMonitor(Monitor[SleepingCellState, SleepingCellSettings]):
         self._layout = AntennaLayout(listed, number, roster.earfcn)
 
     def _forget_the_long_gone(self, window: Window) -> None:
-        """Ids that served a few reports long ago, such as misspelt ones. A cell that is out stays."""
+        """Drop ids that last served long ago, such as misspelt ones. A cell that is out stays."""
         verdicts = self.state.detector.verdicts
         gone = (verdicts.since_ms < window.end_ms - _FORGET_AFTER_MS) & (verdicts.fault == 0)
         gone &= self.state.roster.flags(self.state.roster.number_of)

@@ -8,14 +8,16 @@ import numpy as np
 
 from ranwatch.core.arrays import Flags, Hashes, Ints
 from ranwatch.core.cell_index import UNKNOWN, CellIndex
-from ranwatch.monitors.sleeping_cells.arrays import widened
-
-MOST_CELLS = 100_000
-"""In one region. Cells beyond it are not watched."""
+from ranwatch.monitors.roster import MOST_CELLS
+from ranwatch.monitors.sleeping_cells.arrays import NO_CELL, widened
 
 
 class ServingCells(msgspec.Struct, dict=True):
-    """A cell keeps its number until it is removed."""
+    """A cell keeps its number until it is removed.
+
+    Unlike `CellRoster`, this keeps a cell whose azimuth changes or that has long been silent, for either may
+    be the fault. It also leaves number 0 to `NO_CELL`.
+    """
 
     ids: list[str | None] = msgspec.field(default_factory=lambda: [None])
     """By number. None marks `NO_CELL` and numbers that are free again."""
@@ -31,9 +33,9 @@ class ServingCells(msgspec.Struct, dict=True):
         return CellIndex(self.ids)
 
     def numbers(self, hashes: Hashes) -> Ints:
-        """Of ids by `Series.hash`, in any shape. `NO_CELL` for a null or unknown one."""
+        """Takes the `Series.hash` of ids, in any shape. A null or unknown id gets `NO_CELL`."""
         numbers = self._numbering.find_hashed(hashes.ravel())
-        numbers += numbers == UNKNOWN
+        numbers += (numbers == UNKNOWN) * np.int8(NO_CELL - UNKNOWN)
         return numbers.reshape(hashes.shape)
 
     def name(self, number: int) -> str:

@@ -41,19 +41,14 @@ class SleepingCellState(msgspec.Struct):
     reported: list[int] = []
     """Cells that had an outage finding in the latest window."""
 
-    def __post_init__(self) -> None:
-        # A checkpoint from before the radio checks has none of their rows.
-        if len(self.radio.relearnt) < len(self.roster.ids):
-            self.radio.make_room(len(self.roster.ids))
-            self.users.make_room(len(self.roster.ids))
-
     @property
     def origin(self) -> tuple[float, float]:
         return self.middle_latitude or 0, self.middle_longitude or 0
 
     def make_room(self) -> None:
-        for part in (self.detector, self.users, self.radio, self.history):
+        for part in (self.detector, self.users, self.radio):
             part.make_room(len(self.roster.ids))
+        self.history.users.rearrange(np.arange(len(self.roster.ids)))
 
     def relearn(self, cells: Flags, now_ms: int) -> None:
         """Take what these cells do now as normal."""
@@ -66,4 +61,4 @@ class SleepingCellState(msgspec.Struct):
         self.roster.remove(cells)
         self.detector.forget(cells, now_ms)
         self.radio.forget(np.flatnonzero(cells), now_ms)
-        self.history.forget(cells)
+        self.history.users.reset(np.flatnonzero(cells))

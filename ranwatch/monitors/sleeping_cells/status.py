@@ -5,8 +5,8 @@ import polars as pl
 
 from ranwatch.core.arrays import Ints
 from ranwatch.monitors.base import Gauge, Status
+from ranwatch.monitors.roster import MOST_CELLS
 from ranwatch.monitors.sleeping_cells.radio.comparisons import Shift
-from ranwatch.monitors.sleeping_cells.roster import MOST_CELLS
 from ranwatch.monitors.sleeping_cells.state import SleepingCellState
 
 _LEARNT_USERS = 60

@@ -54,7 +54,7 @@ class Tracks:
 
 
 class UserTable(msgspec.Struct):
-    """Its last row takes the users who found their slot held."""
+    """A hash table of users' tracks. Its last row is a bin for users whose slot another user holds."""
 
     table: Ints = msgspec.field(default_factory=lambda: np.zeros((_FEWEST_SLOTS, _WIDTH), np.int32))
 

@@ -11,7 +11,8 @@ import msgspec
 import numpy as np
 
 from ranwatch.core.arrays import Flags, Floats, Hashes, Ints
-from ranwatch.monitors.sleeping_cells.arrays import NO_CELL, per_cell, widened, zero_per_cell
+from ranwatch.core.columns import Columns, column
+from ranwatch.monitors.sleeping_cells.arrays import NO_CELL, per_cell
 from ranwatch.monitors.sleeping_cells.baselines import ServiceBaselines
 from ranwatch.monitors.sleeping_cells.evidence import DEAD, WEAK, Ledgers, Sum, fits_fault, weigh
 from ranwatch.monitors.sleeping_cells.reports import PASSED_OVER_DB, Conditions, UserReports
@@ -26,6 +27,7 @@ _REFUSED_USERS = 12
 _REFUSED_SHARE = 0.15
 """Of the users that a cell would have served, at least so many must hear it well above their own."""
 _REFUSAL_MEMORY_WINDOWS = 200
+_UNREPORTED_USERS = 5
 _BUSY_USERS = 6
 """Users per window that a cell must have had for its silence alone to mean anything."""
 
@@ -52,52 +54,52 @@ def _refused_cells(reports: UserReports, previous: Tracks) -> tuple[Ints, Hashes
     return cell, reports.user.take(rows)
 
 
-class Verdicts(msgspec.Struct):
+class Verdicts(Columns):
     """All by cell."""
 
     ledgers: Ledgers = msgspec.field(default_factory=Ledgers)
-    fault: Ints = msgspec.field(default_factory=lambda: np.zeros(1, np.int8))
-    since_ms: Ints = msgspec.field(default_factory=lambda: np.zeros(1, np.int64))
+    fault: Ints = column(np.int8, 0)
+    since_ms: Ints = column(np.int64, 0)
     """When the fault began; without one, the end of the last window in which the cell served."""
-    score: Floats = msgspec.field(default_factory=zero_per_cell)
+    score: Floats = column(np.float32, 0)
     """In nats. While a cell is out, the highest so far."""
-    recovery: Floats = msgspec.field(default_factory=zero_per_cell)
+    recovery: Floats = column(np.float32, 0)
     """Evidence of health from its area and its audience."""
-    traffic_recovery: Floats = msgspec.field(default_factory=zero_per_cell)
-    recent_users: Floats = msgspec.field(default_factory=zero_per_cell)
+    traffic_recovery: Floats = column(np.float32, 0)
+    recent_users: Floats = column(np.float32, 0)
     """Per window, up to its last service."""
-    missed_users: Floats = msgspec.field(default_factory=zero_per_cell)
+    missed_users: Floats = column(np.float32, 0)
     """Those that it would have served since its last service."""
-    refused: Hashes = msgspec.field(default_factory=lambda: np.zeros(1, np.uint64))
+    refused: Hashes = column(np.uint64, 0)
     """A sketch of the users who heard it well above their own cell since its last service."""
-    usual_refusals: Floats = msgspec.field(default_factory=zero_per_cell)
+    usual_refusals: Floats = column(np.float32, 0)
     """Such users per window while it serves, as fading, handover offsets and other carriers cause."""
-    excess_refusals: Floats = msgspec.field(default_factory=zero_per_cell)
+    excess_refusals: Floats = column(np.float32, 0)
     """Those far beyond the usual. `refused` is emptied when this falls to zero."""
-    most_left: Floats = msgspec.field(default_factory=zero_per_cell)
+    most_left: Floats = column(np.float32, 0)
     """The most users who turned up at other cells in one window since its last service."""
-    back_ms: Ints = msgspec.field(default_factory=lambda: np.zeros(1, np.int64))
+    back_ms: Ints = column(np.int64, 0)
     """While it is out: when the evidence of health began to build up."""
-
-    def __post_init__(self) -> None:
-        # Older checkpoints lack the last fields.
-        self.make_room(len(self.fault))
 
     @property
     def suspect(self) -> Flags:
         return (self.score >= _SUSPECT_NATS) | self.fault.astype(np.bool_)
 
-    def make_room(self, cells: int) -> None:
-        self.ledgers.make_room(cells)
-        for name in self.__struct_fields__[1:]:
-            setattr(self, name, widened(getattr(self, name), cells))
+    @property
+    def silent(self) -> Flags:
+        silent: Flags = self.fault == ServiceFault.SILENT.value
+        return silent
+
+    @property
+    def unreported(self) -> Flags:
+        """Its reports are overdue, whether by a fault or by a gap in its feed."""
+        return self.missed_users >= _UNREPORTED_USERS
 
     def clear(self, cells: Flags, now_ms: int) -> None:
-        """Drop the faults of these cells and the evidence against them."""
-        self.ledgers.keep(~cells)
-        for name in self.__struct_fields__[1:]:
-            if name not in ("recent_users", "usual_refusals"):
-                getattr(self, name)[cells] = 0
+        """Drop the faults of these cells and the evidence against them, but keep what is usual for them."""
+        usual = self.recent_users.copy(), self.usual_refusals.copy()
+        self.reset(cells.nonzero()[0])
+        self.recent_users, self.usual_refusals = usual
         self.since_ms[cells] = now_ms
 
     def update(

@@ -26,9 +26,9 @@ _IS_ASTRAY = np.append(abs(ANGLES_DEG) > 60, False)
 _VISITS_PER_SPOT = 2
 _PROOF_VISITS = 9
 _PROOF_AFTER_SHIFT = 3
-"""Where a signal at the mast is known to have changed."""
+"""So few visits are enough where a signal at the mast is known to have changed."""
 _PROOF_OF_PARTNER = 2
-"""Where another sector has taken this one's direction."""
+"""So few are enough where another sector has taken this one's direction."""
 _FOCUS = 0.6
 """The least length of the mean unit vector. A location that is wrong scatters the bearings."""
 _ALIGNED_VISITS = 20
@@ -73,7 +73,7 @@ class BearingVerdicts(Columns):
         self.aligned_visits[cells], self.since_ms[cells] = _ALIGNED_VISITS, start_ms
 
     def forget(self, cells: Ints) -> None:
-        """And the sectors that they are crossed with, which are then judged anew."""
+        """Forget these cells and the sectors that they are crossed with, so that all are judged anew."""
         self.reset(np.union1d(cells, np.flatnonzero(self.misdirected & np.isin(self.lead, self.lead[cells]))))
 
     def accept(self, cells: Flags) -> None:
@@ -110,10 +110,10 @@ class BearingVerdicts(Columns):
         needed = np.where(np.isin(layout.site, layout.site[shifted]), _PROOF_AFTER_SHIFT, _PROOF_VISITS)
         for cell in np.flatnonzero((net >= needed) & ~before).tolist():
             ring = [cell]
-            while (other := self._taken_from(ring[-1], layout)) not in ring and net[
-                other
-            ] >= _PROOF_OF_PARTNER:
+            other = self._taken_from(cell, layout)
+            while other not in ring and net[other] >= _PROOF_OF_PARTNER:
                 ring.append(other)
+                other = self._taken_from(other, layout)
             # The sector whose direction it has taken may be the other half of a swap, with fewer users.
             undecided = other not in (*ring, NO_CELL) and self.since_ms[other] > 0
             if not undecided or self.since_ms[cell] < now_ms - _LONGEST_WAIT_MS:

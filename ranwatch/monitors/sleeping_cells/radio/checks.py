@@ -6,7 +6,8 @@ import msgspec
 import numpy as np
 
 from ranwatch.core.arrays import Flags, Floats, Hashes, Ints
-from ranwatch.monitors.sleeping_cells.arrays import NO_CELL, per_cell, widened
+from ranwatch.core.columns import Columns, column
+from ranwatch.monitors.sleeping_cells.arrays import NO_CELL, per_cell
 from ranwatch.monitors.sleeping_cells.radio.azimuths import AzimuthFits
 from ranwatch.monitors.sleeping_cells.radio.bearings import BearingVerdicts
 from ranwatch.monitors.sleeping_cells.radio.comparisons import DOUBTED_Z, FIRST, SECOND, Comparisons
@@ -39,7 +40,7 @@ class Service(NamedTuple):
     down: Flags
     """By cell: it serves nobody, by a fault."""
     unreported: Flags
-    """By cell: its reports are overdue. In a gap in its feed, only users who hear it badly are left."""
+    """By cell: its reports are overdue. Only other cells' users then hear it, and they hear it badly."""
     neighbours: Ints
     """Shape (cells, relations): the cells that each one's users hear."""
 
@@ -48,12 +49,12 @@ class RadioStep(NamedTuple):
     """What came of one window."""
 
     visits: Visits | None
-    """Those that were judged in it."""
+    """The gathered visits, if this window judged them."""
     ended_ms: dict[int, int]
-    """By cell that is well again."""
+    """The cells that are well again, each with the time its trouble ended."""
 
 
-class RadioChecks(msgspec.Struct):
+class RadioChecks(Columns):
     """Finds shifts in a cell's signal, and sectors that point the wrong way."""
 
     level_map: LevelMap = msgspec.field(default_factory=LevelMap)
@@ -61,11 +62,11 @@ class RadioChecks(msgspec.Struct):
     bearings: BearingVerdicts = msgspec.field(default_factory=BearingVerdicts)
     azimuths: AzimuthFits = msgspec.field(default_factory=AzimuthFits)
     crowds: MovingCrowds = msgspec.field(default_factory=MovingCrowds)
-    gathered: list[Visits] = []
+    gathered: list[Visits] = msgspec.field(default_factory=list)
     gathered_since_ms: int = 0
-    relearnt: Ints = msgspec.field(default_factory=lambda: np.zeros(1, np.int64))
+    relearnt: Ints = column(np.int64, 0)
     """By cell: how often its levels were learnt anew."""
-    settled_ms: Ints = msgspec.field(default_factory=lambda: np.zeros(1, np.int64))
+    settled_ms: Ints = column(np.int64, 0)
     """By cell: until when it is left out."""
 
     @property
@@ -74,11 +75,7 @@ class RadioChecks(msgspec.Struct):
 
     def make_room(self, cells: int) -> None:
         self.level_map.make_room(cells)
-        self.shifts.rearrange(np.arange(cells))
-        self.bearings.rearrange(np.arange(cells))
-        self.azimuths.rearrange(np.arange(cells))
-        self.crowds.rearrange(np.arange(cells))
-        self.relearnt, self.settled_ms = widened(self.relearnt, cells), widened(self.settled_ms, cells)
+        self.rearrange(np.arange(cells))
 
     def relearn_levels(self, cells: Ints, now_ms: int) -> None:
         """Take the present signal of these cells as their usual one."""
@@ -135,7 +132,7 @@ class RadioChecks(msgspec.Struct):
     def _compare_tracks(
         self, heard: Visits, tracks: Tracks, layout: AntennaLayout, usable: Flags, start_ms: int
     ) -> Floats:
-        """Returns `_doubt`."""
+        """Add this window to the step test. Returns `_doubt`, before blame is shifted between cells."""
         shifts, site = self.shifts, layout.site.take(heard.cells)
         followed = heard.comparable & usable.take(heard.cells)
         pairs = surprises(

@@ -19,7 +19,6 @@ _IS_FIRST, _IS_SECOND = (np.eye(4, dtype=np.float32)[:, ranks] for ranks in (FIR
 _IS_EITHER = _IS_FIRST + _IS_SECOND
 SUBTRACT = (_IS_FIRST - _IS_SECOND).T
 """Turns levels of shape (4, reports) into differences of shape (6, reports)."""
-CLIP_SIGMAS = 2.5
 DOUBTED_Z = 4
 UNIT_LOSS_DB = 3
 UNIT_TURN_DEG = 20
@@ -78,7 +77,7 @@ class Comparisons(NamedTuple):
         return SUBTRACT.T @ (self.weight * self.surprise_db), _IS_EITHER @ self.weight
 
     def fit_owed_to_others(self, z: Floats) -> Floats:
-        """The part of `fit` from pairs whose other cell is in doubt, and more so. `z` is by cell."""
+        """The part of `fit` from pairs whose other cell is in doubt, and in more doubt. `z` is by cell."""
         rows = (z >= DOUBTED_Z).take(self.cells).any(axis=0).nonzero()[0]
         some = Comparisons(*(field.take(rows, axis=1) for field in self))
         doubt = z.take(some.cells)

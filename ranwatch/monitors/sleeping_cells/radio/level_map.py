@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ranwatch.core.arrays import Flags, Floats, Hashes, Ints
 from ranwatch.monitors.sleeping_cells.arrays import blocks
-from ranwatch.monitors.sleeping_cells.radio.comparisons import CLIP_SIGMAS, FIRST, SECOND, Comparisons
+from ranwatch.monitors.sleeping_cells.radio.comparisons import FIRST, SECOND, Comparisons
 from ranwatch.monitors.sleeping_cells.radio.layout import AntennaLayout, bearing_bins
 from ranwatch.monitors.sleeping_cells.radio.visits import Visits
 from ranwatch.monitors.sleeping_cells.users import mixed
@@ -28,6 +28,7 @@ _FINE_M, _FINE_PER_COARSE = 90, 4
 _FINE_PRIOR_VISITS = 5
 _REMEMBERED_VISITS = 20_000
 _FIRMEST_HOLD = 8
+_CLIP_SIGMAS = 2.5
 _NEAR_MAST_M = 80
 """Within this, the error of a location makes its bearing doubtful."""
 _REMEMBERED_PAIRS = 20_000
@@ -49,9 +50,9 @@ class LevelMap(msgspec.Struct):
     def compare(
         self, visits: Visits, layout: AntennaLayout, identity: Hashes, usable: Flags, learning: Flags
     ) -> Comparisons:
-        """Then it learns from the pairs of `learning` cells. `usable` has shape (4, visits).
+        """Compare, then learn from the pairs of `learning` cells. `usable` has shape (4, visits).
 
-        `identity` is by cell. With a new one, all that was learnt about a cell is out of reach.
+        `identity` is by cell, and is part of each key. So a new one makes the map forget that cell.
         """
         parts = [
             self._compare_block(visits.stretch(block), layout, identity, usable[:, block], learning)
@@ -89,7 +90,7 @@ class LevelMap(msgspec.Struct):
         variance = (self.spread[0] / self.spread[1]).astype(np.float32).take(kind)
         certainty = known[0] / (known[0] + 1.5)
         certainty[sectors] *= 1 - 1 / (1 + (abs(from_mast_m) / _NEAR_MAST_M) ** 2)
-        limit_db = CLIP_SIGMAS * np.sqrt(variance)
+        limit_db = _CLIP_SIGMAS * np.sqrt(variance)
         surprise_db = np.minimum(np.maximum(difference_db - expected_db, -limit_db), limit_db)
         # The pairs of one report share their cells, so together they say less.
         shared = 2 / usable.sum(axis=0, dtype=np.float32).take(visit)

@@ -95,7 +95,7 @@ class StepTest(ShiftTest):
         self._learn_dispersion(_BY_ONSET[-1] @ score, _BY_ONSET[-1] ** 2 @ information, healthy)
 
     def best(self, shift: Ints, cells: Ints, sign: int = 1) -> tuple[Floats, Floats, Ints]:
-        """The z, size and start of each cell's likeliest step of its `shift`, or with -1 of the reverse."""
+        """The z, size and start of each cell's likeliest step of its `shift`. Sign -1 seeks its reversal."""
         score, information = self._by_onset(self.recent[:, :, shift, cells])
         z = sign * self._z(score, information, _STEP_BIAS)
         lag, each = z.argmax(axis=0), np.arange(len(cells))

@@ -74,12 +74,6 @@ class ShiftVerdicts(Columns):
         )
         return z
 
-    @property
-    def z(self) -> Floats:
-        """Of the likeliest fault."""
-        z: Floats = self.z_by_shift[: Shift.GAIN].max(axis=0)
-        return z
-
     def notice(self, alert_z: float, excused: Flags, now_ms: int) -> Ints:
         """Returns the cells that have just reached the threshold."""
         strongest = self.z_by_shift.max(axis=0) * ~(self.shifted | excused)
