@@ -52,9 +52,8 @@ def command_costs(address, folder, cells):
     ]
     events += incidents.outage(0, "ABC", starts_ms[-1] + 24 * HOUR_MS, None)
     with Deployment(address, folder) as deployment:
-        with deployment.publisher() as publisher, closing(deployment.broker.producer()) as producer:
+        with deployment.publisher() as publisher, closing(Sender(deployment.broker, partitions=1)) as sender:
             publisher.send("cells", incidents.network(sites).latest.table)
-            sender = Sender(deployment.broker, producer, partitions=1)
             for event in events:
                 sender.send("alerts", event.id, msgspec.json.encode(event))
             sender.flush()

@@ -40,9 +40,22 @@ _FILES_SENT_TOGETHER = 10_000
 _GATHERING_S_PER_FILE = 0.1
 _MOST_GATHERING_S = 20
 """Each lot has a fixed cost, here and in the workers. So while files pour in, the next is left to grow."""
+_IN_MEMORY_BYTES = 64 << 20
 
-Parts = list[tuple[str, Spooled]]
-"""Records that wait on disk, each frame with the name of its stream."""
+Parts = list[tuple[str, Callable[[], pl.DataFrame]]]
+"""Frames that wait to be sent: the name of each one's stream, and a function that gives it."""
+
+
+class _Spool:
+    """Keeps frames in memory, and on disk once there are many."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self._size_bytes = 0.0
+
+    def keep(self, frame: pl.DataFrame) -> Callable[[], pl.DataFrame]:
+        self._size_bytes += frame.estimated_size()
+        return frame.clone if self._size_bytes < _IN_MEMORY_BYTES else Spooled(frame, self._folder).read
 
 
 class _Ready(NamedTuple):
@@ -105,7 +118,8 @@ class Watcher:
         if now_s < self._next_send_s or not (ready := self._arrivals.complete(now_s, _FILES_SENT_TOGETHER)):
             return
         self._next_send_s = now_s + min(len(ready) * _GATHERING_S_PER_FILE, _MOST_GATHERING_S)
-        with TemporaryDirectory(prefix="ranwatch-") as spool:
+        with TemporaryDirectory(prefix="ranwatch-") as folder:
+            spool = _Spool(folder)
             cells = canonical("cells", inventory())
             self._cell_ids.note_inventory(cells["cell_id"].to_list())
             batches: list[_Batch] = []
@@ -140,7 +154,7 @@ class Watcher:
         for start in range(0, len(counters), _FILES_READ_TOGETHER):
             yield counters[start : start + _FILES_READ_TOGETHER]
 
-    def _read(self, files: list[_Ready], cells: pl.DataFrame, spool: str) -> list[_Batch]:
+    def _read(self, files: list[_Ready], cells: pl.DataFrame, spool: _Spool) -> list[_Batch]:
         """A whole file is read before any of it is sent, so a fault at its end sends nothing.
 
         If one of the files is bad or has changed, each half of them is read again.
@@ -148,7 +162,7 @@ class Watcher:
         parts: Parts = []
 
         def keep(stream: str, frame: pl.DataFrame) -> None:
-            parts.append((stream, Spooled(frame, spool)))
+            parts.append((stream, spool.keep(frame)))
 
         names, reason = [one.name for one in files], None
         importer = Importer(self._options, self._settings, cells, self._cell_ids, partial(keep, _REJECTED))
@@ -198,7 +212,7 @@ class Watcher:
 
 
 def _frames(parts: Parts, stream: str) -> Iterator[pl.DataFrame]:
-    return (part.read() for own_stream, part in parts if own_stream == stream)
+    return (read() for own_stream, read in parts if own_stream == stream)
 
 
 def _send(parts: Parts, destination: Destination) -> None:

@@ -57,7 +57,9 @@ def table(*values):
     return "time,cell_id,a\n" + "".join(f"{value},A,{value}\n" for value in values)
 
 
-def test_a_backlog_goes_once_and_in_time_order(feed):
+@pytest.mark.parametrize("in_memory_bytes", [0, 10**6])
+def test_a_backlog_goes_once_and_in_time_order(feed, monkeypatch, in_memory_bytes):
+    monkeypatch.setattr(watch, "_IN_MEMORY_BYTES", in_memory_bytes)
     (feed.folder / "node2").mkdir()
     written(feed.folder / "a.csv", table(1, 3, "x"))
     written(feed.folder / "node2" / "a.csv", table(2, 4))

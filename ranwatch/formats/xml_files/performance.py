@@ -43,7 +43,7 @@ class _Tags:
 
     def __init__(self, piece: XmlPiece) -> None:
         self._piece = piece
-        text = b"".join(piece.texts).replace(b"</r>", b"")
+        text = b"".join(part.replace(b"</r>", b"") for part in piece.texts)
         table = pl.read_csv(
             text[1:],
             has_header=False,
