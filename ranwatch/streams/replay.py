@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from ranwatch.core.calendar import SECOND_MS
+from ranwatch.core.frames import constant, with_column
 from ranwatch.core.inventory import Inventory
 from ranwatch.core.records import DEFAULT_REGION
 from ranwatch.core.settings import Settings
@@ -138,7 +139,7 @@ class Replay:
     def _feed(self, stream: str, routed: pl.DataFrame) -> None:
         engine, started_s = self.engines[stream], perf_counter()
         stop = engine.next_position + routed.height
-        numbered = routed.with_columns(pl.Series("_position", np.arange(engine.next_position, stop)))
+        numbered = with_column(routed, pl.Series("_position", np.arange(engine.next_position, stop)))
         self._collect(
             stream, engine.feed(Checked(numbered, pl.DataFrame(), 0), self.inventory, stop), started_s
         )
@@ -146,7 +147,7 @@ class Replay:
     def _feed_as_arrived(self, stream: str, routed: pl.DataFrame) -> None:
         engine = self.engines[stream]
         for name, rows in by_region(routed):
-            rows = rows.with_columns(_region=pl.lit(name))
+            rows = with_column(rows, constant("_region", name, pl.String, rows.height))
             if name not in engine.regions and len(engine.regions) >= MAX_REGIONS:
                 self._feed(stream, rows)
                 continue
