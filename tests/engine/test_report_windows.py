@@ -212,6 +212,11 @@ def test_a_small_unlisted_region_starts_once_it_has_flowed_for_a_while():
     assert bench.spans[-1][0] == 105_000
 
 
+def test_a_small_unlisted_feed_that_begins_with_a_backlog_is_not_taken_for_a_file():
+    bench = Bench("mdt", Inventory()).arrive(reports(range(400), CELLS[:3]), SECONDS.clip(280))
+    assert bench.spans[-1][0] == 385_000
+
+
 def test_forwarded_records_are_put_back_in_order():
     bench = Bench("mdt").feed(reports(range(30), CELLS[:8]).with_columns(_via=1))
     bench.feed(reports(range(12), CELLS[8:]).with_columns(_via=2))

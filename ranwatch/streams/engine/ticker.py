@@ -138,12 +138,15 @@ class Ticker:
         if backlog.flowing_until_ms is None or self._flowing_s is None:
             self._flowing_s = None
             return None
-        wait_s, windower = _FLOWING_S, self.region.windower
-        is_file = self._burst_s(windower.state.timeline.newest_ms) > self.settings.idle_s
-        if is_file and self._woke and self._woke[1] == NEVER and not windower.schema.counters:
-            # The feed's first file. Any other site will send its own before this one sends its second.
-            wait_s = LONGEST_FIRST_FILE_MS / SECOND_MS
+        # Any other site will send its first file before this one sends its second.
+        wait_s = LONGEST_FIRST_FILE_MS / SECOND_MS if self._has_only_one_file() else _FLOWING_S
         return Timer(self._flowing_s + wait_s, Tick("idle", backlog.flowing_until_ms))
+
+    def _has_only_one_file(self) -> bool:
+        """Whether all that the feed has ever sent came in one short burst."""
+        if self._woke is None or self._woke[1] > NEVER or self.heard_s - self._woke[0] > _FLOWING_S / 2:
+            return False
+        return self._burst_s(self.region.windower.state.timeline.newest_ms) > self.settings.idle_s
 
     def _for_forwarded(
         self, now_s: float, earliest_ms: int, slowest_ms: int, fastest_ms: int
