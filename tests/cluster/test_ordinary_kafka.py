@@ -215,6 +215,35 @@ def test_keys_that_are_cell_ids_make_no_regions(deployment):
     assert {view["region"] for view in deployment.values("views")} == {"default"}
 
 
+def test_two_vendors_with_1100_counters_each_lose_no_row(deployment):
+    deployment.assignments |= {"monitors": "kpi_outages", "feed.idle_s": 1}
+    rows = [
+        {"time": 1_767_571_200 + 3600 * hour, "cell_id": vendor} | {f"{vendor}{n}": n for n in range(1100)}
+        for hour in range(3)
+        for vendor in "ab"
+    ]
+    ensure_topics(deployment.broker)
+    deployment.produce("kpis", "\n".join(map(json.dumps, rows)).encode(), b"default")
+    worker = deployment.start_worker().wait_until_ready()
+    wait_for(lambda: worker.records() == len(rows), "every record")
+    assert worker.records(outcome="accepted") == len(rows)
+
+
+def test_cell_ids_that_change_every_hour_are_told_and_raise_no_outage(deployment):
+    deployment.assignments |= {"feed.idle_s": 1}
+    steady = pl.concat(kpi_days()[:4])
+    passing = steady.with_columns(cell_id=pl.format("{}@{}", "cell_id", "time_ms"))
+    rows = pl.concat([steady, passing]).sort("time_ms")
+    with deployment.publisher() as publisher:
+        publisher.send("kpis", rows)
+        publisher.mark_end()
+    worker = deployment.start_worker().wait_until_ready()
+    wait_for(lambda: worker.records(outcome="accepted") == rows.height, "every record")
+    wait_for(lambda: "cell ids came and went" in json.dumps(deployment.values("feeds")), "the note")
+    worker.stop()
+    assert deployment.values("alerts") == []
+
+
 def test_an_alert_that_is_open_in_a_checkpoint_of_format_1_resolves_under_its_id(deployment):
     deployment.assignments |= {"kafka.partitions": 1, "monitors": "sleeping_cells"}
     (alert_id,) = json.loads((VERSION_1 / "expected.json").read_text())["sleeping_cells"]["open_alerts"]
