@@ -54,7 +54,7 @@ def test_regions_are_even_compact_and_keep_sites_whole(network, given):
     cells, records = network
     hidden = {"handovers": ["latitude", "longitude"], "no site ids": ["site_id"]}.get(given, [])
     relations = records.clear() if given == "coordinates" else records
-    regions = propose(canonical("cells", cells.drop(hidden)), relations, 300).regions
+    regions, _ = propose(canonical("cells", cells.drop(hidden)), relations, 300)
     sizes = regions["region"].unique_counts()
     assert len(sizes) == 4 and sizes.min() > 250 and sizes.max() < 330
     assert cells.join(regions, "cell_id").n_unique(["site_id", "region_right"]) == 400

@@ -1,7 +1,6 @@
 """A proposal of regions for a whole inventory."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -13,18 +12,6 @@ from ranwatch.core.records import canonical
 from ranwatch.models.clusters.regions import proposed_regions
 from ranwatch.models.clusters.sectors import Sectors
 from ranwatch.monitors.clusters.network import ENDS, IMPOSSIBLE_ATTEMPTS, group_numbers, places_km
-
-
-@dataclass(frozen=True)
-class Proposal:
-    """A region for every cell, and how good that division is."""
-
-    regions: pl.DataFrame
-    """`cell_id` and `region`."""
-    crossing_share: float | None
-    """Of the handovers, if there are any."""
-    unplaced: int
-    """Cells whose site has neither coordinates nor handovers, so that their region is arbitrary."""
 
 
 def summed_relations(frames: Iterable[pl.DataFrame], advance: Callable[[int], object]) -> pl.DataFrame:
@@ -47,18 +34,8 @@ def inventory_with_regions(
         )
     if versions.is_empty():
         raise InputError("the trace has no cells and no handovers to make regions from")
-    proposal = propose(Inventory(versions).latest.table, relations, cells_per_region)
-    if proposal.unplaced == proposal.regions.height > cells_per_region:
-        raise InputError("the cells have neither latitude and longitude nor handovers between sites")
-    sizes = proposal.regions["region"].unique_counts().to_list()
-    notes = [f"Regions: {len(sizes)}, of {min(sizes):,} to {max(sizes):,} cells."]
-    if proposal.crossing_share is not None:
-        notes.append(f"{proposal.crossing_share:.1%} of handovers cross between them.")
-    if proposal.unplaced and len(sizes) > 1:
-        notes.append(
-            f"{proposal.unplaced:,} cells have neither coordinates nor handovers; check their regions."
-        )
-    table = versions.drop("region").join(proposal.regions, "cell_id", maintain_order="left")
+    regions, notes = propose(Inventory(versions).latest.table, relations, cells_per_region)
+    table = versions.drop("region").join(regions, "cell_id", maintain_order="left")
     return table.select(_whole(column) for column in table if column.null_count() < table.height), notes
 
 
@@ -68,9 +45,13 @@ def _whole(column: pl.Series) -> pl.Series:
     return column.cast(pl.Int64) if whole else column
 
 
-def propose(cells: pl.DataFrame, relations: pl.DataFrame, cells_per_region: int) -> Proposal:
-    """`cells` is canonical, with one row per cell. `relations` has `source_cell_id`, `target_cell_id` and
-    `attempts`; those with an end that is not among the cells are left out."""
+def propose(
+    cells: pl.DataFrame, relations: pl.DataFrame, cells_per_region: int
+) -> tuple[pl.DataFrame, list[str]]:
+    """Each `cell_id` with a `region`, and sentences on how good that division is.
+
+    `cells` is canonical, with one row per cell. Relations with an end that is not among them are left out.
+    """
     place_km = places_km(cells)
     known = pl.Series(np.isfinite(place_km.sum(axis=1)))
     # Without a site's id, cells at one place are taken for a site.
@@ -80,10 +61,16 @@ def propose(cells: pl.DataFrame, relations: pl.DataFrame, cells_per_region: int)
     listed = (ends != UNKNOWN).all(axis=0)
     (source, target), attempts = ends[:, listed], relations["attempts"].to_numpy()[listed]
     sites = Sectors.of_cells(site, place_km, source, target, attempts)
+    unplaced = int(sites.cells @ (~sites.located & (np.diff(sites.handovers.indptr) == 0)))
+    if unplaced == cells.height > cells_per_region:
+        raise InputError("the cells have neither latitude and longitude nor handovers between sites")
     region = proposed_regions(sites, cells_per_region)[site]
-    number = pl.Series(region + 1).cast(pl.String).str.zfill(len(str(region.max() + 1)))
-    return Proposal(
-        cells.select("cell_id", region="region-" + number),
-        float(attempts @ (region[source] != region[target]) / attempts.sum()) if attempts.any() else None,
-        int(sites.cells @ (~sites.located & (np.diff(sites.handovers.indptr) == 0))),
-    )
+    sizes = np.bincount(region)
+    notes = [f"Regions: {len(sizes)}, of {sizes.min():,} to {sizes.max():,} cells."]
+    if attempts.any():
+        crossing_share = attempts @ (region[source] != region[target]) / attempts.sum()
+        notes.append(f"{crossing_share:.1%} of handovers cross between them.")
+    if unplaced and len(sizes) > 1:
+        notes.append(f"{unplaced:,} cells have neither coordinates nor handovers; check their regions.")
+    number = pl.Series(region + 1).cast(pl.String).str.zfill(len(str(len(sizes))))
+    return cells.select("cell_id", region="region-" + number), notes
