@@ -103,8 +103,7 @@ class DegradationMonitor(Monitor[DegradationState, DegradationSettings]):
             ),
         }
         gauges = [Gauge(name, text, int(flags.any(axis=0).sum())) for name, (text, flags) in counts.items()]
-        in_use = self._roster.in_use
-        unjudged, judged = reports.unjudged(state, in_use), reports.judged(state, in_use)
+        judged, unjudged = reports.coverage(state, self._roster.in_use)
         return Status(reports.learnt(state), note, gauges, unjudged=unjudged, judged=judged)
 
     def tables(self) -> Mapping[str, pl.DataFrame]:

@@ -9,12 +9,6 @@ from ranwatch.monitors.degradations.indicators import CHRONIC, DAYS_NEEDED, FLOO
 from ranwatch.monitors.degradations.state import DegradationState
 
 _LEARNING_DAYS = int(DAYS_NEEDED.max())
-_REASONS = (
-    "Its rows have no success rate, drop rate, throughput, CQI, interference or PRB use.",
-    "Its usual quality is still being learnt.",
-    "It carries too little traffic to judge its quality.",
-    "Its quality KPIs have been empty for over a day.",
-)
 
 
 def is_chronic(state: DegradationState) -> tuple[Flags, Flags]:
@@ -45,24 +39,23 @@ def chronic_cells(state: DegradationState) -> pl.DataFrame:
     return table[order].with_columns(pl.col("usual", "bad_day", "limit").round_sig_figs(4))
 
 
-def unjudged_reasons(state: DegradationState, in_use: Flags) -> list[Flags]:
-    """For each of `_REASONS`, the cells to which it applies."""
+def coverage(state: DegradationState, in_use: Flags) -> tuple[list[str], pl.DataFrame]:
+    """The cells that can be judged, and the others with their reasons."""
     has_limit = ~np.isnan(state.baselines.limit).all(axis=0)
     is_new = state.baselines.dates.max(axis=0) - state.first_day <= _LEARNING_DAYS
     without_limit = in_use & state.has_kpis & ~has_limit
     stale = state.heard_until_ms - state.judged_until_ms > DAY_MS
-    return [in_use & ~state.has_kpis, without_limit & is_new, without_limit & ~is_new, has_limit & stale]
-
-
-def unjudged(state: DegradationState, in_use: Flags) -> pl.DataFrame:
-    reasons, cells = np.nonzero(unjudged_reasons(state, in_use))
-    ids = pl.Series(state.ids, dtype=pl.String)
-    return pl.DataFrame({"cell_id": ids.gather(cells), "reason": pl.Series(_REASONS).gather(reasons)})
-
-
-def judged(state: DegradationState, in_use: Flags) -> list[str]:
-    chosen = in_use & ~np.any(unjudged_reasons(state, in_use), axis=0)
-    return pl.Series(state.ids, dtype=pl.String).filter(chosen).to_list()
+    without_kpis = in_use & ~state.has_kpis
+    reasons = {
+        "Its rows have no success rate, drop rate, throughput, CQI, interference or PRB use.": without_kpis,
+        "Its usual quality is still being learnt.": without_limit & is_new,
+        "It carries too little traffic to judge its quality.": without_limit & ~is_new,
+        "Its quality KPIs have been empty for over a day.": has_limit & stale,
+    }
+    ids, holds = pl.Series(state.ids, dtype=pl.String), np.array(list(reasons.values()))
+    reason, cell = holds.nonzero()
+    unjudged = pl.DataFrame({"cell_id": ids.gather(cell), "reason": pl.Series(list(reasons)).gather(reason)})
+    return ids.filter(in_use & ~holds.any(axis=0)).to_list(), unjudged
 
 
 def learnt(state: DegradationState) -> float:
