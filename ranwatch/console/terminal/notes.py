@@ -49,12 +49,10 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], figures:
 def progress(description: str, total: float | None = None) -> Iterator[Callable[..., None]]:
     """A bar on a terminal, and nothing elsewhere. Gives `advance(amount=1, total=None)`."""
     bar = Progress(
-        *(
-            TextColumn("{task.description}", markup=False),
-            BarColumn(),
-            TaskProgressColumn(),
-            TimeElapsedColumn(),
-        ),
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
         # Only what is printed through the bar's own console appears above it, and not on its line.
         console=get_console() if sys.stdout.isatty() else Console(stderr=True),
         transient=True,

@@ -7,6 +7,7 @@ that is open in that browser.
 import asyncio
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import partial
 from ipaddress import ip_address
 from typing import Annotated, Protocol, TypeVar
 from urllib.parse import urlsplit
@@ -17,7 +18,7 @@ from aiohttp import web
 from ranwatch.console.server import Routes
 from ranwatch.console.web.state import PageState
 from ranwatch.core.errors import InputError
-from ranwatch.core.feedback import Feedback
+from ranwatch.core.feedback import Action, Feedback
 from ranwatch.core.settings.console import ConsoleSettings
 from ranwatch.formats.times import LATEST_MS
 from ranwatch.streams.incidents.maintenance import Maintenance, Scope
@@ -57,13 +58,9 @@ class _MaintenanceBody(_TargetBody):
 def action_routes(state: PageState, writer: OperatorInput, settings: ConsoleSettings, host: str) -> Routes:
     """`host` is the address that the server listens on."""
 
-    def acknowledge(body: _FeedbackBody) -> str:
-        writer.send_feedback(state.feedback("ack", body.id, body.note, datetime.now(UTC)))
-        return "Acknowledged."
-
-    def dismiss(body: _FeedbackBody) -> str:
-        writer.send_feedback(state.feedback("dismiss", body.id, body.note, datetime.now(UTC)))
-        return "Dismissed."
+    def give(action: Action, body: _FeedbackBody) -> str:
+        writer.send_feedback(state.feedback(action, body.id, body.note, datetime.now(UTC)))
+        return "Dismissed." if action == "dismiss" else "Acknowledged."
 
     def plan(body: _MaintenanceBody) -> str:
         start_ms = writer.now_ms() if body.start_ms is None else body.start_ms
@@ -94,8 +91,8 @@ def action_routes(state: PageState, writer: OperatorInput, settings: ConsoleSett
 
     return [
         web.get("/actions", permission),
-        post("ack", _FeedbackBody, acknowledge),
-        post("dismiss", _FeedbackBody, dismiss),
+        post("ack", _FeedbackBody, partial(give, "ack")),
+        post("dismiss", _FeedbackBody, partial(give, "dismiss")),
         post("maintenance", _MaintenanceBody, plan),
         post("end-maintenance", _TargetBody, end),
     ]

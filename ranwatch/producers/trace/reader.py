@@ -36,14 +36,11 @@ def _with_arrival(records: pl.DataFrame) -> pl.DataFrame:
 class Trace:
     """A trace folder, read as it is needed."""
 
-    def __init__(
-        self, path: Path, settings: Settings, on_rejected: Callable[[pl.DataFrame], None] = lambda _: None
-    ) -> None:
-        """`on_rejected` gets rows with `stream`, `file`, `line`, `reason` and `record`."""
+    def __init__(self, path: Path, settings: Settings) -> None:
         if not path.is_dir():
             hint = "; `ranwatch import` makes one from a file" if path.exists() else ""
             raise InputError(f"{path}: not a trace folder{hint}")
-        self.path = path
+        self.path, self.settings = path, settings
         self.recorded = read_manifest(path).recorded
         self.streams: list[Stream] = [stream for stream in DATA_STREAMS if trace_files(path, stream)]
         self.valid: Counter[str] = Counter()
@@ -54,7 +51,8 @@ class Trace:
         """By stream: why its first unreadable row was rejected."""
         self.first_refusals: dict[str, str] = {}
         """By stream: the file, line and reason of the first row that was given to `refuse`."""
-        self.settings, self.on_rejected = settings, on_rejected
+        self.on_rejected: Callable[[pl.DataFrame], None] = lambda _: None
+        """It gets rows with `stream`, `file`, `line`, `reason` and `record`."""
 
     def require_records(self) -> None:
         if not self.streams:
@@ -135,8 +133,6 @@ class Trace:
         if path.suffix.lower() != ".jsonl":
             return table_frames(path, stream, self.settings.imports)
         # A recording is read as strictly as the workers read it, so that the same rows are rejected.
-        return (
-            message_frames(path, stream)
-            if self.recorded
-            else json_frames(path, stream, self.settings.imports)
-        )
+        if self.recorded:
+            return message_frames(path, stream)
+        return json_frames(path, stream, self.settings.imports)

@@ -23,14 +23,6 @@ function unpacked(name) {
   return unpackedLists.get(name);
 }
 
-const savedHistory = remembered(
-  () => [],
-  async () => {
-    const [series, extents] = await Promise.all(["series", "extents"].map(unpacked));
-    return { series, extents: new Map(extents.map((extent) => [extent.cell_id, extent])) };
-  },
-);
-
 /** The test for incidents in a span: those with this id or alert, or else of these cells, or else all. */
 function answersTo({ cell: cells = [], id, from, until }) {
   const isNamed = (one) =>
@@ -53,18 +45,18 @@ function weightedMean(values, weights) {
 /** The questions that `web/live.py` answers, answered alike from a report. */
 const SAVED_ANSWERS = {
   async readings({ cell: cells, ...span }) {
-    const { series, extents } = await savedHistory();
+    const [series, extents] = await Promise.all(["series", "extents"].map(unpacked));
     const own = series.filter((one) => cells.includes(one.cell_id)).map((one) => seriesWithin(one, span));
     return {
       series: own.filter((one) => one.time_ms.length),
-      extents: cells.map((cell) => extents.get(cell)).filter(Boolean),
+      extents: extents.filter((extent) => cells.includes(extent.cell_id)),
     };
   },
   async means({ kpi, ...span }) {
-    const { series, extents } = await savedHistory();
+    const [series, extents] = await Promise.all(["series", "extents"].map(unpacked));
     const within = series.filter((one) => one.kpi === kpi).map((one) => seriesWithin(one, span));
     const seriesOf = new Map(within.filter((one) => one.time_ms.length).map((one) => [one.cell_id, one]));
-    return [...extents.values()].map((extent) => {
+    return extents.map((extent) => {
       const { covered_ms: lengths, observed, expected } = seriesOf.get(extent.cell_id) ?? {};
       if (!lengths) return extent;
       const difference = observed.map((value, i) => (expected[i] == null ? null : value - expected[i]));

@@ -18,15 +18,6 @@ from ranwatch.producers.simulator.layout import SECTORS, hexagonal
 from ranwatch.producers.simulator.simulation import Batch, Scenario, Simulation, alert_check, expected_event
 
 START_MS = epoch_ms("2026-03-02T00:00:00Z")
-SYMPTOMS = (
-    "accessibility",
-    "retainability",
-    "mobility",
-    "throughput",
-    "quality",
-    "interference",
-    "congestion",
-)
 _DAILY_CYCLE = np.interp(np.arange(24), [0, 4, 8, 17, 21, 24], [0.4, 0.12, 0.55, 0.75, 1, 0.4])
 _FIRST_FAULT_DAY = 5
 _HOURS_TO_FIND = 3
@@ -40,6 +31,7 @@ _FAILURES = {
     "retainability": ("bearer_drops", "bearer_releases", "drop_rate", 0.015),
     "mobility": ("handover_successes", "handover_successes", "handover_success_rate", -0.15),
 }
+SYMPTOMS = (*_FAILURES, "throughput", "quality", "interference", "congestion")
 
 
 @dataclass(frozen=True)
