@@ -90,9 +90,11 @@ class ShiftVerdicts(Columns):
             return cells
         steps, levels = (np.maximum(test.z[:, cells], 0) for test in (self.steps, self.levels))
         shift = (steps**2 + levels**2 - _TURN_MARGIN).argmax(axis=0)
-        step_z, step_size, _ = self.steps.best(shift, cells)
+        step_z, step_size, step_ms = self.steps.best(shift, cells)
         further, weight = self.increments[:, shift, cells]
-        windows = np.where(step_size >= _CLEAR_SIZE, 2, 4)
+        # A step that was noticed late is judged before the test forgets it.
+        is_oldest = step_ms == self.steps.starts_ms[-1]
+        windows = np.where((step_size >= _CLEAR_SIZE) | is_oldest, 2, 4)
         ended = (self.increment_windows[cells] >= windows) & (
             further <= _MOST_FURTHER / windows * step_size * weight
         )
