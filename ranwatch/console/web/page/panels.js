@@ -68,11 +68,8 @@ function profileTable(region, patterns) {
 }
 
 function somGrid({ som, som_counts: counts }, patterns, colourOf) {
-  // An older worker counts the cells of its last training, which would contradict the table.
-  const countOf = (id) => sum(counts.flat().filter((_, i) => som.flat()[i] === id));
-  const agree = patterns.every(({ id, size }) => countOf(id) === size);
   const square = (pattern, i) => {
-    const [colour, count] = [pattern == null ? undefined : colourOf(pattern), agree && counts.flat()[i]];
+    const [colour, count] = [pattern == null ? undefined : colourOf(pattern), counts.flat()[i]];
     return element(
       "span",
       { style: `background: ${colour ?? "var(--ground)"}`, title: colour && `Pattern ${pattern}` },

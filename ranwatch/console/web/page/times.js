@@ -45,13 +45,9 @@ function fromWallClock(text) {
 function duration(spanMs) {
   const seconds = spanMs / 1000;
   const counts = { d: seconds / 86400, h: (seconds / 3600) % 24, min: (seconds / 60) % 60, s: seconds % 60 };
-  const whole = Object.entries(counts).filter(([, count]) => count >= 1);
-  return (
-    whole
-      .slice(0, 2)
-      .map(([unit, count]) => `${Math.floor(count)} ${unit}`)
-      .join(" ") || "0 s"
-  );
+  const parts = Object.entries(counts).map(([unit, count]) => count >= 1 && `${Math.floor(count)} ${unit}`);
+  const largest = parts.findIndex(Boolean);
+  return largest < 0 ? "0 s" : parts.slice(largest, largest + 2).filter(Boolean).join(" ");
 }
 
 /** How far the data reaches. Spans count back from here, and not from the reader's clock. */
