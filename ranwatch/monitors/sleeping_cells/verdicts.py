@@ -141,7 +141,7 @@ class Verdicts(Columns):
             # Much evidence that fits no fault is a change in the network, and would hide a later fault.
             kept &= fits | (total < 4 * threshold_nats)
             unsupported = conditions.as_strong_as_ever & (nats.step[WEAK] == 0)
-            unsupported |= conditions.in_moving_crowd & (nats.share[WEAK] <= 0)
+            unsupported |= conditions.in_moving_crowd & (nats.share[WEAK] < _SUSPECT_NATS)
             kept[WEAK] &= ~(unsupported & (total[WEAK] > 2 * threshold_nats))
             scores = np.maximum(nats.capped(total, feed_unknown), 0) * fits
             scores[WEAK] *= ~(feed_unknown | unsupported)

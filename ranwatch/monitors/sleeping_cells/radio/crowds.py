@@ -14,8 +14,9 @@ _MOST_SQUARED_Z = 12
 _SMOOTHING = 0.3
 _UNSTEADY = 2.5
 """A smoothed z², which is 1 for a steady cell."""
-_FEWEST_UNSTEADY, _UNSTEADY_SHARE = 4, 0.7
-"""Of a cell's neighbours at other masts."""
+_FEWEST_UNSTEADY = 4
+_FIRST_SHARE, _LASTING_SHARE = 0.7, 0.3
+"""Of a cell's neighbours at other masts, so many must be unsteady for a crowd to begin, and to go on."""
 _SETTLING_MS = 120_000
 
 
@@ -36,5 +37,6 @@ class MovingCrowds(Columns):
         around = neighbours.take(cells, axis=0)
         elsewhere = (around != NO_CELL) & (site.take(around) != site.take(cells)[:, None])
         count = (elsewhere & unsteady.take(around)).sum(axis=1)
-        crowded = count >= np.maximum(_UNSTEADY_SHARE * elsewhere.sum(axis=1), _FEWEST_UNSTEADY)
+        share = np.where(self.until_ms.take(cells) > now_ms, _LASTING_SHARE, _FIRST_SHARE)
+        crowded = count >= np.maximum(share * elsewhere.sum(axis=1), _FEWEST_UNSTEADY)
         self.until_ms[cells[crowded]] = self.until_ms[around[crowded]] = now_ms + _SETTLING_MS
