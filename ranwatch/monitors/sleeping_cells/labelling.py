@@ -14,9 +14,9 @@ _FILLING_WINDOWS = 12
 """A class's training rows come from at least so many windows."""
 _SLOW_TURN = 32
 """Once the training set is full, a hundredth of it is renewed every so many windows."""
-_ROUTINE_TURN = 12
+_ROUTINE_TURN = 24
 _ROUTINE_SHARE = 0.03
-"""This share of every twelfth window is labelled, to learn each area's usual share of failures."""
+"""This share of one window in `_ROUTINE_TURN` is labelled, to learn each area's share of failures."""
 _FEWEST_LABELS = 120
 _MAPPED_REPORTS = 8000
 

@@ -18,6 +18,7 @@ _LEVEL_COLUMNS = ("rsrp", *(f"{neighbour}_rsrp" for neighbour in NEIGHBOURS))
 _USERS_PER_CELL = 20
 """Where a window holds more than this on average, a sample of its users is enough."""
 _FEWEST_SAMPLED = 2048
+_MANY_RECORDS = 15_000
 _SAME_SAMPLE_MS = 300_000
 """A step in RSRP shows only if the same users are in one window's sample and the next."""
 _, _HANDOVER_HASH, _FAILURE_HASH = pl.Series(TRIGGERS).hash().to_numpy()
@@ -33,9 +34,10 @@ class WindowReader:
         self.window = window
         self._columns: dict[str, Floats] = {}
         # One call for all the text, since in a small window each call to Polars costs more than its work.
-        # `hash_rows` gives the values of `Series.hash` without planning a query.
         texts = pl.concat([window.records.get_column(name) for name in ("ue_id", "trigger", *_CELL_COLUMNS)])
-        hashes = texts.to_frame().hash_rows().to_numpy().reshape(-1, window.records.height)
+        # Both give the same values. `hash_rows` starts sooner, as it plans no query, and `hash` runs faster.
+        hashed = texts.hash() if window.records.height > _MANY_RECORDS else texts.to_frame().hash_rows()
+        hashes = hashed.to_numpy().reshape(-1, window.records.height)
         self._users: Hashes = hashes[0]
         self.cells: Hashes = hashes[2:]
         """The hashed ids of each record's serving cell and neighbours, shape (4, records)."""

@@ -17,7 +17,7 @@ _UNSTEADY = 2.5
 _FEWEST_UNSTEADY = 4
 _FIRST_SHARE, _LASTING_SHARE = 0.7, 0.3
 """Of a cell's neighbours at other masts, so many must be unsteady for a crowd to begin, and to go on."""
-_SETTLING_MS = 120_000
+_SETTLING_MS = 300_000
 
 
 class MovingCrowds(Columns):

@@ -91,6 +91,8 @@ class UnheardCells(Columns, dict=True):
         rows = np.flatnonzero(np.isfinite(visits.place_m) & listed[1] & ~unnamed.any(axis=0))
         points, farthest_m = points_of(visits.place_m[rows]), float(self.reach_m[watched].max())
         near = np.isfinite(tree.query(points, distance_upper_bound=farthest_m)[0])
+        if not near.any():
+            return
         _, nearest = tree.query(points[near], _CELLS_PER_MAST, distance_upper_bound=farthest_m)
         visit, rank = np.nonzero(nearest < len(watched))
         cell, visit = watched[nearest[visit, rank]], rows[near][visit]
