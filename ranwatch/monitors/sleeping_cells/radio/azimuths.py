@@ -33,7 +33,7 @@ class AzimuthFits(Columns):
             self.reset(dropped)
         if not np.count_nonzero(fitted):
             return
-        visits = visits.take(fitted.take(visits.cells).any(axis=0).nonzero()[0])
+        visits = visits.take(np.flatnonzero(fitted.take(visits.cells).any(axis=0)))
         from_mast_m, site = layout.from_masts_m(visits.place_m, visits.cells), layout.site.take(visits.cells)
         azimuth_deg = layout.azimuth_deg.take(visits.cells)
         usable = visits.comparable & np.isfinite(azimuth_deg) & (abs(from_mast_m) > NEAREST_BEARING_M)

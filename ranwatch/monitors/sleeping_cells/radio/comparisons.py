@@ -78,8 +78,8 @@ class Comparisons(NamedTuple):
 
     def fit_owed_to_others(self, z: Floats) -> Floats:
         """The part of `fit` from pairs whose other cell is in doubt, and in more doubt. `z` is by cell."""
-        rows = (z >= DOUBTED_Z).take(self.cells).any(axis=0).nonzero()[0]
-        some = Comparisons(*(field.take(rows, axis=1) for field in self))
+        rows = np.flatnonzero((z >= DOUBTED_Z).take(self.cells).any(axis=0))
+        some = Comparisons._make(np.take(field, rows, axis=1) for field in self)
         doubt = z.take(some.cells)
         first, second = doubt[FIRST], doubt[SECOND]
         by_second = some.weight * (second >= np.maximum(first, DOUBTED_Z))

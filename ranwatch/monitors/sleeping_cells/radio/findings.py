@@ -37,9 +37,10 @@ def turn_finding(cell: int, name: str, radio: RadioChecks, layout: AntennaLayout
     shifts = radio.shifts
     # The azimuth is unknown only if the inventory has lost it since.
     azimuth_deg = round(float(np.nan_to_num(layout.azimuth_deg[cell])))
-    if (turn_deg := radio.azimuths.turn_deg(cell, layout)) is None:
-        turn_deg = 5 * round(_DEG_PER_UNIT * float(shifts.size[cell]) / 5)
-        turn_deg *= 1 if shifts.shift[cell] == Shift.CLOCKWISE else -1
+    step_deg = 5 * round(_DEG_PER_UNIT * float(shifts.size[cell]) / 5)
+    step_deg *= 1 if shifts.shift[cell] == Shift.CLOCKWISE else -1
+    # Both estimates fall short rather than overshoot: the step on large turns, the fit on few reports.
+    turn_deg = max(radio.azimuths.turn_deg(cell, layout) or 0, step_deg, key=abs)
     bearing_deg = (azimuth_deg + turn_deg) % 360
     evidence = {"fault": "turned", "turn_deg": turn_deg, "bearing_deg": bearing_deg}
     evidence |= {"inventory_azimuth_deg": azimuth_deg, "check": _CHECK_AZIMUTH}
