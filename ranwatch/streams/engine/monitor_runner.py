@@ -34,7 +34,6 @@ class SavedRunner(msgspec.Struct):
     monitor: bytes | None = None
     ledger: AlertState = msgspec.field(default_factory=AlertState)
     watermark_ms: int | None = None
-    windows: int = 0
     failures: int = 0
     before_jump: bytes | None = None
     """The monitor's state before a jump in time that may yet turn out to be a wrong date."""
@@ -93,7 +92,7 @@ class MonitorRunner:
             saved.monitor = None
             self.guarded(lambda: self.monitor.learn_history(window))
         elif window.end_ms > saved.skip_until_ms:
-            saved.monitor, saved.skip_until_ms, saved.windows = None, 0, saved.windows + 1
+            saved.monitor, saved.skip_until_ms = None, 0
             if not work.closed.is_early or saved.watermark_ms is None:
                 saved.watermark_ms = max(
                     window.start_ms if work.closed.is_early else window.end_ms, saved.watermark_ms or 0
