@@ -49,12 +49,17 @@ def validate(stream: str, raw: pl.DataFrame, timezone: str) -> Checked:
         if schema.open_ended or (name in occasional and given[name].null_count() < raw.height)
     )
     fields = [*schema.fields, *(occasional.get(name) or Field(name, "number") for name in kept)]
+    undeclared = set(extra) - occasional.keys()
     subjects = raw[:, [name for name in schema.key if name in given]] if schema.counters else None
 
     columns, blanked = [], 0
     reasons = given.get("_problem", nothing)
     for field in fields:
         written = given.get(field.name, nothing)
+        if field.name in undeclared and _holds_finite_numbers(written):
+            # A row can have a thousand such counters, and the calls below would be most of their cost.
+            columns.append(written)
+            continue
         if written.dtype == pl.String and field.kind != "time" and written.min() == "":
             written = written.replace("", None)
         values = _convert(field, written, timezone, subjects)
@@ -107,6 +112,10 @@ def _without_null_island(records: pl.DataFrame) -> tuple[pl.DataFrame, int]:
     if unknown.any():
         records = records.with_columns(pl.when(pl.Series(~unknown)).then(pl.col("latitude", "longitude")))
     return records, int(unknown.sum())
+
+
+def _holds_finite_numbers(written: pl.Series) -> bool:
+    return written.dtype == pl.Float64 and isfinite(written.sum())
 
 
 def _convert(field: Field, written: pl.Series, timezone: str, subjects: pl.DataFrame | None) -> pl.Series:

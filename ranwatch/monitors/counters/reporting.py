@@ -139,14 +139,15 @@ def cell_scores(test: TrafficTest, roster: CellRoster, cells: Ints, out: Flags) 
     """Cells that are `out` for another cause than their traffic score at least as a clear outage does."""
     scores = np.where(test.runs.alarmed[cells], np.sqrt(2 * test.runs.evidence[cells]), test.z_scores(cells))
     scores = np.where(out[cells], np.fmax(scores, 10), scores).astype(np.float64)
-    return pl.DataFrame({"cell_id": _ids(roster, cells), "score": scores}).drop_nans()
+    known = ~np.isnan(scores)
+    return pl.DataFrame({"cell_id": _ids(roster, cells[known]), "score": scores[known]})
 
 
 def unjudged_cells(roster: CellRoster, cells: Ints, reasons: Mapping[str, Flags]) -> pl.DataFrame:
     """Each of `cells` with the first of the reasons that holds for it. The flags are in their order."""
     holds = np.array(list(reasons.values()))
     any_holds = holds.any(axis=0)
-    first = pl.Series(list(reasons)).gather(holds.argmax(axis=0)[any_holds])
+    first = pl.Series(list(reasons))[holds.argmax(axis=0)[any_holds]]
     return pl.DataFrame({"cell_id": _ids(roster, cells[any_holds]), "reason": first})
 
 
@@ -168,4 +169,4 @@ def cell_gauges(name: str, test: TrafficTest, cells: Ints, out: Flags, unjudged:
 
 
 def _ids(roster: CellRoster, cells: Ints) -> pl.Series:
-    return pl.Series(roster.state.ids, dtype=pl.String).gather(cells)
+    return pl.Series(roster.state.ids, dtype=pl.String)[cells]

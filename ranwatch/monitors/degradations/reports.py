@@ -54,7 +54,7 @@ def coverage(state: DegradationState, in_use: Flags) -> tuple[list[str], pl.Data
     }
     ids, holds = pl.Series(state.ids, dtype=pl.String), np.array(list(reasons.values()))
     reason, cell = holds.nonzero()
-    unjudged = pl.DataFrame({"cell_id": ids.gather(cell), "reason": pl.Series(list(reasons)).gather(reason)})
+    unjudged = pl.DataFrame({"cell_id": ids[cell], "reason": pl.Series(list(reasons))[reason]})
     return ids.filter(in_use & ~holds.any(axis=0)).to_list(), unjudged
 
 

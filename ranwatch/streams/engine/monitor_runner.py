@@ -78,6 +78,8 @@ class MonitorRunner:
             monitor_type.resolve_after,
         )
         self._changed = False
+        self._status: Status | None = None
+        """Kept until the next window, since reports are asked for more often than a region has news."""
         self._published: Mapping[str, Json] = {}
         if saved.monitor and monitor_type.topic:
             self._published = self.guarded(self.monitor.current) or {}
@@ -86,6 +88,7 @@ class MonitorRunner:
 
     def run(self, work: MonitorInput, output: EngineOutput) -> None:
         window, kind, saved = work.window, work.closed.kind, self._saved
+        self._status = None
         if window is None:
             self._follow_timeline(kind)
         elif kind == "history":
@@ -126,13 +129,13 @@ class MonitorRunner:
 
     def report(self, silent: bool) -> MonitorReport:
         saved = self._saved
-        status = self.guarded(self.monitor.status) or Status(0, "The monitor failed; see the log.")
+        self._status = self._status or self.guarded(self.monitor.status)
         alerts = Counter((alert.kind, alert.severity) for alert in saved.ledger.alerts.values())
         return MonitorReport(
             self.region,
             self.type.name,
             self.type.stream,
-            status,
+            self._status or Status(0, "The monitor failed; see the log."),
             saved.watermark_ms,
             saved.failures,
             {(kind, str(severity)): count for (kind, severity), count in alerts.items()},

@@ -88,7 +88,10 @@ class IncidentPublisher(Thread):
         written: dict[str, int] = {}
         noted = None
         while self._is_our_turn():
-            ends, in_doubt = _ends(reader), set()
+            while (ends := _ends(reader)) == noted:
+                if self._stopping.wait(_UPDATE_EVERY_S) or not self._is_our_turn():
+                    return
+            in_doubt = set()
             for message in topic.unread():
                 in_doubt.add(key := (message.key or b"").decode(errors="replace"))
                 written.pop(key, None)
@@ -105,9 +108,8 @@ class IncidentPublisher(Thread):
                 if written.get(key) != (hash(value) if value else None):
                     sender.send("incidents", key, value)
             sender.flush()
-            if ends != noted:
-                sender.send("manifests", INCIDENTS_KEY, msgspec.json.encode(noted := ends))
-                sender.flush()
+            sender.send("manifests", INCIDENTS_KEY, msgspec.json.encode(noted := ends))
+            sender.flush()
             self.is_failing = False
             if self._stopping.wait(_UPDATE_EVERY_S):
                 return
@@ -120,7 +122,11 @@ def _fold_unread(fold: IncidentFold, alerts: Tail, inventory: InventoryTopics) -
 
 
 def _ends(reader: LogReader) -> dict[str, int]:
-    return {name: sum(reader.ends(*reader.partitions(name))) for name in _WRITER_READS}
+    parts = [(name, one) for name in _WRITER_READS for one in reader.partitions(name)]
+    ends = dict.fromkeys(_WRITER_READS, 0)
+    for (name, _), end in zip(parts, reader.ends(*(one for _, one in parts)), strict=True):
+        ends[name] += end
+    return ends
 
 
 def _writer_catches_up(reader: LogReader) -> bool:

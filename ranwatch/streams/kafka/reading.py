@@ -160,8 +160,14 @@ class Tail:
 
 
 def _offsets(ask: Callable[..., Any], partitions: Sequence[TopicPartition]) -> dict[TopicPartition, int]:
-    """One at a time: asked for several, kafka-python raises KeyError if it lacks the leader of one."""
-    return {one: ask([one], timeout_ms=_STALL_LIMIT_S * 1000)[one] for one in partitions}
+    """In the order given. Each request costs milliseconds, so an idle worker must make few."""
+    timeout_ms = _STALL_LIMIT_S * 1000
+    try:
+        found = ask(list(partitions), timeout_ms=timeout_ms) if partitions else {}
+        return {one: found[one] for one in partitions}
+    except KeyError:
+        # Asked for several, kafka-python fails so if it lacks the leader of one. Asked for one, it waits.
+        return {one: ask([one], timeout_ms=timeout_ms)[one] for one in partitions}
 
 
 def _partitions(consumer: Any, topic: str) -> list[TopicPartition]:

@@ -1,7 +1,7 @@
 """Closed rows without their duplicates, in an order that does not depend on how they arrived."""
 
-from collections import defaultdict
 from collections.abc import Sequence
+from itertools import compress
 
 import msgspec
 import numpy as np
@@ -60,7 +60,7 @@ def merged_counters(
     if not firsts.all():
         groups = merged.group_by(pl.Series("_key", firsts.cumsum()), maintain_order=True)
         merged = groups.agg(pl.all().drop_nulls().last()).drop("_key")
-    gappy = [name for name in extra if merged[name].has_nulls()]
+    gappy = [column.name for column in merged.get_columns()[len(schema.dtypes) :] if column.has_nulls()]
     _share_out(merged, [window for window, _ in windows], stops, gappy, output)
 
 
@@ -85,16 +85,17 @@ def _share_out(
     output: WindowerOutput,
 ) -> None:
     """A window leaves out the undeclared columns that only other windows brought."""
-    absent = defaultdict(set)
-    for name in gappy:
-        values_so_far = (~np.isnan(records[name].to_numpy())).nonzero()[0].searchsorted(stops)
-        for place in (np.diff(values_so_far, prepend=0) == 0).nonzero()[0].tolist():
-            absent[place].add(name)
-    rows, start = Rows(records.clone()), 0
-    for place, (window, stop) in enumerate(zip(windows, stops.tolist(), strict=True)):
+    starts, rows = np.r_[0, stops[:-1]], Rows(records.clone())
+    # Whether each window has a value in each of those columns.
+    is_filled = np.zeros((len(windows), len(gappy)), np.bool_)
+    if gappy and records.height:
+        known = ~np.isnan(records[:, gappy].to_numpy())
+        is_filled[stops > starts] = np.logical_or.reduceat(known, starts[stops > starts])
+    is_whole = is_filled.all(axis=1).tolist()
+    for place, (window, start, stop) in enumerate(zip(windows, starts.tolist(), stops.tolist(), strict=True)):
         frame = records.slice(start, stop - start)
-        if place in absent:
-            frame = frame[:, [name for name in frame.columns if name not in absent[place]]]
+        if not is_whole[place]:
+            absent = set(compress(gappy, ~is_filled[place]))
+            frame = frame[:, [name for name in frame.columns if name not in absent]]
         if stop > start or window.missing:
             output.windows.append((msgspec.structs.replace(window, records=frame), rows.stretch(start, stop)))
-        start = stop
