@@ -24,6 +24,7 @@ from benchmarks.programs import ranwatch
 from ranwatch.core.calendar import iso
 from ranwatch.core.inventory import Inventory
 from ranwatch.core.records import DATA_STREAMS
+from ranwatch.monitors.registry import installed
 from ranwatch.producers.simulator.delivery import DELIVERIES, delivered
 from ranwatch.producers.simulator.faults import Fault
 from ranwatch.producers.simulator.radio import Timing
@@ -76,7 +77,9 @@ def comparable(incidents):
 
 def replay_of(trace, cells):
     out = trace.with_name(f"{trace.name}-replayed")
-    ranwatch("replay", trace, "--out", out, "--no-report", timeout=3600)
+    # Advice is not compared, and planning would be most of the replay's time.
+    monitors = ",".join(name for name in installed() if name != "planner")
+    ranwatch("replay", trace, "--out", out, "--no-report", f"--set=monitors={monitors}", timeout=3600)
     events = [json.loads(line) for line in (out / "alerts.jsonl").read_text().splitlines()]
     streams = json.loads((out / "summary.json").read_text())["streams"].values()
     incidents = incidents_of(msgspec.convert(events, list[Alert]), Inventory(cells))
