@@ -1,8 +1,8 @@
 """A national network from files to incidents: a watcher, a broker, a worker and a console.
 
 Each node drops a gzipped counter file for each period, and the files of a period land evenly over some
-minutes. The next period follows as soon as all is quiet, so the rest of a quarter of an hour is reckoned from
-what the processes use while idle. In the last period, the first file and the last each show a dead node.
+minutes. The next period follows as soon as all is quiet. In the last, the first file and the last each show
+a dead node, and the rest of its quarter of an hour is reckoned from what the processes use once idle.
 """
 
 import time
@@ -24,8 +24,10 @@ from ranwatch.core.records import canonical
 START_MS = 1_772_712_000_000
 """Noon on a Thursday."""
 IDLE_S = 30
-SETTLED_S = 35
-"""A worker saves what it has judged within 30 s."""
+QUIET_S = 25
+"""By then the watcher has stopped gathering files into lots."""
+SETTLED_S = 125
+"""A worker saves what it has judged within two minutes."""
 PATIENCE_S = 1800
 
 
@@ -144,9 +146,10 @@ def measure(stack, network, folder, options):
         Random(options.seed + period).shuffle(paths)
         land(paths, options.spread_s)
         stack.wait_for_rows(network.cells.height - has_outages * len(CELL_SUFFIXES))
-        time.sleep(SETTLED_S)
+        time.sleep(QUIET_S)
         if has_outages:
             delays_s["last"] = stack.seconds_to_incident(held_back, last)
+            time.sleep(SETTLED_S)
         busy_s, used = time.monotonic() - started_s, stack.cpu_s() - before
         show(f"Period {period + 1}, over {busy_s:.0f} s", used)
     before = stack.cpu_s()
@@ -166,7 +169,7 @@ def main():
     parser = options_parser(__doc__)
     parser.add_argument("--nodes", type=int, default=10_000)
     parser.add_argument("--region-nodes", type=int, default=500, help="the nodes in a region")
-    parser.add_argument("--periods", type=int, default=3)
+    parser.add_argument("--periods", type=int, default=2)
     parser.add_argument("--spread-s", type=float, default=180, help="over which a period's files land")
     parser.add_argument("--history-days", type=int, default=3, help="of four hourly KPIs, sent first")
     options = parser.parse_args()

@@ -19,8 +19,8 @@ class KafkaSettings(Section):
     """Of the topics that ranwatch creates. Unset: the broker's default."""
     topics: dict[str, dict[str, str]] = Field(default_factory=dict)
     """Kafka's topic settings, by topic or for `all`. An empty value leaves a setting to the broker."""
-    checkpoint_s: float = Field(30, gt=0)
-    """The longest time between checkpoints. An alert causes one at once."""
+    checkpoint_s: float | None = Field(None, gt=0)
+    """The longest time between checkpoints. Unset: 30 to 120 s, by what one costs."""
     session_timeout_s: float = Field(10, ge=1)
     """How long a dead worker keeps its regions."""
     security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from threading import Lock
-from time import monotonic
+from time import monotonic, thread_time
 
 import polars as pl
 
@@ -23,11 +23,15 @@ from ranwatch.streams.kafka.messages import LINES_PER_OFFSET
 from ranwatch.streams.kafka.outbox import Outbox
 from ranwatch.streams.kafka.parcels import ParcelPost, still_held
 from ranwatch.streams.kafka.services import Services
+from ranwatch.streams.kafka.tuning import give_back_memory
 from ranwatch.streams.reports import Snapshot, TimeSpent
 
 log = logging.getLogger("ranwatch")
 _PACKING = Lock()
 _CHORES_EVERY_S = 0.25
+# Between checkpoints. A large state is saved less often, which only means more to read again after a crash.
+_SHORTEST_INTERVAL_S, _LONGEST_INTERVAL_S, _INTERVAL_PER_CPU_S = 30.0, 120.0, 100
+_LARGE_CHECKPOINT_BYTES = 4 << 20
 _OUTBOX_WAIT_S = 1.0
 _OUTBOX_FULL_BYTES = 8 << 20
 _INBOX_BYTES = 8 << 20
@@ -83,6 +87,7 @@ class StreamTask:
         self._unsent_readings = 0
         self._window_time = self._checkpoint_time = TimeSpent()
         self._saved_s, self._rest_s, self._chores_s, self._slow_s = monotonic(), 0.0, 0.0, 0.0
+        self._interval_s = _SHORTEST_INTERVAL_S
         self._unsaved = self._unreported = False
         self.snapshot = self._snapshot()
 
@@ -119,8 +124,10 @@ class StreamTask:
 
     def checkpoint(self) -> None:
         """A crash after any step loses nothing and repeats nothing."""
-        started_s = monotonic()
+        started_s, started_cpu_s = monotonic(), thread_time()
         packed, resume_offset = self._packed()
+        cpu_s = thread_time() - started_cpu_s
+        self._interval_s = min(max(_INTERVAL_PER_CPU_S * cpu_s, _SHORTEST_INTERVAL_S), _LONGEST_INTERVAL_S)
         # 0. Readings may be sent twice, so they go first and need no place in the checkpoint.
         self._send_readings()
         # 1. The state and the outbox go to the slot that the last checkpoint does not use.
@@ -135,6 +142,8 @@ class StreamTask:
         self._unsaved, self._unreported, self._saved_s = False, True, monotonic()
         self._rest_s = self._saved_s - started_s
         self._checkpoint_time = self._checkpoint_time.plus(1, self._rest_s)
+        if len(packed) > _LARGE_CHECKPOINT_BYTES:
+            give_back_memory()
 
     def send_parcels(self, layout: int) -> dict[int, ChunkAddress]:
         """Call this after `run` has returned."""
@@ -237,7 +246,7 @@ class StreamTask:
             return outbox.size_bytes > _OUTBOX_FULL_BYTES or waited_s >= max(
                 _OUTBOX_WAIT_S, 10 * self._rest_s
             )
-        return self._unsaved and waited_s >= self._services.settings.kafka.checkpoint_s
+        return self._unsaved and waited_s >= (self._services.settings.kafka.checkpoint_s or self._interval_s)
 
     def _do_chores(self) -> None:
         started_s = monotonic()

@@ -14,13 +14,20 @@ _KEPT_BY_MALLOC_BYTES = 32 << 20
 # Each arena keeps its own spare memory, and a worker's 60 threads would get eight for each core.
 _MALLOC_ARENAS = 2
 _M_TOP_PAD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -2, -3, -8
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 
 
 def tune_process() -> None:
     sys.setswitchinterval(_THREAD_SWITCH_S)
     gc.freeze()
     gc.set_threshold(_OBJECTS_PER_COLLECTION)
-    if platform.libc_ver()[0] == "glibc":
+    if _GLIBC:
         for option in (_M_TOP_PAD, _M_MMAP_THRESHOLD):
-            ctypes.CDLL(None).mallopt(option, _KEPT_BY_MALLOC_BYTES)
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, _MALLOC_ARENAS)
+            _GLIBC.mallopt(option, _KEPT_BY_MALLOC_BYTES)
+        _GLIBC.mallopt(_M_ARENA_MAX, _MALLOC_ARENAS)
+
+
+def give_back_memory() -> None:
+    """Copies of a large state leave holes in the heap, which malloc keeps: a third of a large worker."""
+    if _GLIBC:
+        _GLIBC.malloc_trim(_KEPT_BY_MALLOC_BYTES)
