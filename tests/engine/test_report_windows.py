@@ -67,6 +67,13 @@ def test_a_lone_sites_files_are_judged_from_the_second_on():
     assert bench.wait_until(245).spans[-1][0] >= 225_000
 
 
+@pytest.mark.parametrize(("cell_count", "wait_s"), [(21, 10), (12, 80)])
+def test_a_single_file_of_several_unlisted_sites_is_judged_soon(cell_count, wait_s):
+    rows = reports(range(200), [f"c{number}" for number in range(cell_count)])
+    bench = Bench("mdt", Inventory()).arrive(rows, pl.lit(200)).wait_until(200 + wait_s)
+    assert bench.spans[-1][0] >= 185_000
+
+
 def test_two_sites_that_take_turns_lose_nothing():
     rows = reports(range(400), CELLS[:6])
     bench = Bench("mdt", Inventory()).arrive(rows, in_files([20, 22])).finish()

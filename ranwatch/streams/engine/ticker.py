@@ -16,6 +16,7 @@ from ranwatch.streams.windows.start_up import LONGEST_FIRST_FILE_MS
 
 _FORWARD_WAIT_S = 2.0
 _FLOWING_S = 75.0
+_USUAL_CELLS_OF_A_SITE = 9
 _USUAL_BURST_S = 20 * 60
 _LONGEST_BURST_S = 26 * 3600
 
@@ -143,7 +144,10 @@ class Ticker:
         return Timer(self._flowing_s + wait_s, Tick("idle", backlog.flowing_until_ms))
 
     def _has_only_one_file(self) -> bool:
-        """Whether all that the feed has ever sent came in one short burst."""
+        """Whether all that the feed has ever sent came in one short burst, from about one site's cells."""
+        # Someone who tries out a file of several sites must not wait a quarter of an hour for its alerts.
+        if self.region.windower.sources.known.sum() > _USUAL_CELLS_OF_A_SITE:
+            return False
         if self._woke is None or self._woke[1] > NEVER or self.heard_s - self._woke[0] > _FLOWING_S / 2:
             return False
         return self._burst_s(self.region.windower.state.timeline.newest_ms) > self.settings.idle_s

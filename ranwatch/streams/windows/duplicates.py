@@ -91,7 +91,7 @@ def _share_out(
     if gappy and records.height:
         known = ~np.isnan(records[:, gappy].to_numpy())
         is_filled[stops > starts] = np.logical_or.reduceat(known, starts[stops > starts])
-    is_whole = is_filled.all(axis=1).tolist()
+    is_whole = np.asarray(is_filled.all(axis=1))
     for place, (window, start, stop) in enumerate(zip(windows, starts.tolist(), stops.tolist(), strict=True)):
         frame = records.slice(start, stop - start)
         if not is_whole[place]:

@@ -10,7 +10,7 @@ from ranwatch.streams.windows.state import WindowerState
 from ranwatch.streams.windows.waiting_reports import WINDOW_MS
 
 LONGEST_FIRST_FILE_MS = 16 * MINUTE_MS
-_MOST_CELLS_OF_A_SITE = 30
+_MOST_CELLS_OF_A_SITE = 18
 _LEAST_SHARE_OF_A_SITE = 0.02
 
 
@@ -39,8 +39,8 @@ class StartUp:
         if not self.is_on or self.state.sources.common_delay_ms:
             return False
         heard = int(np.count_nonzero(self.sources.known))
-        are_few = heard < 0.8 * listed_cells if listed_cells else heard <= _MOST_CELLS_OF_A_SITE
-        return are_few and self._age_ms < LONGEST_FIRST_FILE_MS
+        are_few = heard <= _MOST_CELLS_OF_A_SITE and heard < 0.8 * (listed_cells or np.inf)
+        return (are_few or 2 * heard < listed_cells) and self._age_ms < LONGEST_FIRST_FILE_MS
 
     @property
     def _awaits_second_file(self) -> bool:
