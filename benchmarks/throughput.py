@@ -41,8 +41,9 @@ def peer_rates(address, folder, stream, rows, peers):
     return rates
 
 
-def worker_rate(address, folder, stream, cells, rows, per_message):
-    """Records per CPU-second, and peak memory."""
+def worker_rate(address, folder, stream, cells, rows, per_message, program=None):
+    """Records per CPU-second, and peak memory. `program` is the `ranwatch` of another installation."""
+    other = {"program": [program], "env": {"PYTHONPATH": ""}} if program else {}
     with Deployment(address, folder, **{"kafka.partitions": 1}) as deployment:
         with deployment.publisher(per_message=per_message) as publisher:
             publisher.send("cells", cells)
@@ -54,9 +55,9 @@ def worker_rate(address, folder, stream, cells, rows, per_message):
                 publisher.send(stream, piece)
             publisher.mark_end()
         with Deployment(address, folder, **{"kafka.partitions": 1}) as empty:
-            idle = empty.start_worker().wait_until_ready()
+            idle = empty.start_worker(**other).wait_until_ready()
             start_up_s = cpu_s(idle.process)
-        worker = deployment.start_worker()
+        worker = deployment.start_worker(**other)
         while worker.records() < rows.height or worker.metric("ranwatch_lag_messages"):
             time.sleep(1)
         assert worker.records(outcome="accepted") == rows.height
@@ -93,6 +94,9 @@ def compare(address, folder, options, name, cell_count):
         rate, memory_mb = worker_rate(address, folder, stream, cells, rows, per_message)
         ratios = ", ".join(f"{rate / other:.1f} x {peer}" for peer, other in peers.items())
         print(f"  {per_message:3} per message: {rate:9,.0f} ({ratios}), {memory_mb:,.0f} MB")
+        if options.beside:
+            other, memory_mb = worker_rate(address, folder, stream, cells, rows, per_message, options.beside)
+            print(f"  {'the other':>15}: {other:9,.0f} (ours is {rate / other:.2f} x), {memory_mb:,.0f} MB")
     published, recorded = command_rates(address, folder, stream, cells, rows)
     print(f"  publish: {published:,.0f}, record: {recorded:,.0f}", flush=True)
 
@@ -103,6 +107,7 @@ def main():
     parser.add_argument("--cells", nargs="+", type=int, default=[60, 5000, 50_000])
     parser.add_argument("--records", type=int, default=2_000_000)
     parser.add_argument("--per-message", nargs="+", type=int, default=[1, 500])
+    parser.add_argument("--beside", metavar="PROGRAM", help="the `ranwatch` of another version, to compare")
     options = parser.parse_args()
     with workplace(options) as (address, folder):
         for name in options.feeds:
