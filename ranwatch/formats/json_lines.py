@@ -127,9 +127,12 @@ def _read_uniform(stream: str, data: bytes) -> pl.DataFrame | None:
 def _has_only_keys(frame: pl.DataFrame, data: bytes) -> bool:
     """Whether the frame accounts for every key in the data, so that no line has a column that it lacks."""
     characters = np.frombuffer(data, np.uint8)
-    keys = np.count_nonzero((characters[1:] == ord(":")) & (characters[:-1] == ord('"')))
-    unexplained = keys - sum(len(column) - column.null_count() for column in frame)
-    return not unexplained or bool(unexplained == data.count(b'":null') + data.count(b'": null'))
+    ends_key = (characters[1:] == ord(":")) & (characters[:-1] == ord('"'))
+    unexplained = np.count_nonzero(ends_key) - sum(len(column) - column.null_count() for column in frame)
+    if unexplained:
+        # Of JSON's values only null starts with this letter.
+        unexplained -= np.count_nonzero(ends_key[:-1] & (characters[2:] == ord("n")))
+    return not unexplained or bool(unexplained == data.count(b'": null'))
 
 
 def _read_line_by_line(stream: str, data: bytes) -> pl.DataFrame:

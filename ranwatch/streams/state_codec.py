@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 import polars as pl
+from numpy.lib import format as npy
 
 T = TypeVar("T")
 _ARRAY, _FRAME = 1, 2
@@ -24,8 +25,11 @@ def _pack(value: Any) -> Any:
         return value.item()
     buffer = BytesIO()
     if isinstance(value, np.ndarray):
-        np.save(buffer, value, allow_pickle=False)
-        return msgspec.msgpack.Ext(_ARRAY, buffer.getvalue())
+        # What `np.save` writes, with one copy of the values where that makes three.
+        npy.write_array_header_1_0(buffer, npy.header_data_from_array_1_0(value))
+        return msgspec.msgpack.Ext(
+            _ARRAY, b"".join([buffer.getvalue(), value.ravel("A").view(np.uint8).data])
+        )
     if isinstance(value, pl.DataFrame):
         # Writing locks a frame, and an adviser that reads it meanwhile would deadlock the interpreter.
         value.clone().write_ipc_stream(buffer, compat_level=pl.CompatLevel.oldest())

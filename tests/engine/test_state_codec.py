@@ -1,6 +1,12 @@
 import subprocess
 import sys
 
+import numpy as np
+import pytest
+
+from ranwatch.streams.state_codec import decode_state, encode_state
+
+CUBE = np.arange(24, dtype=np.float16).reshape(2, 3, 4)
 SAVING_WHILE_READ = """
 import faulthandler, threading
 import polars as pl
@@ -13,6 +19,13 @@ saving.start()
 while saving.is_alive():
     frame.height
 """
+
+
+@pytest.mark.parametrize(
+    "array", [CUBE, CUBE.T, CUBE.swapaxes(0, 1), CUBE[:, ::2], CUBE[:0], np.ones(2, "i4, ?"), np.array(1.5)]
+)
+def test_an_array_comes_back_whatever_its_layout(array):
+    np.testing.assert_array_equal(decode_state(encode_state(array), np.ndarray), array, strict=True)
 
 
 def test_saving_a_frame_that_an_adviser_is_reading_does_not_deadlock():

@@ -10,6 +10,7 @@ from time import monotonic, thread_time
 import polars as pl
 
 from ranwatch.core.inventory import Inventory
+from ranwatch.core.records import SCHEMAS
 from ranwatch.formats.validate import Checked
 from ranwatch.streams.engine.core import Engine
 from ranwatch.streams.engine.output import EngineOutput
@@ -219,11 +220,13 @@ class StreamTask:
         queued_bytes = sum(slow.queued_bytes for slow in self._engine.slow_runners())
         is_full = queued_bytes > _SLOW_QUEUE_BYTES
         if self._slow_job is None and (is_full or monotonic() >= self._slow_s):
-            started_s = monotonic()
+            started_s = thread_time()
             if any(slow.has_work for slow in self._engine.slow_runners()):
                 job = self._engine.lend_slow_work(self._services.inventory.current())
                 # Lending copies the monitors' state, which should take a small share of the time.
-                self._slow_s = monotonic() + 20 * (monotonic() - started_s)
+                # The slow monitors of counters work by the day, and can wait longer.
+                rest_per_work = 200 if SCHEMAS[self.stream].counters else 20
+                self._slow_s = monotonic() + rest_per_work * (thread_time() - started_s)
                 self._slow_job, is_full = (thread.submit(job), self.next_offset), False
                 wait([self._slow_job[0]], _SLOW_TURN_S)
             else:
