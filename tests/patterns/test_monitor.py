@@ -275,6 +275,19 @@ def test_understood_kpis_come_before_raw_counters_and_their_bins():
     assert set(kpis) == {"users", "ul_throughput", "b"}
 
 
+@pytest.mark.parametrize(
+    ("understood", "max_kpis", "used"),
+    [
+        (["users", "dl_volume", "ul_volume"], 80, 3),
+        (["users"], 80, 80),
+        (["users", "dl_volume", "ul_volume"], 400, 303),
+    ],
+)
+def test_raw_counters_are_used_only_for_lack_of_understood_kpis_or_on_request(understood, max_kpis, used):
+    records = calm(1).select("time_ms", "cell_id", *understood, **{f"pm{n}": 1.0 for n in range(300)})
+    assert len(watch(canonical("kpis", records), max_kpis=max_kpis).monitor.state.kpis) == used
+
+
 def test_the_status_says_when_kpis_are_left_out_or_lacking():
     assert "patterns.max_kpis" in watch(calm(1), max_kpis=5).monitor.status().note
     bare = canonical("kpis", calm(6).select("time_ms", "cell_id", availability=1.0))

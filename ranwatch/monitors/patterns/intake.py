@@ -13,6 +13,8 @@ from ranwatch.monitors.roster import CellRoster
 _SUMS_OVER_A_PERIOD = ("_volume", "_attempts", "_successes", "_releases", "_drops", "_seconds")
 _UNDERSTOOD = {field.name for field in (*SCHEMAS["kpis"].fields, *SCHEMAS["kpis"].occasional)}
 _NOT_BEHAVIOUR = ("time_ms", "cell_id", "availability")
+_RAW_FROM_COLUMNS = 256
+_ENOUGH_KPIS = 3
 
 
 class Intake:
@@ -54,8 +56,16 @@ class Intake:
         if columns == self._columns and kpis is self._kpis:
             return
         self._columns, self._kpis, self._names = columns, kpis, (*kpis, *SIGNS_OF_LIFE)
-        self._unknown = tuple(name for name in columns if name not in kpis and name not in _NOT_BEHAVIOUR)
+        unknown = [name for name in columns if name not in kpis and name not in _NOT_BEHAVIOUR]
+        self._unknown = tuple(self._worth_adding(unknown, kpis))
         self._is_sum = np.array([name.endswith(_SUMS_OVER_A_PERIOD) for name in self._names])
+
+    def _worth_adding(self, names: list[str], with_values: list[str]) -> list[str]:
+        """A few of a vendor's raw counters, picked by their names, would only add noise and cost memory."""
+        are_raw = len(self._columns) > max(_RAW_FROM_COLUMNS, self._max_kpis)
+        if are_raw and len(_UNDERSTOOD.intersection(with_values)) >= _ENOUGH_KPIS:
+            return [name for name in names if name in _UNDERSTOOD]
+        return names
 
     def _add_kpis(self, values: Floats) -> None:
         """`values` has a row for each unknown column. One without any value is no KPI yet."""
@@ -63,10 +73,11 @@ class Intake:
         if empty.all():
             return
         new = [self._unknown[row] for row in np.flatnonzero(~empty.all(axis=1))]
+        new = self._worth_adding(new, [*state.kpis, *new])
         room = max(self._max_kpis - len(state.kpis), 0)
         state.kpis_left_out = len(new) > room
         if len(new) > room:
-            # A vendor's file has hundreds of raw counters. The KPIs that we understand go first, bins last.
+            # The KPIs that we understand go first, bins last.
             new.sort(key=lambda name: (name not in _UNDERSTOOD, name.endswith("]")))
         if room:
             state.set_kpis([*state.kpis, *new[:room]])
