@@ -130,7 +130,9 @@ class Bench:
     def restart(self):
         saved = decode_state(encode_state(self.engine.save()), SavedEngine)
         self.engine = Engine(self.setup, saved)
-        again = pl.concat(self.fed, how="diagonal").filter(pl.col("_position") >= saved.resume_position)
+        # A worker reads only these again, so they lack any column that only earlier records had.
+        parts = [rows.filter(pl.col("_position") >= saved.resume_position) for rows in self.fed]
+        again = pl.concat([rows for rows in parts if rows.height] or parts, how="diagonal")
         return self.take(
             self.engine.feed(Checked(again, pl.DataFrame(), 0), self.inventory, saved.next_position)
         )

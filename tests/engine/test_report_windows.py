@@ -7,7 +7,7 @@ import pytest
 from ranwatch.core.calendar import DAY_MS, Calendar, epoch_ms
 from ranwatch.core.inventory import Inventory
 from ranwatch.streams.windows import sampling
-from tests.engine.feeds import CELLS, SECONDS, START_MS, Bench, reports
+from tests.engine.feeds import CELLS, SECONDS, START_MS, Bench, periods, reports
 
 YEAR_S = 365 * 86_400
 NUMBER = pl.col("cell_id").str.slice(1).cast(pl.Int64)
@@ -222,6 +222,15 @@ def test_a_small_unlisted_region_starts_once_it_has_flowed_for_a_while():
 def test_a_small_unlisted_feed_that_begins_with_a_backlog_is_not_taken_for_a_file():
     bench = Bench("mdt", Inventory()).arrive(reports(range(400), CELLS[:3]), SECONDS.clip(280))
     assert bench.spans[-1][0] == 385_000
+
+
+@pytest.mark.parametrize(("stream", "make", "step_s"), [("mdt", reports, 1), ("kpis", periods, 3600)])
+def test_direct_records_that_still_wait_behind_forwarded_ones_outlast_a_restart(stream, make, step_s):
+    forwarded, direct = make(range(20)), make(range(20, 40))
+    bench = Bench(stream).feed(forwarded.with_columns(_via=1)).feed(direct)
+    bench = bench.tick("forwarded", 19_000 * step_s).restart()
+    assert bench.region.windower.backlog().forwarded_ms[0] == START_MS + 20_000 * step_s
+    assert bench.finish().counts == {"accepted": forwarded.height + direct.height}
 
 
 def test_forwarded_records_are_put_back_in_order():

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from ranwatch.core.arrays import Flags, Ints
+from ranwatch.core.frames import constant
 from ranwatch.streams.windows.held import HeldRecords
 
 _MOST_ROWS = 1_000_000
@@ -27,5 +28,8 @@ def release(held: HeldRecords, chosen: Flags) -> None:
 
 def progress_ms(held: HeldRecords) -> tuple[int, int, int]:
     """The earliest time that waits, and how far the slowest and the fastest partition are."""
-    reached_ms = held.frame["_via", "time_ms"][held.forwarded].group_by("_via").max()["time_ms"].to_numpy()
+    # Only direct records may be left waiting, and those come without the column.
+    vias = held.frame.get_column("_via", default=constant("_via", None, pl.Int64, held.frame.height))
+    waiting = pl.DataFrame([vias, held.frame["time_ms"]])[held.forwarded]
+    reached_ms = waiting.group_by("_via").max()["time_ms"].to_numpy()
     return int(held.times_ms[held.forwarded].min()), int(reached_ms.min()), int(reached_ms.max())
