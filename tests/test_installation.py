@@ -5,7 +5,11 @@ import subprocess
 import sys
 import zipfile
 
+import pytest
+
 from benchmarks.programs import ROOT, require
+
+pytestmark = pytest.mark.long
 
 
 def test_the_wheel_holds_every_file_and_its_demo_finds_an_outage(tmp_path):

@@ -11,6 +11,8 @@ from benchmarks.programs import ROOT, ranwatch, wait_for
 from ranwatch.formats.json_lines import with_iso_times
 from tests.engine.feeds import periods
 
+pytestmark = pytest.mark.long
+
 ROWS = pl.concat([periods(range(10)), periods(range(10, 13), c3=4), periods(range(13, 30))])
 CHECK = """
 import polars as pl, ranwatch, quiet_cells

@@ -17,6 +17,8 @@ from tests.engine.feeds import periods
 from tests.examples.patterns import example as pattern_example
 from tests.harness import run, simulation_of, transitions
 
+pytestmark = pytest.mark.long
+
 # A patterns monitor whose first window takes until the file $GO exists.
 STUCK_WORKER = """
 import os, time

@@ -3,10 +3,14 @@ import re
 import signal
 import socket
 
+import pytest
+
 from benchmarks.programs import RANWATCH, ranwatch, wait_for
 from ranwatch.producers.simulator.simulation import all_scenarios
 from tests.console.samples import fetch, fetch_json
 from tests.console.servers import running
+
+pytestmark = pytest.mark.long
 
 
 def faulty_cells(scenario, seed=0):

@@ -16,6 +16,8 @@ from ranwatch.producers.simulator.scenarios.dual_stripe import dual_stripe
 from ranwatch.producers.trace.reader import Trace
 from ranwatch.producers.trace.writer import TraceWriter
 
+pytestmark = pytest.mark.long
+
 QUICK = PlannerSettings(evaluations=500, small_cell_evaluations=500)
 
 

@@ -21,6 +21,8 @@ from ranwatch.streams.state_codec import encode_state
 from ranwatch.streams.windows.closed import Tick
 from tests.stored.save_examples import knowledge
 
+pytestmark = pytest.mark.long
+
 FOLDERS = sorted(Path(__file__).parent.glob("version-*"))
 STORED = [
     (folder, entry)
