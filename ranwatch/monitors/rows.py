@@ -44,7 +44,10 @@ class Rows:
         return table[:, self._start : self._stop]
 
     def derived(self, compute: Callable[..., Floats], names: tuple[str, ...], *arguments: Hashable) -> Floats:
-        """`compute(values(names), *arguments)`, which must treat each row alone and keep that axis."""
+        """`compute(values(names), *arguments)`, worked out once for all windows that closed together.
+
+        So `compute` must treat each record alone, and give an array whose last axis is the records.
+        """
         key = compute, names, arguments
         table = self._values.get(key)
         if table is None:

@@ -35,7 +35,7 @@ class _SummaryCache:
         self.keys = np.zeros(cell_count, np.int64)
         """What each summary was made for, or 0."""
         self.wanted = np.zeros(cell_count, np.bool_)
-        """It has been asked for since it was made."""
+        """The cell's summary has been asked for since it was made."""
         self.until_hour = 0
         """No summary holds this hour or a later one."""
 
@@ -79,12 +79,8 @@ class TrafficHistory(Columns, dict=True):
         self.accepted_until_hour[cells] = hours[-1] + HOURS_KEPT
 
     def is_accepted(self, period: Period, cells: Ints, traffic: Floats) -> Flags:
-        accepted = period.hour <= self.accepted_until_hour[cells]
-        return (
-            accepted & (2 * traffic >= self.accepted[period.hour % 24, cells])
-            if has_any(accepted)
-            else accepted
-        )
+        about_as_much = 2 * traffic >= self.accepted[period.hour % 24, cells]
+        return about_as_much & (period.hour <= self.accepted_until_hour[cells])
 
     def usual(self, period: Period, cells: Ints) -> tuple[Floats, Flags]:
         """The median of this hour on days like today, and whether the cell is then empty as a rule.
@@ -171,7 +167,7 @@ class TrafficHistory(Columns, dict=True):
 
 
 def _healthy(stored: Floats) -> Floats:
-    """Changes its argument."""
+    """Sets the hours of outages to NaN, in place."""
     stored[stored < 0] = np.nan
     return stored
 
