@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from functools import partialmethod
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -56,3 +57,15 @@ def deployment(kafka, tmp_path):
     """Topics of this test's own on the shared broker."""
     with Deployment(kafka.address, tmp_path) as deployment:
         yield deployment
+
+
+@pytest.fixture
+def upgrade_polars(monkeypatch):
+    """A function that changes the hashes that Polars gives, as a new release may."""
+    import polars as pl  # Only after `use_single_threads`.
+
+    def upgrade():
+        for owner, name in ((pl.Series, "hash"), (pl.DataFrame, "hash_rows")):
+            monkeypatch.setattr(owner, name, partialmethod(getattr(owner, name), seed=1))
+
+    return upgrade

@@ -81,3 +81,23 @@ def test_steady_periods_give_the_same_whether_or_not_they_share_a_cut(stream, ma
     monkeypatch.setattr(steady, "steady_rows", lambda *given: 0)
     for other in (pieces.finish(), Bench(stream).feed(rows).finish()):
         assert (other.counts, other.seen, other.alerts) == (whole.finish().counts, whole.seen, whole.alerts)
+
+
+def test_periods_of_handovers_are_steady_although_a_few_quiet_cells_have_no_rows(monkeypatch):
+    cells = [f"c{number}" for number in range(30)]
+    rows, numbers = handovers(range(200), cells), np.arange(200 * 30)
+    hour, cell = np.divmod(numbers, 30)
+    # One cell sleeps at night and one reports every other hour. For a while, so do too many others.
+    quiet = (cell == 0) & (hour % 24 < 5) | (hour % 2 == 1) & ((cell == 1) | (cell < 8) & (hour // 12 == 8))
+    rows = rows.filter(~quiet)
+    shared, find = [], steady.steady_rows
+    monkeypatch.setattr(steady, "steady_rows", lambda *given: shared.append(find(*given)) or shared[-1])
+    whole, pieces = Bench("handovers").feed(rows), Bench("handovers")
+    assert sum(shared) > rows.height / 2
+    for piece in rows.iter_slices(211):
+        pieces.feed(piece).restart()
+    assert pieces.region.feed_view() == whole.region.feed_view()
+    assert {length_ms for _, length_ms, _ in whole.spans} == {HOUR_MS, 2 * HOUR_MS}
+    monkeypatch.setattr(steady, "steady_rows", lambda *given: 0)
+    for other in (pieces.finish(), Bench("handovers").feed(rows).finish()):
+        assert (other.counts, other.seen) == (whole.finish().counts, whole.seen)

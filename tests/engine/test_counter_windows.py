@@ -271,3 +271,12 @@ def test_no_row_waits_for_corrections_or_for_another_exporters_history():
     assert judged(Bench().arrive(corrected, pl.col("_at")).wait_until(12 * 3600 + 600)) == all_of(range(12))
     bench = Bench().arrive(rows[:-10], ON_TIME).arrive(rows[:-20].rename({"users": "cqi"}), 11.5 * 3600)
     assert judged(bench.arrive(rows[-10:], ON_TIME).wait_until(12 * 3600 + 600)) == all_of(range(12))
+
+
+@pytest.mark.parametrize(("stream", "make"), [("kpis", periods), ("handovers", handovers)])
+def test_a_repeat_is_known_after_an_upgrade_of_polars(stream, make, upgrade_polars):
+    cells = CELLS[1:]  # So the handovers' target is no source.
+    bench = Bench(stream).feed(make(range(10), cells))
+    upgrade_polars()
+    bench.restart().feed(make([6, 10], cells)).finish()
+    assert (bench.counts, bench.seen.history) == ({"accepted": 99, "duplicate": 9}, [])

@@ -5,6 +5,7 @@ too late to be judged is still accepted, and goes to the monitors as history.
 """
 
 from abc import abstractmethod
+from typing import ClassVar
 
 import numpy as np
 import polars as pl
@@ -34,6 +35,9 @@ _LONGEST_PATIENCE_MS = 5 * MINUTE_MS
 
 class CounterWindower(Windower):
     """The base of the two windowers whose rows each describe a period."""
+
+    is_sparse: ClassVar[bool]
+    """A source has any number of rows in a period, and none if it is quiet. Otherwise it has one."""
 
     def __init__(self, stream: str, settings: FeedSettings, state: WindowerState) -> None:
         super().__init__(stream, settings, state)
@@ -79,10 +83,12 @@ class CounterWindower(Windower):
 
     def is_later_than(self, delays_ms: Floats, ends_ms: Floats | float) -> Flags:
         """Whether rows with these ends, which have not come, are later than these delays."""
-        # Delays fade between the times that they are seen, so they get a margin, in whole periods.
+        return self.lateness_ms(ends_ms, self.state.sources.clock_ms) > self.with_margin_ms(delays_ms)
+
+    def with_margin_ms(self, delays_ms: Floats) -> Floats:
+        """Delays fade between the times that they are seen, so they get a margin, in whole periods."""
         steps = np.round(1.25 * delays_ms / self.step_ms)
-        allowed_ms = np.where(delays_ms > 0, steps * self.step_ms + self.jitter_ms + 1, 0)
-        return self.lateness_ms(ends_ms, self.state.sources.clock_ms) > allowed_ms
+        return np.where(delays_ms > 0, steps * self.step_ms + self.jitter_ms + 1, 0)
 
     @abstractmethod
     def _place(self, rows: Ints) -> None:
@@ -111,10 +117,10 @@ class CounterWindower(Windower):
         previous_ms = np.where(run_starts(sources), NEVER, previous_ms)
         return rows, np.maximum(previous_ms, self.sources.columns.latest_ms[sources])
 
-    def note_newest(self, sources: Ints, times_ms: Floats, steps_ms: Floats, is_sparse: bool) -> None:
+    def note_newest(self, sources: Ints, times_ms: Floats, steps_ms: Floats) -> None:
         """These rows each took their source on to a new period. A source's first step is infinite."""
         columns, is_first = self.sources.columns, steps_ms == np.inf
-        periods.learn_periods(columns, sources, steps_ms, self.state.period_ms, is_sparse)
+        periods.learn_periods(columns, sources, steps_ms, self.state.period_ms, self.is_sparse)
         np.maximum.at(columns.latest_ms, sources, times_ms)
         columns.first_ms[sources[is_first]] = times_ms[is_first]
 
@@ -131,7 +137,9 @@ class CounterWindower(Windower):
 
     def _is_settled(self) -> bool:
         held = self.held
-        return not (held.has_doubts or len(held.waiting)) and steady.is_settled(self.state, self.sources)
+        if held.has_doubts or len(held.waiting):
+            return False
+        return steady.is_settled(self.state, self.sources, self.is_sparse)
 
     def _next_cut(self, times_ms: Floats, sources: Ints) -> int | None:
         state = self.state
@@ -145,8 +153,8 @@ class CounterWindower(Windower):
             state.period_ms = periods.step_between_reports(times_ms[:count], sources[:count]) or 0
             state.first_cut_rows += count // 4
         if times_ms[0] == state.sources.clock_ms and self._is_settled():
-            zone, one_each = self.calendar.timezone, self.schema.open_ended
-            if count := steady.steady_rows(state, self.sources, times_ms, sources, zone, one_each):
+            zone = self.calendar.timezone
+            if count := steady.steady_rows(state, self.sources, times_ms, sources, zone, self.is_sparse):
                 self.is_steady = self._is_next_period = True
                 return count
         return self._second_new_period(times_ms)
@@ -174,8 +182,7 @@ class CounterWindower(Windower):
         if len(rows):
             if not state.period_ms:
                 self._learn_first_period(rows)
-            rows = self._without_too_old(self._without_duplicates(rows))
-            self._accept(rows)
+            rows = self._accept(self._without_duplicates(rows))
         if self.is_steady:
             self.sources.skip_to(state.timeline.newest_ms + state.period_ms)
         elif self.sources.advance_clock(self.progress_ms(), self.step_ms, starting=not state.period_ms):
@@ -187,16 +194,21 @@ class CounterWindower(Windower):
             state.overtaken = True
         self._close(tick, is_full=tick is None and not self._is_next_period)
 
-    def _accept(self, rows: Ints) -> None:
-        times_ms, sources = self.held.times_ms[rows], self.held.sources[rows]
-        is_recent = times_ms >= self.sources.columns.latest_ms[sources]
-        self._counted["accepted"].append(rows)
-        self._skip_gap(times_ms)
-        self._place(rows)
-        if not self.is_steady:
+    def _accept(self, rows: Ints) -> Ints:
+        """Returns those of these new rows that were not refused."""
+        if self.is_steady:
+            self._place(rows)
+        else:
+            rows = self._without_too_old(rows)
+            times_ms, sources = self.held.times_ms[rows], self.held.sources[rows]
+            is_recent = times_ms >= self.sources.columns.latest_ms[sources]
+            self._skip_gap(times_ms)
+            self._place(rows)
             self.sources.note_usable(sources[is_recent])
             self._learn_usual_period()
             forget_old(self.state)
+        self._counted["accepted"].append(rows)
+        return rows
 
     def _without_too_old(self, rows: Ints) -> Ints:
         timeline, clock_ms = self.state.timeline, self.state.sources.clock_ms
@@ -242,25 +254,39 @@ class CounterWindower(Windower):
     def _fingerprints(self) -> Hashes:
         """Of all held rows, worked out once for a batch."""
         held = self.held
-        if len(held.fingerprints) < len(held.times_ms):
-            held.parts = [held.frame.rechunk()]
-            new = fingerprints(self.schema, held.frame[len(held.fingerprints) :])
+        if (first := len(held.fingerprints)) < len(held.times_ms):
+            subjects = self._subjects()
+            new = fingerprints(held.frame[first:], subjects[first:])
             held.fingerprints = np.concatenate([held.fingerprints, new])
         return held.fingerprints
 
+    def _subjects(self) -> Hashes:
+        """Likewise."""
+        held = self.held
+        if (first := len(held.subjects)) < len(held.times_ms):
+            held.parts = [held.frame.rechunk()]
+            held.subjects = np.concatenate([held.subjects, self._subjects_from(first)])
+        return held.subjects
+
+    def _subjects_from(self, first: int) -> Hashes:
+        """The hash of what each held row describes, from this row on."""
+        return self.sources.hashes().take(self.held.sources[first:])
+
     def _in_second_hour(self, rows: Ints) -> Ints:
-        keys = fingerprints(self.schema, self.held.frame[rows], values_count=False)
+        keys = fingerprints(self.held.frame[rows], self._subjects()[rows], values_count=False)
         return rows[are_second_values(self.state.repeated_hour, keys, self._fingerprints()[rows])]
 
     def _make_windows(self) -> None:
         held = self.held
         if self.closed:
+            subjects = self._subjects()
             frame = held.frame if held.parts else pl.DataFrame(schema=self.schema.dtypes)
-            merged_counters(self.schema, frame, self.closed, self.output)
+            merged_counters(self.schema, frame, subjects, self.closed, self.output)
             self.closed = []
         for outcome, parts in self._counted.items():
             if len(rows := np.concatenate([NO_ROWS, *parts])):
-                self.output.outcomes[outcome] += int(np.count_nonzero(is_own(held.frame).to_numpy()[rows]))
+                own = is_own(held.frame)
+                self.output.outcomes[outcome] += len(rows) if own.all() else int(own.gather(rows).sum())
             parts.clear()
 
     def _drop_finished(self) -> None:

@@ -14,6 +14,9 @@ from ranwatch.monitors.rows import Rows
 from ranwatch.streams.routing import is_own
 from ranwatch.streams.windows.closed import ClosedWindow, WindowerOutput
 
+# Sorting ignores at most so many of a hash's lowest bits.
+_PLACE_BITS = 24
+
 
 def unique_reports(
     schema: Schema, reports: pl.DataFrame, windows: Sequence[ClosedWindow], output: WindowerOutput
@@ -38,27 +41,34 @@ def unique_reports(
 
 
 def merged_counters(
-    schema: Schema, held: pl.DataFrame, windows: Sequence[tuple[ClosedWindow, Ints]], output: WindowerOutput
+    schema: Schema,
+    held: pl.DataFrame,
+    subjects: Hashes,
+    windows: Sequence[tuple[ClosedWindow, Ints]],
+    output: WindowerOutput,
 ) -> None:
-    """Give each window its rows of `held`. Rows with one key merge, and a column's later value stands."""
+    """Give each window its rows of `held`. Rows with one key merge, and a column's later value stands.
+
+    The rows are ordered by their `subjects`, so a cell or a relation has the same place in every period.
+    """
     extra = sorted(name for name in held.columns if name not in schema.dtypes and not name.startswith("_"))
     content = held[:, [*schema.dtypes, *extra]].rechunk()
-    # Without the time in its hash, a cell or a relation has the same place in every period.
-    hashes = content[:, [name for name in schema.key if name != "time_ms"]].hash_rows().to_numpy()
     rows = np.concatenate([rows for _, rows in windows])
     places = np.arange(len(windows)).repeat([len(rows) for _, rows in windows])
-    by_arrival = rows.argsort(kind="stable")
-    rows, places = rows[by_arrival], places[by_arrival]
-    hashes = hashes[rows]
+    hashes = subjects[rows]
     if not schema.open_ended:
         # A window of handovers can hold several periods of one relation.
         starts_ms = np.array([window.start_ms for window, _ in windows])
-        hashes += (content["time_ms"].to_numpy()[rows] - starts_ms[places]).astype(np.uint64)
+        hashes += ((content["time_ms"].to_numpy()[rows] - starts_ms[places]) << _PLACE_BITS).view(np.uint64)
     order, firsts, stops = _in_hash_order(hashes, places, len(windows))
     rows = rows[order]
-    merged = content[rows]
-    if not firsts.all():
-        groups = merged.group_by(pl.Series("_key", firsts.cumsum()), maintain_order=True)
+    if firsts.all():
+        merged = content[rows]
+    else:
+        keys = firsts.cumsum()
+        groups = content[rows[np.lexsort((rows, keys))]].group_by(
+            pl.Series("_key", keys), maintain_order=True
+        )
         merged = groups.agg(pl.all().drop_nulls().last()).drop("_key")
     gappy = [column.name for column in merged.get_columns()[len(schema.dtypes) :] if column.has_nulls()]
     _share_out(merged, [window for window, _ in windows], stops, gappy, output)
@@ -69,11 +79,13 @@ def _in_hash_order(hashes: Hashes, places: Ints, window_count: int) -> tuple[Int
 
     Also gives which of them are the first with their hash, and where each window stops among those.
     """
-    order = rising_order(hashes)
-    if window_count > 1:
-        order = order[rising_order(places[order])]
-    places = places[order]
-    firsts = run_starts(hashes[order]) | run_starts(places)
+    keys = hashes
+    if bits := (window_count - 1).bit_length():
+        # One sort does both, when the place takes the top bits and the hash gives up its lowest.
+        keys = places.view(np.uint64) << np.uint64(64 - bits) | hashes >> np.uint64(bits)
+    order = rising_order(keys)
+    places = places.take(order)
+    firsts = run_starts(hashes.take(order)) | run_starts(places)
     return order, firsts, places[firsts].searchsorted(np.arange(window_count), "right")
 
 
@@ -91,7 +103,7 @@ def _share_out(
     if gappy and records.height:
         known = ~np.isnan(records[:, gappy].to_numpy())
         is_filled[stops > starts] = np.logical_or.reduceat(known, starts[stops > starts])
-    is_whole = np.asarray(is_filled.all(axis=1))
+    is_whole = np.asarray(is_filled.all(axis=1)).tolist()
     for place, (window, start, stop) in enumerate(zip(windows, starts.tolist(), stops.tolist(), strict=True)):
         frame = records.slice(start, stop - start)
         if not is_whole[place]:

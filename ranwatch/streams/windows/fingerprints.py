@@ -1,40 +1,37 @@
 """Telling a counter row that comes again from a correction, which has the same key and other values."""
 
-from zlib import crc32
-
 import numpy as np
 import polars as pl
 
 from ranwatch.core.arrays import Flags, Hashes
-from ranwatch.core.records import Schema
 from ranwatch.core.sorting import first_sightings, run_starts
+from ranwatch.core.stable_hash import text_hashes, timed_hashes
 from ranwatch.streams.windows.state import WindowerState
 
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_NAN_BITS = np.float64(np.nan).view(np.uint64)
 # So many values fit in a processor's cache.
 _VALUES_AT_ONCE = 32_000
 _PERIODS_KEPT = 24
 _LEAST_KEPT, _MOST_KEPT = 2000, 400_000
 
 
-def fingerprints(schema: Schema, rows: pl.DataFrame, values_count: bool = True) -> Hashes:
-    """Equal for rows with the same key and values, whatever empty columns their batches had.
+def fingerprints(rows: pl.DataFrame, subjects: Hashes, values_count: bool = True) -> Hashes:
+    """Equal for rows with the same subject, time and values, whatever empty columns their batches had.
 
-    Without `values_count`, for rows with the same key that fill the same columns.
+    Without `values_count`, for rows with the same subject and time that fill the same columns.
     """
-    prints = rows[:, list(schema.key)].hash_rows().to_numpy().copy()
+    prints = timed_hashes(subjects, rows.get_column("time_ms").to_numpy())
     names = [name for name, kind in zip(rows.columns, rows.dtypes, strict=True) if kind == pl.Float64]
     names = [name for name in names if not name.startswith("_")]
-    salts = np.array([crc32(name.encode()) for name in names], np.uint64)[:, None] * _MIXER
+    weights = text_hashes(names) | np.uint64(1)
     numbers, length = rows[:, names], _VALUES_AT_ONCE // (len(names) + 1) + 100
     for first in range(0, numbers.height, length):
         values = numbers.slice(first, length).to_numpy().T
-        mixed = (values if values_count else np.zeros_like(values)).view(np.uint64) ^ salts
-        for _ in range(2):
-            mixed ^= mixed >> np.uint64(31)
-            mixed *= _MIXER
-        mixed[np.isnan(values)] = 0
-        prints[first : first + length] += mixed.sum(axis=0)
+        # An empty value becomes zero, and adds nothing to the sum.
+        bits = (values if values_count else np.where(np.isnan(values), np.nan, 0)).view(np.uint64) ^ _NAN_BITS
+        # Round numbers differ only in their top bits, most of which a product would lose.
+        bits ^= bits >> np.uint64(32)
+        prints[first : first + length] += np.einsum("c,cr->r", weights, bits)
     return prints
 
 

@@ -39,9 +39,11 @@ class HeldRecords:
     times_ms: Floats = field(default_factory=lambda: np.zeros(0))
     sources: Ints = field(default_factory=lambda: NO_ROWS)
     positions: Ints = field(default_factory=lambda: NO_ROWS)
+    subjects: Hashes = field(default_factory=lambda: np.zeros(0, np.uint64))
+    """The hash of each row's cell or relation."""
     fingerprints: Hashes = field(default_factory=lambda: np.zeros(0, np.uint64))
     exporters: Floats = field(default_factory=lambda: np.zeros(0))
-    """These two are for counters, and cover the first rows, as far as they have been worked out."""
+    """These three are for counters, and cover the first rows, as far as they have been worked out."""
     pending: Ints = field(default_factory=lambda: NO_ROWS)
     """Since the last cut."""
     forwarded: Ints = field(default_factory=lambda: NO_ROWS)
@@ -98,7 +100,7 @@ class HeldRecords:
         if kept.all():
             return
         self.parts = [self.select(kept)] if kept.any() else []
-        for name in ("times_ms", "sources", "positions", "fingerprints", "exporters"):
+        for name in ("times_ms", "sources", "positions", "subjects", "fingerprints", "exporters"):
             values = getattr(self, name)
             setattr(self, name, values[kept[: len(values)]])
         self.moved, new_rows = self.moved[kept[self.moved]], kept.cumsum() - 1

@@ -16,15 +16,26 @@ _MOST_MISSING_PERIODS = 48
 class KpiWindower(CounterWindower):
     """Gives the rows that have arrived, period by period, and the cells whose rows are overdue."""
 
+    is_sparse = False
+
     def _place(self, rows: Ints) -> None:
+        held = self.held
+        jitters_ms = np.minimum(self.periods_ms() * periods.JITTER, self.jitter_ms)
+        self._note_progress(rows, jitters_ms)
+        is_unjudged = held.times_ms[rows] > (self.sources.columns.judged_ms + jitters_ms)[held.sources[rows]]
+        held.waiting = np.concatenate([held.waiting, rows[is_unjudged]])
+        self.add_history(rows[~is_unjudged])
+
+    def _note_progress(self, rows: Ints, jitters_ms: Floats) -> None:
+        """`jitters_ms` is by source."""
         held, columns = self.held, self.sources.columns
         rows, before_ms = self.in_source_order(rows)
         times_ms, sources = held.times_ms[rows], held.sources[rows]
-        jitter_ms = np.minimum(self.periods_ms() * periods.JITTER, self.jitter_ms)[sources]
+        jitter_ms = jitters_ms[sources]
         steps_ms = times_ms - before_ms
         is_newer = steps_ms > jitter_ms
         moving, starts_ms = sources[is_newer], times_ms[is_newer]
-        self.note_newest(moving, starts_ms, steps_ms[is_newer], is_sparse=False)
+        self.note_newest(moving, starts_ms, steps_ms[is_newer])
         self.note_delays(moving, starts_ms)
         is_current = times_ms >= columns.latest_ms[sources] - jitter_ms
         pieces.count_pieces(columns, moving[run_starts(moving)], sources[is_current])
@@ -32,9 +43,6 @@ class KpiWindower(CounterWindower):
         columns.leader[moving] = exporters[is_newer]
         if len(moving) < len(rows):
             pieces.note_trailers(columns, sources[~is_newer], times_ms[~is_newer], exporters[~is_newer])
-        is_unjudged = times_ms > columns.judged_ms[sources] + jitter_ms
-        held.waiting = np.concatenate([held.waiting, rows[is_unjudged]])
-        self.add_history(rows[~is_unjudged])
 
     def _exporters(self) -> Floats:
         """Of all held rows, worked out once for a batch."""

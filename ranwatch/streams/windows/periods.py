@@ -1,5 +1,7 @@
 """Learning the period of a feed of counters from the times that its cells report."""
 
+from operator import itemgetter
+
 import numpy as np
 
 from ranwatch.core.arrays import Floats, Ints
@@ -64,10 +66,15 @@ def learn_periods(
         if not changed.any():
             columns.equal_steps[sources] = 0
             return
-        first = run_starts(sources)
-        columns.equal_steps[sources[first & ~changed]] = 0
-        _follow_changes(columns, sources[first & changed], steps_ms[first & changed], usual_ms, is_sparse)
-        sources, steps_ms = sources[~first], steps_ms[~first]
+        # Each round takes a source's steps up to its first change, since later ones depend on that.
+        changes = changed.nonzero()[0]
+        changes = changes[run_starts(sources[changes])]
+        change_at = np.full(len(columns.period_ms), len(sources))
+        change_at[sources[changes]] = changes
+        beyond = np.arange(len(sources)) - change_at[sources]
+        columns.equal_steps[sources[beyond < 0]] = 0
+        _follow_changes(columns, sources[changes], steps_ms[changes], usual_ms, is_sparse)
+        sources, steps_ms = sources[beyond > 0], steps_ms[beyond > 0]
 
 
 def _follow_changes(
@@ -93,13 +100,15 @@ def by_period(times_ms: Floats, lengths_ms: Floats, jitter_ms: float) -> list[tu
     [(0, 60, [1]), (1, 16, [3]), (60, 120, [0, 2])]
     """
     groups = []
-    for length_ms in np.unique(lengths_ms).astype(np.int64).tolist():
+    for length_ms in sorted(set(lengths_ms[run_starts(lengths_ms)].astype(np.int64).tolist())):
         places = (lengths_ms == length_ms).nonzero()[0]
         places = places[times_ms[places].argsort(kind="stable")]
-        sorted_ms, first = times_ms[places], 0
-        while first < len(places):
-            start_ms = int(sorted_ms[first])
-            stop = int(sorted_ms.searchsorted(start_ms + jitter_ms, "right"))
-            groups.append((start_ms, start_ms + length_ms, places[first:stop]))
-            first = stop
-    return sorted(groups, key=lambda group: group[:2])
+        sorted_ms = times_ms[places]
+        firsts = run_starts(sorted_ms).nonzero()[0]
+        starts_ms, done = sorted_ms[firsts], 0
+        stops = sorted_ms.searchsorted(starts_ms + jitter_ms, "right")
+        for first, stop, start_ms in zip(firsts.tolist(), stops.tolist(), starts_ms.tolist(), strict=True):
+            if first >= done:
+                groups.append((int(start_ms), int(start_ms) + length_ms, places[first:stop]))
+                done = stop
+    return sorted(groups, key=itemgetter(0, 1))

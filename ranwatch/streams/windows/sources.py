@@ -10,9 +10,10 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from ranwatch.core.arrays import Flags, Floats, Ints
+from ranwatch.core.arrays import Flags, Floats, Hashes, Ints
 from ranwatch.core.calendar import DAY_MS, HOUR_MS
 from ranwatch.core.cell_index import CellIndex
+from ranwatch.core.stable_hash import text_hashes
 
 NEVER = -np.inf
 MAX_CELLS_PER_REGION = 100_000
@@ -89,11 +90,18 @@ class Sources:
 
     def __init__(self, state: SourceState) -> None:
         self.state = state
+        self._hashes = text_hashes([])
         self._rebuild(state.ids, state.table)
 
     @property
     def known(self) -> Flags:
         return self.columns.latest_ms > NEVER
+
+    def hashes(self) -> Hashes:
+        """Of the ids."""
+        if new := self.state.ids[len(self._hashes) :]:
+            self._hashes = np.concatenate([self._hashes, text_hashes(new)])
+        return self._hashes
 
     def numbers(self, cell_ids: pl.Series) -> Ints:
         """A new cell gets a blank column, which counts for nothing until one of its records is taken."""
@@ -201,7 +209,7 @@ class Sources:
         kept[in_use] = True
         if 4 * np.count_nonzero(kept) >= 3 * len(kept):
             return in_use
-        ids = self.state.ids
+        ids, self._hashes = self.state.ids, self._hashes[kept[: len(self._hashes)]]
         self._rebuild([ids[number] for number in kept.nonzero()[0].tolist()], self.state.table[:, kept])
         return (kept.cumsum() - 1)[in_use]
 

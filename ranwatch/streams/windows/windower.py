@@ -188,6 +188,9 @@ class Windower(ABC):
     def _believed(self, rows: Ints, tick: Tick | None) -> Ints | None:
         """The rows whose dates hold, which move the timeline on. None if they are pending again."""
         held, timeline, pace = self.held, self.state.timeline, self.pace
+        if self.is_steady:
+            timeline.newest_ms = float(held.times_ms[rows[-1]])
+            return rows
         if len(rows):
             self._undo_clock_change(rows)
             horizon_ms = min(pace.horizon_ms, max(HOUR_MS, 6 * self.step_ms))
@@ -197,7 +200,7 @@ class Windower(ABC):
         has_begun = timeline.newest_ms > NEVER
         if len(rows) or len(held.doubted):
             rows = self._jumps.believed(rows, tick, pace)
-        if len(rows) and has_begun and not self.is_steady:
+        if len(rows) and has_begun:
             rows = self._gaps.hold_back(rows, self._reach_ms(held.times_ms[rows], pace.gap_ms))
         if len(held.early):
             if (until_ms := self._gaps.believed_ms(tick, pace)) > NEVER:
