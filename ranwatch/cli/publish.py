@@ -41,7 +41,7 @@ from ranwatch.streams.kafka.inventory_topics import InventoryTopics
 from ranwatch.streams.kafka.operator_input import KafkaInput
 from ranwatch.streams.kafka.topics import INVENTORY_TOPICS
 from ranwatch.streams.kafka.tuning import tune_process
-from ranwatch.streams.replay import abreast
+from ranwatch.streams.order import abreast
 
 _POLL_S = 1.0
 

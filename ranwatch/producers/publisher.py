@@ -13,12 +13,12 @@ from ranwatch.core.inventory import Inventory
 from ranwatch.core.records import canonical
 from ranwatch.core.settings import Settings
 from ranwatch.producers.timeliness import Timeliness
-from ranwatch.streams.arrivals import order_column
 from ranwatch.streams.by_region import by_region
 from ranwatch.streams.kafka.connection import Broker
 from ranwatch.streams.kafka.inventory_topics import InventoryTopics, inventory_entries
 from ranwatch.streams.kafka.sending import RECORDS_PER_MESSAGE, Sender
 from ranwatch.streams.kafka.topics import CALENDAR_KEY, INVENTORY_TOPICS, ensure_topics
+from ranwatch.streams.order import order_column
 from ranwatch.streams.routing import with_guests, with_regions
 
 _PACE_STEP_S = 0.1

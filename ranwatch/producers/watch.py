@@ -30,7 +30,7 @@ from ranwatch.producers.importers.pseudonyms import KeyFileError
 from ranwatch.producers.ledger import Ledger
 from ranwatch.producers.trace.sorting import in_time_order
 from ranwatch.producers.trace.spool import Spooled
-from ranwatch.streams.replay import abreast
+from ranwatch.streams.order import abreast
 
 STATE_FOLDER = "ranwatch"
 _REJECTED = "rejected"

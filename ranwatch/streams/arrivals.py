@@ -11,11 +11,6 @@ from ranwatch.streams.engine.ticker import Ticker
 from ranwatch.streams.windows.closed import Tick
 
 
-def order_column(records: pl.DataFrame) -> str:
-    """The column by which a trace's records are put in order."""
-    return ARRIVED_COLUMN if ARRIVED_COLUMN in records.columns else "time_ms"
-
-
 class ArrivalClock:
     """One region's ticker, driven by its records' arrivals. Act on each item before taking the next."""
 

@@ -18,7 +18,7 @@ from ranwatch.formats.validate import ARRIVED_COLUMN, Checked
 from ranwatch.monitors.base import Monitor
 from ranwatch.monitors.registry import MonitorType
 from ranwatch.streams.alerts import Alert
-from ranwatch.streams.arrivals import ArrivalClock, order_column
+from ranwatch.streams.arrivals import ArrivalClock
 from ranwatch.streams.by_region import by_region
 from ranwatch.streams.engine.advice import AdviceBoard
 from ranwatch.streams.engine.core import MAX_REGIONS, Engine, monitors_by_stream
@@ -179,27 +179,6 @@ class Replay:
         step, self._step = self._step, Step()
         step.alerts.sort(key=lambda event: event.time)
         return step
-
-
-def abreast(streams: Mapping[str, Iterator[pl.DataFrame]]) -> Iterator[dict[str, pl.DataFrame]]:
-    """Slices of all streams for one stretch of time after another, each stream in its own order."""
-    pending = {stream: pl.DataFrame() for stream in streams}
-    while True:
-        for stream in list(pending):
-            while stream in pending and pending[stream].is_empty():
-                if (records := next(streams[stream], None)) is None:
-                    del pending[stream]
-                else:
-                    pending[stream] = records
-        if not pending:
-            return
-        reached = {stream: records[order_column(records)].cum_max() for stream, records in pending.items()}
-        until_ms = min(times_ms[-1] for times_ms in reached.values())
-        lengths = {
-            stream: int(times_ms.search_sorted(until_ms, "right")) for stream, times_ms in reached.items()
-        }
-        yield {stream: pending[stream][:length] for stream, length in lengths.items() if length}
-        pending = {stream: pending[stream][length:] for stream, length in lengths.items()}
 
 
 def _stacked(tables: Mapping[str, pl.DataFrame]) -> pl.DataFrame:

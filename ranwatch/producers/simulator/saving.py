@@ -12,7 +12,7 @@ from ranwatch.producers.simulator.simulation import Simulation
 from ranwatch.producers.trace.manifest import write_calendar
 from ranwatch.producers.trace.reader import trace_files
 from ranwatch.producers.trace.writer import TraceWriter
-from ranwatch.streams.arrivals import order_column
+from ranwatch.streams.order import order_column
 
 _MARK = "simulated_by"
 

@@ -17,7 +17,7 @@ from ranwatch.producers.trace.feedback_file import read_feedback
 from ranwatch.producers.trace.formats import json_frames, message_frames, table_frames
 from ranwatch.producers.trace.manifest import HISTORY_NAME, read_manifest
 from ranwatch.producers.trace.sorting import in_time_order
-from ranwatch.streams.replay import abreast
+from ranwatch.streams.order import abreast
 
 ENDINGS = (".csv", ".csv.gz", ".jsonl", ".parquet")
 _LINES_PER_FILE = 1 << 48
