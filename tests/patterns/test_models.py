@@ -17,9 +17,9 @@ def test_running_statistics_are_numpys_in_any_order_and_with_repeats(hours, rand
     day, order = DayStatistics.blank(1, 1), np.array(random.sample(range(len(hours)), len(hours)))
     pieces = np.array_split(order, random.randint(1, len(hours)))
     for piece in random.sample(2 * pieces, 2 * len(pieces)):
-        day.add(np.array(hours, np.float32)[piece, None, None], piece[:, None])
+        day.add(np.array([0]), np.array(hours, np.float32)[piece, None, None], piece[:, None])
     known = np.array(hours)[~np.isnan(hours)]
-    statistics, count = day.summary()
+    statistics, count = day.summary(np.array([0]))
     assert count == [len(known)]
     if not len(known):
         assert np.isnan(statistics).all()

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ranwatch.core.arrays import Floats, Ints
+from ranwatch.core.sorting import run_starts
 
 
 def take(array: NDArray[Any], index: Ints, axis: int) -> NDArray[Any]:
@@ -32,6 +33,18 @@ def known_median(values: Floats) -> Floats:
     """The lower median along the first axis, which must not be empty. NaN where nothing is known."""
     middle = np.maximum((~np.isnan(values)).sum(axis=0, keepdims=True) - 1, 0) // 2
     return np.asarray(np.take_along_axis(np.sort(values, axis=0), middle, axis=0)[0])
+
+
+def distinct(values: Ints) -> list[int]:
+    """In rising order."""
+    ordered = np.sort(values)
+    return list(ordered[run_starts(ordered)].tolist())
+
+
+def median(values: Floats) -> float:
+    """Of a few values without NaN, for which `np.median` takes five times as long."""
+    ordered = np.sort(values)
+    return float(ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2
 
 
 def or_zero(values: Floats) -> Floats:

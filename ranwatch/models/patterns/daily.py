@@ -5,6 +5,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ranwatch.core.arrays import Floats, Ints
+from ranwatch.core.compiled import kernel
 from ranwatch.models.patterns.arrays import or_zero, take
 
 STATISTICS = ("mean", "std", "p5", "p95")
@@ -13,15 +14,18 @@ MEAN, P5 = STATISTICS.index("mean"), STATISTICS.index("p5")
 LARGEST = 1e18
 # From 12 to 30 values, the rank nearest to the 5th percentile is the second. With fewer it is the first.
 _SECOND_RANK_FROM = 12
+_MOST_HOURS = 32
+_INFINITY = np.float32(np.inf)
+HourBits = NDArray[np.uint32]
 
 
 class DayStatistics(msgspec.Struct):
     """Each row is one day of one cell. Hours may come in any order, and each counts once for each KPI.
 
-    >>> day = DayStatistics.blank(rows=1, kpis=1)
+    >>> day, rows = DayStatistics.blank(rows=1, kpis=1), np.array([0])
     >>> for hours in np.arange(12, 24), np.arange(14):
-    ...     day.add(hours.reshape(-1, 1, 1).astype(np.float32), hours.reshape(-1, 1))
-    >>> day.summary()[0].round(1).ravel()
+    ...     day.add(rows, hours.reshape(-1, 1, 1).astype(np.float32), hours.reshape(-1, 1))
+    >>> day.summary(rows)[0].round(1).ravel()
     array([11.5,  6.9,  1. , 22. ], dtype=float32)
     """
 
@@ -29,7 +33,7 @@ class DayStatistics(msgspec.Struct):
     """Shape (2, rows, KPIs): the mean, and the sum of the squared deviations from it."""
     extremes: Floats
     """Shape (4, rows, KPIs): the two lowest hours and the two highest, each pair from the outside in."""
-    counted_hours: NDArray[np.uint32]
+    counted_hours: HourBits
     """Shape (rows, KPIs): one bit for each hour that is in the statistics."""
 
     @classmethod
@@ -45,49 +49,52 @@ class DayStatistics(msgspec.Struct):
         moments, *others = (take(array, index, axis) for array in msgspec.structs.astuple(self))
         return DayStatistics(or_zero(moments), *others)
 
-    def copy_of(self, rows: Ints) -> "DayStatistics":
-        return DayStatistics(*(array.take(rows, -2) for array in msgspec.structs.astuple(self)))
+    def clear(self, rows: Ints) -> None:
+        self.moments[:, rows], self.extremes[:, rows], self.counted_hours[rows] = 0, np.nan, 0
 
-    def store(self, rows: Ints, part: "DayStatistics") -> None:
-        """`part` has as many rows, or one for them all."""
-        for whole, some in zip(msgspec.structs.astuple(self), msgspec.structs.astuple(part), strict=True):
-            whole[..., rows, :] = some
-
-    def add(self, values: Floats, hours: Ints) -> None:
+    def add(self, rows: Ints, values: Floats, hours: Ints) -> None:
         """`values` has shape (hours, rows, KPIs), with NaN for none. `hours` has shape (hours, rows)."""
-        bits = (1 << hours).astype(np.uint32)[..., None]
-        if (self.counted_hours & np.bitwise_or.reduce(bits)).any():
-            values = np.where(self.counted_hours & bits, np.nan, values)
-        unknown = np.isnan(values)
-        new_hours = np.bitwise_or.reduce(bits * ~unknown)
-        before, added = np.bitwise_count(self.counted_hours), np.bitwise_count(new_hours)
-        self.counted_hours |= new_hours
+        _add_hours(self.moments, self.extremes, self.counted_hours, rows, values, hours.astype(np.intp, "C"))
 
-        # Welford's update, for several values at once.
-        mean, squares = self.moments
-        # A new day starts from one of its values, which keeps the deviations small and the sums exact.
-        np.copyto(mean, or_zero(np.fmin.reduce(values)), where=before == 0)
-        deviations = values - mean
-        deviations[unknown] = 0
-        step = deviations.sum(axis=0) / np.maximum(before + added, 1)
-        mean += step
-        squares += np.einsum("h...,h...->...", deviations, deviations - step)
-
-        # `maximum` passes NaN on and `fmin` drops it, so an unknown value or a first one leaves rank two.
-        lowest, low, highest, high = self.extremes
-        for value in values:
-            np.fmin(low, np.maximum(lowest, value), out=low)
-            np.fmin(lowest, value, out=lowest)
-            np.fmax(high, np.minimum(highest, value), out=high)
-            np.fmax(highest, value, out=highest)
-
-    def summary(self) -> tuple[Floats, Ints]:
+    def summary(self, rows: Ints) -> tuple[Floats, Ints]:
         """The statistics, shape (rows, 4, KPIs) with NaN for a KPI without values, and each row's hours."""
-        hours = np.bitwise_count(self.counted_hours)
-        lowest, low, highest, high = self.extremes
-        many = hours >= _SECOND_RANK_FROM
-        mean = np.where(hours > 0, self.moments[0], np.nan)
-        with np.errstate(invalid="ignore"):
-            deviation = np.sqrt(np.maximum(self.moments[1], 0) / hours)
-        statistics = [mean, deviation, np.where(many, low, lowest), np.where(many, high, highest)]
-        return np.stack(statistics, axis=1), hours.max(axis=1, initial=0).astype(np.intp)
+        hours = np.bitwise_count(self.counted_hours.take(rows, 0))
+        (mean, squares), extremes = self.moments.take(rows, 1), self.extremes.take(rows, 1)
+        # Without hours these are unknown, as the extremes are.
+        mean[hours == 0] = squares[hours == 0] = np.nan
+        statistics = np.empty((len(STATISTICS), *hours.shape), np.float32)
+        statistics[:P5] = mean, np.sqrt(np.maximum(squares, 0) / hours)
+        statistics[P5:] = np.where(hours >= _SECOND_RANK_FROM, extremes[1::2], extremes[::2])
+        return statistics.swapaxes(0, 1), hours.max(axis=1, initial=0).astype(np.intp)
+
+
+@kernel
+def _add_hours(
+    moments: Floats, extremes: Floats, counted_hours: HourBits, rows: Ints, values: Floats, hours: Ints
+) -> None:
+    for place in range(len(rows)):
+        row = rows[place]
+        for kpi in range(values.shape[2]):
+            bits, count = np.int64(counted_hours[row, kpi]), 0
+            for hour in range(_MOST_HOURS if bits else 0):
+                count += bits >> hour & 1
+            origin, total, squares = np.float64(moments[0, row, kpi]), 0.0, np.float64(moments[1, row, kpi])
+            lowest = extremes[0, row, kpi] if count else _INFINITY
+            low = extremes[1, row, kpi] if count > 1 else _INFINITY
+            highest = extremes[2, row, kpi] if count else -_INFINITY
+            high = extremes[3, row, kpi] if count > 1 else -_INFINITY
+            for step in range(len(values)):
+                value, bit = values[step, place, kpi], 1 << hours[step, place]
+                if value == value and not bits & bit:
+                    # A new day starts from its first value, which keeps the deviations small.
+                    origin = origin if count else value
+                    bits, count = bits | bit, count + 1
+                    total, squares = total + (value - origin), squares + (value - origin) * (value - origin)
+                    lowest, low = min(lowest, value), min(low, max(lowest, value))
+                    highest, high = max(highest, value), max(high, min(highest, value))
+            if count:
+                counted_hours[row, kpi] = bits
+                moments[0, row, kpi] = origin + total / count
+                moments[1, row, kpi] = squares - total * total / count
+                extremes[0, row, kpi], extremes[1, row, kpi] = lowest, low
+                extremes[2, row, kpi], extremes[3, row, kpi] = highest, high

@@ -7,7 +7,7 @@ A profile, shape (4, KPIs), is on a logarithmic scale that never changes. A poin
 import msgspec
 import numpy as np
 
-from ranwatch.core.arrays import Floats, Ints
+from ranwatch.core.arrays import Floats, Ints, clip, has_any
 from ranwatch.models.patterns.arrays import distance, known_mean, known_median, or_zero, take
 from ranwatch.models.patterns.daily import MEAN, P5, STATISTICS
 
@@ -39,6 +39,8 @@ class LogScale(msgspec.Struct):
 
     def is_lacking(self, statistics: Floats) -> bool:
         """Whether these days, shape (cells, 4, KPIs), hold a KPI that has no scale yet."""
+        if not has_any(np.isnan(self.knee + self.centre[MEAN])):
+            return False
         means = statistics[:, MEAN]
         lacks_knee = np.isnan(self.knee) & (np.abs(means) > _ZERO_BELOW)
         return bool((lacks_knee | np.isnan(self.centre[MEAN]) & ~np.isnan(means)).any())
@@ -110,7 +112,7 @@ class Space(msgspec.Struct):
     def z_scores(self, profiles: Floats) -> Floats:
         """Shape (..., 4, KPIs)."""
         z = (profiles[..., : self.width].astype(np.float32) - self.mean) / self.deviation
-        return np.asarray(z.clip(-_LARGEST_Z, _LARGEST_Z))
+        return clip(z, -_LARGEST_Z, _LARGEST_Z)
 
     def points(self, profiles: Floats) -> Floats:
         """Shape (..., 4 × KPIs)."""

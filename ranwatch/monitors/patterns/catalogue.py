@@ -83,10 +83,12 @@ class Catalogue(msgspec.Struct):
 
 
 def grow_forest(rows: Floats, patterns: Ints) -> Any:
+    from sklearn import config_context
     from sklearn.ensemble import RandomForestClassifier
 
-    forest = RandomForestClassifier(_TREES, random_state=_SEED)
-    return forest.fit(rows.astype(np.float32), patterns)
+    # In a small region, checking each tree's parameters takes longer than growing it.
+    with config_context(skip_parameter_validation=True):
+        return RandomForestClassifier(_TREES, random_state=_SEED).fit(rows.astype(np.float32), patterns)
 
 
 def importances(forest: Any) -> Floats:

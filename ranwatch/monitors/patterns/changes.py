@@ -16,8 +16,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ranwatch.core.arrays import Flags, Floats, Ints
-from ranwatch.models.patterns.arrays import distance, known_mean, known_median, or_zero
+from ranwatch.core.arrays import Flags, Floats, Ints, has_any
+from ranwatch.models.patterns.arrays import distance, known_mean, known_median, median, or_zero
 from ranwatch.models.patterns.features import Space
 from ranwatch.monitors.patterns.history import IS_WORKING, History
 
@@ -54,7 +54,7 @@ class JudgedDay:
     def regional_bar(self) -> float:
         """The move that a cell must exceed. A storm or a redefined counter moves most cells at once."""
         enough = len(self.cells) >= _SMALLEST_CROWD
-        return _REGION_FACTOR * float(np.median(self.from_anchor)) if enough else 0.0
+        return _REGION_FACTOR * median(self.from_anchor) if enough else 0.0
 
 
 def follow(history: History, space: Space, judged: JudgedDay, least: float, regional_bar: float) -> None:
@@ -63,7 +63,7 @@ def follow(history: History, space: Space, judged: JudgedDay, least: float, regi
     day, working, bar = judged.day, judged.working, max(least, regional_bar)
     since = history.novel_since[cells]
     novel = away > bar
-    if not (novel.any() or since.any() or history.away_since[cells].any()):
+    if not (has_any(novel) or has_any(since) or has_any(history.away_since[cells])):
         return
 
     start = np.where(since > 0, since, day)

@@ -3,7 +3,7 @@
 import msgspec
 import numpy as np
 
-from ranwatch.core.arrays import Flags, Floats, Ints
+from ranwatch.core.arrays import Flags, Floats, Ints, has_any
 from ranwatch.models.patterns.arrays import known_mean, take
 from ranwatch.models.patterns.daily import STATISTICS
 from ranwatch.monitors.patterns.open_days import EndedDays
@@ -104,26 +104,29 @@ class History(msgspec.Struct):
     def follow_period(self, cells: Ints, period_ms: Ints) -> bool:
         """A cell whose period changes starts afresh, as its counters do. Returns whether any did."""
         changed = cells[self.has_other_period(cells, period_ms)]
-        for array in (self.days, self.patterns, self.novel_since, self.novel_days, self.away_since):
-            array[changed] = 0
+        if len(changed):
+            for array in (self.days, self.patterns, self.novel_since, self.novel_days, self.away_since):
+                array[changed] = 0
         self.period_ms[cells] = period_ms
         return bool(len(changed))
 
     def remember(self, cells: Ints, profiles: Floats, day: int, working: bool) -> None:
         """Stores the day in place of the oldest. If it is there already, its known values are replaced."""
-        slots = np.flatnonzero(working == IS_WORKING)
-        days = self.days[cells][:, slots]
-        # The last day before a run of novel days is kept, so that the run can be compared with it.
-        latest_before = np.where(days < self.novel_since[cells, None], days, 0).max(axis=1, keepdims=True)
-        age_order = np.where((days > 0) & (days == latest_before), day, days)
-        slot = slots[np.where(days == day, -1, age_order).argmin(axis=1)]
+        slots = slice(0, WORKING_DAYS) if working else slice(WORKING_DAYS, None)
+        age_order = days = self.days.take(cells, 0)[:, slots]
+        if has_any(novel_since := self.novel_since[cells]):
+            # The last day before a run of novel days is kept, so that the run can be compared with it.
+            latest_before = np.where(days < novel_since[:, None], days, 0).max(axis=1, keepdims=True)
+            age_order = np.where((days > 0) & (days == latest_before), day, days)
+        slot = slots.start + np.where(days == day, -1, age_order).argmin(axis=1)
         held = self.days[cells, slot]
         again = held == day
-        corrected = profiles[again]
-        profiles[again] = np.where(np.isnan(corrected), self.profiles[cells[again], slot[again]], corrected)
-        newer = held <= day
-        self.profiles[cells[newer], slot[newer]] = profiles[newer]
-        self.days[cells[newer], slot[newer]] = day
+        if has_any(again):
+            new = profiles[again]
+            profiles[again] = np.where(np.isnan(new), self.profiles[cells[again], slot[again]], new)
+        if has_any(too_old := held > day):
+            cells, slot, profiles = cells[~too_old], slot[~too_old], profiles[~too_old]
+        self.profiles[cells, slot], self.days[cells, slot] = profiles, day
 
     def move_to_days_off(self, day: int) -> None:
         """This day was taken for a working day, and has turned out to be none."""

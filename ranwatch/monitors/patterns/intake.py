@@ -37,18 +37,18 @@ class Intake:
         self._map_columns(window.records.columns)
         if self._unknown and not (state.kpis_left_out and len(state.kpis) >= self._max_kpis):
             self._add_kpis(rows.values(self._unknown)[:, picked])
-        table, cells = rows.values(self._names).T[picked], cells[picked]
+        table, cells = rows.values(self._names)[:, picked], cells[picked]
 
         state.unit_period_ms = state.unit_period_ms or window.length_ms
         if window.length_ms != state.unit_period_ms:
             with np.errstate(over="ignore"):
-                table = table * np.where(self._is_sum, state.unit_period_ms / window.length_ms, 1)
+                table = table * np.where(self._is_sum, state.unit_period_ms / window.length_ms, 1)[:, None]
         if window.in_maintenance:
             in_maintenance = np.isin(cells, self._roster.numbers_of(window.in_maintenance))
             state.open_days.note_maintenance(cells[in_maintenance], period.day)
             # Such rows are left out as those of an unavailable cell are.
             table = table.copy()
-            table[in_maintenance, self._names.index("availability")] = 0
+            table[self._names.index("availability"), in_maintenance] = 0
         state.open_days.add(cells, period, table)
 
     def _map_columns(self, columns: list[str]) -> None:

@@ -31,7 +31,7 @@ class LocalPeriod(NamedTuple):
     def of(cls, window: Window) -> "LocalPeriod":
         length_ms, timezone = window.length_ms, window.calendar.timezone
         middle_ms = window.start_ms + length_ms // 2
-        day = window.calendar.local(middle_ms).toordinal()
+        day = window.calendar.local_hour(middle_ms) // 24
         start_ms, end_ms = midnight_ms(day, timezone), midnight_ms(day + 1, timezone)
         hour, into_hour_ms = divmod(max(middle_ms - start_ms, 0), HOUR_MS)
         day_ms, is_last = end_ms - start_ms, middle_ms + length_ms >= end_ms

@@ -12,10 +12,10 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from ranwatch.core.arrays import Ints
+from ranwatch.core.arrays import Ints, has_any
 from ranwatch.core.calendar import HOUR_MS, Calendar
 from ranwatch.core.settings import Settings
-from ranwatch.models.patterns.arrays import distance
+from ranwatch.models.patterns.arrays import distance, distinct
 from ranwatch.models.patterns.daily import MEAN, P5
 from ranwatch.monitors.base import Assessment, Json, Monitor, Status, Window
 from ranwatch.monitors.patterns import alerts, changes, reports
@@ -60,18 +60,18 @@ class PatternMonitor(Monitor[PatternState, PatternSettings]):
         open_changes = state.changes
         self._labels_changed |= bool(len(self._roster.review(window)))
         numbers = self._roster.admit(window)
-        cells, history = numbers[numbers >= 0], state.history
+        is_known, history = numbers >= 0, state.history
+        cells = numbers[is_known]
 
         last_seen = history.last_seen[cells]
-        if np.count_nonzero(last_seen != period.day):
-            history.forget_after(cells[last_seen > period.day + 1], period.day)
+        if has_any(last_seen != period.day):
+            if len(misdated := cells[last_seen > period.day + 1]):
+                history.forget_after(misdated, period.day)
             self._end_days(cells[last_seen < period.day], period.day - 1, window.calendar)
             history.last_seen[cells] = np.maximum(history.last_seen[cells], period.day)
             state.days_off.turn_to(period.day)
         if len(cells):
-            self._intake.add(
-                window, period, numbers, (numbers >= 0) & (history.last_ended[numbers] < period.day)
-            )
+            self._intake.add(window, period, numbers, is_known & (history.last_ended[numbers] < period.day))
         if period.is_last:
             self._end_days(cells, period.day, window.calendar)
         if state.has_new_history:
@@ -138,16 +138,18 @@ class PatternMonitor(Monitor[PatternState, PatternSettings]):
     def _end_days(self, cells: Ints, last_day: int, calendar: Calendar) -> None:
         """Ends the cells' open days up to `last_day`, and judges those that the live feed delivered."""
         state, history = self.state, self.state.history
-        open_days = state.open_days.days(cells)
         ended_live = 0
-        for day in np.unique(open_days[(open_days > 0) & (open_days <= last_day)]).tolist():
-            ending = cells[(open_days == day).any(axis=1)]
+        for day in state.open_days.days_until(last_day):
+            if not len(ending := state.open_days.having(cells, day)):
+                continue
             live = ending[(history.last_seen[ending] == day) & (history.last_ended[ending] < day)]
             # These cells are a whole day ahead of the others, and cannot wait for them any longer.
             self._judge_waiting(live, calendar)
             whole = self._remember(state.open_days.end(ending, day), calendar)
             history.last_ended[live] = day
-            history.awaits_judgement[np.intersect1d(live, whole, assume_unique=True)] = True
+            is_whole = np.zeros(len(state.ids), np.bool_)
+            is_whole[whole] = True
+            history.awaits_judgement[live] |= is_whole[live]
             ended_live = day if len(live) else ended_live
         if not ended_live:
             return
@@ -177,7 +179,8 @@ class PatternMonitor(Monitor[PatternState, PatternSettings]):
         state.kpi_last_seen[known] = np.maximum(state.kpi_last_seen[known], ended.day)
         # The hours that a cell lost may have been its quietest, as when it sleeps at night.
         lost_hours = np.fmax(ended.delivered_hours, history.usual_hours[ended.cells]) - ended.active_hours
-        statistics[(lost_hours > 1.5 * np.maximum(ended.period_ms / HOUR_MS, 1))[whole], P5] = np.nan
+        if has_any(lost_hours):
+            statistics[(lost_hours > 1.5 * np.maximum(ended.period_ms / HOUR_MS, 1))[whole], P5] = np.nan
         history.remember(
             cells, state.scale.profiles(statistics), ended.day, self._is_working(ended.day, calendar)
         )
@@ -207,12 +210,13 @@ class PatternMonitor(Monitor[PatternState, PatternSettings]):
 
     def _judge_waiting(self, cells: Ints, calendar: Calendar, reviewed_day: int = 0) -> None:
         history = self.state.history
-        cells = cells[history.awaits_judgement[cells]]
+        if not len(cells := cells[history.awaits_judgement[cells]]):
+            return
         history.awaits_judgement[cells] = False
-        if self.state.catalogue is None or not len(cells):
+        if self.state.catalogue is None:
             return
         days = history.last_ended[cells]
-        for day in np.unique(days).tolist():
+        for day in distinct(days):
             self._judge(cells[days == day], day, calendar, day == reviewed_day)
         if not reviewed_day:
             self._labels_changed |= self._trainer.label_newcomers(cells)
@@ -243,7 +247,7 @@ class PatternMonitor(Monitor[PatternState, PatternSettings]):
     def _correct_days_off(self, calendar: Calendar) -> None:
         """Without a country, a weekend or a holiday is known to be one only after it has been seen."""
         state = self.state
-        for day in np.unique(state.history.days[:, :WORKING_DAYS]).tolist():
+        for day in distinct(state.history.days[:, :WORKING_DAYS].ravel()):
             if day and not self._is_working(day, calendar):
                 state.history.move_to_days_off(day)
                 if day <= state.trained_day:

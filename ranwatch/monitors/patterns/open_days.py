@@ -4,6 +4,7 @@ Rows wait in `RecentRows` until their day ends or a later hour needs their slot.
 day's statistics, less those of dead cells and cells under maintenance.
 """
 
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,10 +12,11 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from ranwatch.core.arrays import Flags, Floats, Ints
+from ranwatch.core.arrays import Flags, Floats, Ints, has_any
 from ranwatch.core.calendar import HOUR_MS
-from ranwatch.models.patterns.arrays import known_mean, take
-from ranwatch.models.patterns.daily import LARGEST, DayStatistics
+from ranwatch.core.compiled import kernel
+from ranwatch.models.patterns.arrays import distinct, take
+from ranwatch.models.patterns.daily import DayStatistics
 from ranwatch.monitors.days_off import OFFICE_HOURS
 from ranwatch.monitors.patterns.local_time import LocalPeriod
 from ranwatch.monitors.patterns.recent_rows import RecentRows, periods_per_hour
@@ -24,8 +26,9 @@ MOST_OPEN_DAYS = 16
 TRAFFIC_KPIS = ("users", "dl_volume", "ul_volume")
 SIGNS_OF_LIFE = (*TRAFFIC_KPIS, "availability")
 """In a table of rows, these columns follow the KPIs that shape the patterns."""
-_LEAST_AVAILABILITY = 0.9
-_DAYTIME = range(8, 21)
+_LEAST_AVAILABILITY = np.float32(0.9)
+_DAY_FROM, _DAY_UNTIL = 8, 21
+_OFFICE_FROM, _OFFICE_UNTIL = OFFICE_HOURS.start, OFFICE_HOURS.stop
 TALLY = np.dtype(
     [
         ("day", np.int32),
@@ -79,9 +82,14 @@ class OpenDays(msgspec.Struct):
             RecentRows.blank(1, len(SIGNS_OF_LIFE)),
         )
 
-    def days(self, cells: Ints) -> Ints:
-        """Shape (cells, `MOST_OPEN_DAYS`), with 0 for none."""
-        return self.tallies["day"][self.entry_of[cells]]
+    def days_until(self, last_day: int) -> list[int]:
+        """Those that any cell has open, oldest first."""
+        days = self.tallies["day"]
+        return distinct(days[(days > 0) & (days <= last_day)])
+
+    def having(self, cells: Ints, day: int) -> Ints:
+        """Those of the cells that have this day open."""
+        return cells[self.tallies["day"][self.entry_of[:, day % MOST_OPEN_DAYS][cells]] == day]
 
     def entries(self, cells: Ints, day: int) -> Ints:
         """Returns each cell's entry for the day, and opens those that are lacking."""
@@ -95,7 +103,7 @@ class OpenDays(msgspec.Struct):
         return entries
 
     def add(self, cells: Ints, period: LocalPeriod, table: Floats) -> None:
-        """`table` has a row for each cell: its KPIs, then `SIGNS_OF_LIFE`."""
+        """`table` has a column for each cell: its KPIs, then `SIGNS_OF_LIFE`."""
         entries = self.entries(cells, period.day)
         periods = periods_per_hour(period.length_ms)
         if periods > self.recent.periods:
@@ -110,7 +118,7 @@ class OpenDays(msgspec.Struct):
     def lack_nothing(self, cells: Ints, period: LocalPeriod) -> Flags:
         """Which of these cells have delivered every period of that day, which they must have open."""
         entries = self.entry_of[cells, period.day % MOST_OPEN_DAYS]
-        tallies, recent = self.tallies[entries], self.recent
+        tallies, recent = self.tallies.take(entries), self.recent
         _count_deliveries(tallies, recent.hours.take(entries, 1), recent.lengths_ms.take(entries, 2))
         hours_needed = round(period.day_length_ms / max(period.length_ms, HOUR_MS))
         complete = tallies["delivered_ms"] + period.length_ms // 2 > period.day_length_ms
@@ -118,15 +126,17 @@ class OpenDays(msgspec.Struct):
 
     def statistics_so_far(self) -> Floats:
         """Of all open days, shape (entries, 4, KPIs)."""
-        return self._folded(np.flatnonzero(self.tallies["day"]))[1].summary()[0]
+        entries, statistics = np.flatnonzero(self.tallies["day"]), deepcopy(self.statistics)
+        self._fold(entries, statistics)
+        return statistics.summary(entries)[0]
 
     def end(self, cells: Ints, day: int) -> EndedDays:
         """Closes this day of these cells, which must all have it open."""
-        entries = self.entry_of[cells, day % MOST_OPEN_DAYS]
+        entries = self.entry_of[cells, day % MOST_OPEN_DAYS].astype(np.intp)
         self.entry_of[cells, day % MOST_OPEN_DAYS] = 0
-        tallies, folded = self._folded(entries)
+        tallies = self._fold(entries, self.statistics)
+        statistics, hours = self.statistics.summary(entries)
         self._release(entries)
-        statistics, hours = folded.summary()
         hours_per_bit = np.maximum(tallies["period_ms"] / HOUR_MS, 1)
         return EndedDays(
             day,
@@ -170,50 +180,35 @@ class OpenDays(msgspec.Struct):
         if needed < self.recent.periods and not self.recent.lengths_ms[:, needed:].any():
             self._refit_recent(self.recent, needed)
 
-    def _keep(self, entries: Ints, hour: int, period: int, length_ms: Ints | int, table: Floats) -> None:
+    def _keep(self, entries: Ints, hour: int, period: int, length_ms: int, table: Floats) -> None:
         """Puts rows into the ring. Another hour that is in their slot is folded first."""
-        recent, slot = self.recent, hour % len(self.recent.hours)
-        taken = recent.hours[slot][entries] != hour
-        if np.count_nonzero(taken):
-            slots, full = slice(slot, slot + 1), entries[taken]
-            if len(full := full[recent.lengths_ms[slot].take(full, 1).any(axis=0)]):
-                self.tallies[full], folded = self._folded(full, slots)
-                self.statistics.store(full, folded)
-                recent.clear(full, slots)
-            recent.hours[slot][entries] = hour
-        recent.put(entries, slot, period, length_ms, table)
+        recent = self.recent
+        if not recent.put(entries, hour, period, length_ms, table):
+            slot = recent.slot_of(hour)
+            slots, taken = slice(slot, slot + 1), entries[recent.hours[slot][entries] != hour]
+            self.tallies[taken] = self._fold(taken, self.statistics, slots)
+            recent.clear(taken, slots)
+            recent.put(entries, hour, period, length_ms, table)
 
-    def _folded(self, entries: Ints, slots: slice = slice(None)) -> tuple[np.ndarray, DayStatistics]:
-        """Copies of these entries' tallies and statistics, with the rows of these slots added."""
-        tallies, statistics = self.tallies[entries], self.statistics.copy_of(entries)
-        rows = self.recent.copy_of(entries, slots)
-        hours, values = rows.hours, rows.values.clip(-LARGEST, LARGEST, out=rows.values)
-        kpis, traffic = values[..., : -len(SIGNS_OF_LIFE)], self._traffic(values)
-        absent = values[..., -1] < _LEAST_AVAILABILITY
-        # With no traffic KPI to go by, a cell is idle if every KPI is zero.
-        idle = np.fmax.reduce(np.abs(traffic), axis=0) == 0 if len(traffic) else _all_zero(values[..., :-1])
+    def _fold(self, entries: Ints, statistics: DayStatistics, slots: slice = slice(None)) -> np.ndarray:
+        """Adds the rows of these slots to the statistics. Returns a copy of the tallies that has them too."""
+        tallies, recent = self.tallies.take(entries), self.recent
+        hours, lengths_ms = recent.hours[slots].take(entries, 1), recent.lengths_ms[slots].take(entries, 2)
+        values = recent.values[slots]
+        _count_deliveries(tallies, hours, lengths_ms)
+        means = np.empty((*hours.shape, values.shape[-1] - len(SIGNS_OF_LIFE)), np.float32)
+        traffic = self._traffic_columns(values, entries)
+        _sift(tallies, hours, lengths_ms, values, entries, traffic, np.empty(recent.periods, np.bool_), means)
+        statistics.add(entries, means, hours)
+        return tallies
 
-        _count_deliveries(tallies, hours, rows.lengths_ms)
-        # Quiet cells and those that save energy are idle at night, and their day is still whole.
-        tallies["idle_night_hours"] |= _bits(hours, (idle & ~absent).any(axis=1) & ~_among(hours, _DAYTIME))
-        if len(traffic):
-            in_office = _among(hours, OFFICE_HOURS)[:, None] | (rows.lengths_ms > len(OFFICE_HOURS) * HOUR_MS)
-            counted = in_office & ~absent & (traffic[0] >= 0)
-            tallies["office_traffic"] += np.where(counted, traffic[0], 0).sum(axis=(0, 1))
-            tallies["office_periods"] += counted.sum(axis=(0, 1))
-
-        kpis[idle | absent] = np.nan
-        # Short periods are averaged to hours, so that a feed's period does not shape its patterns.
-        statistics.add(known_mean(kpis, axis=1) if rows.periods > 1 else kpis[:, 0].copy(), hours)
-        return tallies, statistics
-
-    def _traffic(self, values: Floats) -> list[Floats]:
-        """The columns of `traffic_kpis`, which is brought up to date first."""
-        columns = {name: values[..., place] for place, name in enumerate(TRAFFIC_KPIS, -len(SIGNS_OF_LIFE))}
-        self.traffic_kpis += [
-            name for name in TRAFFIC_KPIS if name not in self.traffic_kpis and (columns[name] > 0).any()
-        ]
-        return [columns[name] for name in self.traffic_kpis]
+    def _traffic_columns(self, values: Floats, entries: Ints) -> Ints:
+        """Those of `traffic_kpis`, which is first brought up to date from these entries' values."""
+        first = values.shape[-1] - len(SIGNS_OF_LIFE)
+        for column, name in enumerate(TRAFFIC_KPIS, first):
+            if name not in self.traffic_kpis and has_any(values[:, :, entries, column] > 0):
+                self.traffic_kpis.append(name)
+        return np.array([first + TRAFFIC_KPIS.index(name) for name in self.traffic_kpis], np.intp)
 
     def _reserve(self, count: int) -> list[int]:
         if count > len(self.free):
@@ -227,8 +222,8 @@ class OpenDays(msgspec.Struct):
 
     def _release(self, entries: Ints) -> None:
         if len(entries):
-            self.tallies[entries] = 0
-            self.statistics.store(entries, DayStatistics.blank(1, self.statistics.counted_hours.shape[1]))
+            self.tallies.put(entries, self.tallies[0])
+            self.statistics.clear(entries)
             self.recent.clear(entries)
             self.free += entries.tolist()
 
@@ -247,18 +242,53 @@ class OpenDays(msgspec.Struct):
 
 
 def _count_deliveries(tallies: NDArray[Any], hours: Ints, lengths_ms: Ints) -> None:
-    tallies["delivered_ms"] += lengths_ms.sum(axis=(0, 1))
-    tallies["delivered_hours"] |= _bits(hours, lengths_ms.max(axis=1) > 0)
+    by_hour_ms = lengths_ms.sum(axis=1)
+    tallies["delivered_ms"] += by_hour_ms.sum(axis=0)
+    tallies["delivered_hours"] |= np.bitwise_or.reduce((by_hour_ms > 0) << hours)
 
 
-def _bits(hours: Ints, chosen: Flags) -> Ints:
-    """For each entry, a bit for each chosen hour."""
-    return np.asarray(np.bitwise_or.reduce(chosen << hours))
+@kernel
+def _sift(
+    tallies: NDArray[Any],
+    hours: Ints,
+    lengths_ms: Ints,
+    values: Floats,
+    entries: Ints,
+    traffic: Ints,
+    is_alive: Flags,
+    means: Floats,
+) -> None:
+    """Tallies idle nights and office traffic, and gives each hour's `means` over the rows of a living cell.
 
-
-def _among(hours: Ints, span: range) -> Flags:
-    return (hours >= span.start) & (hours < span.stop)
-
-
-def _all_zero(values: Floats) -> Flags:
-    return np.asarray(np.fmax.reduce(np.abs(values), axis=-1) == 0)
+    Only `values` has all entries. `traffic` lists its columns that show use, and `is_alive` is scratch space.
+    """
+    periods, availability = values.shape[1], values.shape[3] - 1
+    for slot in range(len(hours)):
+        for place in range(len(entries)):
+            tally, entry, hour = tallies[place], entries[place], hours[slot, place]
+            for period in range(periods):
+                has_zero = is_used = False
+                # With no traffic KPI to go by, a cell is idle if every KPI is zero.
+                for sign in range(len(traffic) or availability):
+                    value = values[slot, period, entry, traffic[sign] if len(traffic) else sign]
+                    has_zero, is_used = has_zero or value == 0, is_used or value > 0 or value < 0
+                is_absent = values[slot, period, entry, availability] < _LEAST_AVAILABILITY
+                is_idle = has_zero and not is_used
+                is_alive[period] = not (is_absent or is_idle)
+                # Quiet cells and those that save energy are idle at night, and their day is still whole.
+                if is_idle and not is_absent and not _DAY_FROM <= hour < _DAY_UNTIL:
+                    tally["idle_night_hours"] |= 1 << hour
+                is_long = lengths_ms[slot, period, place] > (_OFFICE_UNTIL - _OFFICE_FROM) * HOUR_MS
+                if len(traffic) and not is_absent and (is_long or _OFFICE_FROM <= hour < _OFFICE_UNTIL):
+                    value = values[slot, period, entry, traffic[0]]
+                    if value >= 0:
+                        tally["office_traffic"] += value
+                        tally["office_periods"] += 1
+            # Short periods are averaged to hours, so that a feed's period does not shape its patterns.
+            for kpi in range(means.shape[2]):
+                total, count = 0.0, 0
+                for period in range(periods):
+                    value = values[slot, period, entry, kpi]
+                    if is_alive[period] and value == value:
+                        total, count = total + value, count + 1
+                means[slot, place, kpi] = total if count == 1 else total / count

@@ -5,13 +5,16 @@ more than adding up one window.
 """
 
 from collections.abc import Iterator
+from functools import lru_cache
 
 import msgspec
 import numpy as np
 
 from ranwatch.core.arrays import Floats, Ints
 from ranwatch.core.calendar import HOUR_MS
+from ranwatch.core.compiled import kernel
 from ranwatch.models.patterns.arrays import take
+from ranwatch.models.patterns.daily import LARGEST
 
 _MOST_VALUES = 1_000_000
 """A region keeps as many hours as fit in this, within the next two limits."""
@@ -19,6 +22,7 @@ _FEWEST_HOURS, _MOST_HOURS = 2, 24
 _MOST_PERIODS_PER_HOUR = 60
 
 
+@lru_cache(maxsize=16)
 def periods_per_hour(period_ms: int) -> int:
     """Of periods shorter than a minute, the last in each minute is kept."""
     return min(max(round(HOUR_MS / period_ms), 1), _MOST_PERIODS_PER_HOUR)
@@ -47,33 +51,62 @@ class RecentRows(msgspec.Struct):
     def periods(self) -> int:
         return int(self.values.shape[1])
 
-    def copy_of(self, entries: Ints, slots: slice = slice(None)) -> "RecentRows":
+    def copy_of(self, entries: Ints) -> "RecentRows":
         return RecentRows(
-            self.hours[slots].take(entries, 1),
-            self.lengths_ms[slots].take(entries, 2),
-            self.values[slots].take(entries, 2),
+            self.hours.take(entries, 1), self.lengths_ms.take(entries, 2), self.values.take(entries, 2)
         )
 
     def clear(self, entries: Ints, slots: slice = slice(None)) -> None:
         self.lengths_ms[slots, :, entries] = 0
         self.values[slots, :, entries] = np.nan
 
-    def put(self, entries: Ints, slot: int, period: int, length_ms: Ints | int, table: Floats) -> None:
-        """A value replaces the one before it, and NaN changes nothing."""
-        lengths_ms, values = self.lengths_ms[slot, period], self.values[slot, period]
-        if np.count_nonzero(lengths_ms[entries]):
-            table = np.where(np.isnan(table), values[entries], table)
-        lengths_ms[entries] = length_ms
-        with np.errstate(over="ignore"):
-            values[entries] = table
+    def slot_of(self, hour: int) -> int:
+        return hour % len(self.hours)
+
+    def put(self, entries: Ints, hour: int, period: int, length_ms: int, table: Floats) -> bool:
+        """`table` has shape (columns, entries). A value replaces the one before it, and NaN changes nothing.
+
+        Does nothing and returns False if the slot of any entry still has rows of another hour.
+        """
+        slot, table = self.slot_of(hour), np.array(table, np.float64, order="C")
+        return _put(self.hours, self.lengths_ms, self.values, entries, slot, hour, period, length_ms, table)
 
     def select_columns(self, columns: Ints) -> None:
         self.values = take(self.values, columns, -1)
 
-    def by_period(self) -> Iterator[tuple[Ints, int, int, Ints, Floats]]:
-        """The entries, hour, period, lengths and values of all rows, the earliest first."""
+    def by_period(self) -> Iterator[tuple[Ints, int, int, int, Floats]]:
+        """All rows as arguments for `put`, the earliest first."""
         for hour in np.unique(self.hours[self.lengths_ms.any(axis=1)]).tolist():
-            slot = hour % len(self.hours)
-            for period, lengths_ms in enumerate(self.lengths_ms[slot]):
-                if len(entries := np.flatnonzero((lengths_ms > 0) & (self.hours[slot] == hour))):
-                    yield entries, hour, period, lengths_ms[entries], self.values[slot, period, entries]
+            slot = self.slot_of(hour)
+            for period, lengths_ms in enumerate(self.lengths_ms[slot] * (self.hours[slot] == hour)):
+                for length_ms in np.unique(lengths_ms[lengths_ms > 0]).tolist():
+                    entries = np.flatnonzero(lengths_ms == length_ms)
+                    yield entries, hour, period, length_ms, self.values[slot, period, entries].T
+
+
+@kernel
+def _put(
+    hours: Ints,
+    lengths_ms: Ints,
+    values: Floats,
+    entries: Ints,
+    slot: int,
+    hour: int,
+    period: int,
+    length_ms: int,
+    table: Floats,
+) -> bool:
+    for row in range(len(entries)):
+        if hours[slot, entries[row]] != hour:
+            for other in range(lengths_ms.shape[1]):
+                if lengths_ms[slot, other, entries[row]]:
+                    return False
+    for row in range(len(entries)):
+        entry = entries[row]
+        hours[slot, entry], lengths_ms[slot, period, entry] = hour, length_ms
+        for column in range(len(table)):
+            value = table[column, row]
+            if value == value:
+                value = LARGEST if value > LARGEST else value
+                values[slot, period, entry, column] = -LARGEST if value < -LARGEST else value
+    return True

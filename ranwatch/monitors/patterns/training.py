@@ -84,8 +84,7 @@ class PatternTrainer:
         """Labels those of the cells that have no pattern yet and enough days. Returns whether any did."""
         history = self.state.history
         cells = cells[history.patterns[cells] == UNLABELLED]
-        cells = cells[history.working_days(cells) >= DAYS_FOR_A_LABEL]
-        if len(cells):
+        if len(cells) and len(cells := cells[history.working_days(cells) >= DAYS_FOR_A_LABEL]):
             history.settle(cells)
             history.patterns[cells] = self.classify(history.anchors[cells])
         return bool(len(cells))

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from ranwatch.core.calendar import DAY_MS, HOUR_MS
-from ranwatch.models.patterns.daily import DayStatistics
 from ranwatch.monitors.patterns.local_time import LocalPeriod
 from ranwatch.monitors.patterns.open_days import SIGNS_OF_LIFE, OpenDays
 
@@ -45,13 +44,14 @@ def _open_days(old: dict[str, Any]) -> OpenDays:
     entries, today = open_days.entries(cells, old["day"]), old["today"]
     sums, (periods, hours) = today["sums"][:, cells], today["counts"][:, cells]
     # Only the number of hours was kept, so the day's first hours stand for them.
-    closed = DayStatistics(sums[1:], today["extremes"][:, cells], _first_bits(hours))
-    open_days.statistics.store(entries, closed)
+    closed = open_days.statistics
+    closed.moments[:, entries], closed.extremes[:, entries] = sums[1:], today["extremes"][:, cells]
+    closed.counted_hours[entries] = _first_bits(hours)
     # The mean of the hour that was open becomes its first row.
     table = np.full((len(cells), len(old["kpis"]) + len(SIGNS_OF_LIFE)), np.nan)
     np.divide(sums[0], periods, out=table[:, : len(old["kpis"])], where=periods > 0)
     period_ms = round(old["period_hours"] * HOUR_MS)
-    open_days.add(cells, LocalPeriod(old["day"], old["hour"], 0, period_ms, DAY_MS, False), table)
+    open_days.add(cells, LocalPeriod(old["day"], old["hour"], 0, period_ms, DAY_MS, False), table.T)
     tallies = open_days.tallies
     tallies["delivered_hours"][entries] = _first_bits(hours.max(initial=0) + 1)
     tallies["idle_night_hours"][entries] = _first_bits(old["idle_night_hours"][cells] / old["period_hours"])
