@@ -60,6 +60,18 @@ def test_a_frame_is_checked_as_a_file_is(frame, tmp_path):
     assert result.history("nobody").is_empty()
 
 
+def test_cells_that_were_blank_or_never_reported_do_not_pass_for_healthy():
+    rows = [(1772409600 + 3600 * hour, cell, 20.0 + hour % 3) for hour in range(24 * 8) for cell in "ABCDE"]
+    kpis = pl.DataFrame(rows, ["time", "cell_id", "users"], orient="row")
+    settings = {"monitors": ["kpi_outages"]}
+    assert ranwatch.replay(kpis=kpis, settings=settings).notes == []
+
+    blank = kpis.with_columns(users=pl.when(pl.col("cell_id") != "E").then("users"))
+    result = ranwatch.replay(kpis=blank, cells=pl.DataFrame({"cell_id": ["A", "F"]}), settings=settings)
+    assert result.incidents.is_empty()
+    assert "2 of 6 cells could not be judged: E, F." in result.notes[-1]
+
+
 def test_pandas_gaps_are_missing_and_naive_times_are_local():
     times = pd.date_range("2026-03-02 10:00", periods=4, freq="h")
     frame = pd.DataFrame({"time": times, "cell_id": pd.Categorical(["7"] * 4), "users": [5, None, 6, 7]})

@@ -2,7 +2,7 @@
 
 import logging
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ import polars as pl
 
 from ranwatch.api.result import ReplayResult
 from ranwatch.console.exporters.replay_folder import summary_of
+from ranwatch.console.web.state import PageState
 from ranwatch.core.errors import InputError
 from ranwatch.core.records import DATA_STREAMS
 from ranwatch.core.settings import Settings
@@ -19,11 +20,13 @@ from ranwatch.producers.trace.reader import Trace
 from ranwatch.streams.alerts import Alert
 from ranwatch.streams.history import history_frame
 from ranwatch.streams.incidents.fold import incidents_of
+from ranwatch.streams.incidents.incident import Incident
 from ranwatch.streams.incidents.maintenance import unmatched_maintenance
 from ranwatch.streams.replay import Replay, Step
-from ranwatch.streams.reports import Snapshot
+from ranwatch.streams.reports import Snapshot, monitor_view
 
 REJECTED_KEPT = 10_000
+_CELLS_NAMED = 5
 _REJECTED_SCHEMA = pl.Schema({"stream": str, "file": str, "line": int, "reason": str, "record": str})
 
 
@@ -113,7 +116,8 @@ def replay_trace(
         reason = trace.first_reasons.get(stream, "")
         engines.count_unread(stream, trace.rejected[stream], trace.blanked[stream], reason)
     snapshot, incidents = engines.snapshot(), incidents_of(events, trace.inventory)
-    summary, notes = summary_of(snapshot, trace.streams), list(_notes(trace, snapshot))
+    summary = summary_of(snapshot, trace.streams)
+    notes = [*_notes(trace, snapshot), *_unjudged_note(trace, snapshot, incidents)]
     result = ReplayResult(
         events, incidents, rejected, summary, notes, engines, history, trace.settings.timezone
     )
@@ -136,3 +140,24 @@ def _notes(trace: Trace, snapshot: Snapshot) -> Iterator[str]:
             yield f"{monitor.monitor} in region {monitor.region}: {learning}{status.note}".rstrip()
     if not snapshot.monitors:
         yield "No monitor had any record to judge."
+
+
+def _unjudged_note(trace: Trace, snapshot: Snapshot, incidents: Sequence[Incident]) -> Iterator[str]:
+    """Names the cells that the page would show in grey, which could otherwise pass for healthy."""
+    views = [monitor_view(report, {}) for report in snapshot.monitors]
+    if all(view.judged is None for view in views):
+        return
+    state = PageState()
+    for view in views:
+        state.set_monitor(view)
+    for feed in snapshot.feeds:
+        state.set_feed(feed)
+    listed = trace.inventory.cells_at(state.reached_ms()).table["cell_id"]
+    known = set(listed).union(*(feed.sources.cell_id for feed in snapshot.feeds))
+    in_trouble = {cell for incident in incidents if incident.is_active for cell in incident.cells}
+    if grey := sorted(known - state.judged() - in_trouble):
+        names = ", ".join(grey[:_CELLS_NAMED]) + (" and more" if len(grey) > _CELLS_NAMED else "")
+        yield (
+            f"At the end, {len(grey):,} of {len(known):,} cells could not be judged: {names}. "
+            "The report gives the reasons."
+        )
