@@ -65,6 +65,12 @@ def test_an_incident_arrives_opens_and_ends(page):
         expect(detail).to_contain_text("No incident or alert has the id “a1”")
 
 
+def test_a_link_takes_the_short_id_that_the_commands_print(page, console):
+    console.state.add_events([event("9a216f4438952b60")])
+    page.goto(f"{console.url}#incident=9a216f44")
+    expect(page.locator("#incident")).to_contain_text("Incident 9a216f4438952b60")
+
+
 def test_what_is_not_judged_is_grey_and_the_first_screen_says_why(page, console):
     legend, notices = page.locator("#legend"), page.locator("#notices")
     heard = SourceHealth(["c0", "new"], [3600] * 2, [0] * 2, [NOON_MS] * 2, [0] * 2, [True, False])

@@ -142,6 +142,15 @@ def test_an_incident_too_old_for_the_list_is_still_found_by_cell_span_and_alert(
     ] * 3
 
 
+def test_a_past_incident_is_found_by_the_beginning_of_its_id():
+    state = PageState()
+    state.add_events([event("9a216f4438952b60")])
+    assert [one["id"] for one in json.loads(state.past_incidents(*ALL_TIME, [], "9a216f44"))] == [
+        "9a216f4438952b60"
+    ]
+    assert state.past_incidents(*ALL_TIME, [], "5d4840f9") == b"[]"
+
+
 def test_the_dropped_share_is_that_of_recent_records_and_of_all_partitions():
     state = PageState()
 

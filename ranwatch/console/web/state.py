@@ -14,6 +14,7 @@ from ranwatch.console.web.feeds import FeedHealth
 from ranwatch.console.web.parts import VersionedParts
 from ranwatch.console.web.sectors import sectors
 from ranwatch.console.web.stories import alert_story, incident_story
+from ranwatch.core.errors import InputError
 from ranwatch.core.feedback import Action, Feedback
 from ranwatch.core.inventory import Cells, Inventory
 from ranwatch.core.records import DEFAULT_REGION
@@ -144,12 +145,17 @@ class PageState:
         wanted = set(cell_ids)
         with self._lock:
             kept = list(self._incidents.values())
+        if any_id:
+            try:
+                found = find_incident((one for one, _ in kept), any_id)
+            except InputError:
+                return b"[]"
+            kept = [(one, story) for one, story in kept if one is found]
         return msgspec.json.encode(
             [
                 msgspec.Raw(story)
                 for one, story in kept
-                if (not any_id or any_id in one.alert_ids)
-                and not (wanted and wanted.isdisjoint(one.cells))
+                if not (wanted and wanted.isdisjoint(one.cells))
                 and one.start.timestamp() * 1000 < until_ms
                 and (one.end.timestamp() * 1000 if one.end else inf) >= from_ms
             ]

@@ -23,10 +23,13 @@ function unpacked(name) {
   return unpackedLists.get(name);
 }
 
+/** The commands print only the first eight characters of an id, so those will do. */
+const hasAlert = (incident, id) =>
+  incident.alert_ids.some((name) => name === id || (id.length >= 8 && name.startsWith(id)));
+
 /** The test for incidents in a span: those with this id or alert, or else of these cells, or else all. */
 function answersTo({ cell: cells = [], id, from, until }) {
-  const isNamed = (one) =>
-    id ? one.alert_ids.includes(id) : !cells.length || cells.some((cell) => one.cells.includes(cell));
+  const isNamed = (one) => (id ? hasAlert(one, id) : !cells.length || cells.some((cell) => one.cells.includes(cell)));
   return (one) => one.start_ms < until && (one.end_ms ?? Infinity) >= from && isNamed(one);
 }
 

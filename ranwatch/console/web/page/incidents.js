@@ -46,9 +46,7 @@ const wantedId = () => chosen.incident || chosen.alert;
 /** The incident that the address names, by its own id or by one of its alerts. Null if there is none. */
 function chosenIncident() {
   const id = wantedId();
-  const recent = id
-    ? (incidents().get(id) ?? [...incidents().values()].find((one) => one.alert_ids.includes(id)))
-    : null;
+  const recent = id ? (incidents().get(id) ?? [...incidents().values()].find((one) => hasAlert(one, id))) : null;
   if (recent !== undefined) return recent;
   const { value, error } = answered("older", [id], () => ask("incidents", { id, ...ALL_TIME }));
   return value || error ? (value?.[0] ?? null) : undefined;
