@@ -41,7 +41,7 @@ def command(
 
     with suppress(KeyboardInterrupt):
         if topics_exist(kafka, ["alerts"], wait=follow):
-            _print(kafka, is_wanted, follow, FaultEvents() if ves else AlertPrinter())
+            _print(kafka, is_wanted, follow, FaultEvents() if ves else AlertPrinter(settings.timezone))
 
 
 def _print(

@@ -31,7 +31,7 @@ def command(
 
     # First, so that a mistyped setting does not remove the last run's results.
     source = checked_trace(trace, settings)
-    folder, printer = ReplayFolder(out) if out else None, AlertPrinter()
+    folder, printer = ReplayFolder(out) if out else None, AlertPrinter(settings.timezone)
 
     def show(events: list[Alert]) -> None:
         printer.print(events)

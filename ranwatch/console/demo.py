@@ -39,7 +39,7 @@ class DemoRun:
         self._replay = Replay(
             settings, Inventory(simulation.cells, simulation.maintenance, settings.calendar)
         )
-        self._printer = AlertPrinter()
+        self._printer = AlertPrinter(settings.timezone)
         self._state = PageState()
         self._state.set_inventory(self._replay.inventory)
         self._history: HistoryStore | None = None
@@ -108,8 +108,11 @@ class DemoRun:
     def _announce(self) -> None:
         note(f"Simulating {self._simulation.cells.height} cells. The monitors learn them first.")
         if self._faults:
-            named = self._faults[:_FAULTS_NAMED]
-            script = ", ".join(f"cell {fault['cell']} at {fault['start']}" for fault in named)
+            local = self._settings.calendar.local
+            script = ", ".join(
+                f"cell {fault['cell']} at {local(epoch_ms(fault['start'])).isoformat()}"
+                for fault in self._faults[:_FAULTS_NAMED]
+            )
             more = " and more" if len(self._faults) > _FAULTS_NAMED else ""
             note(f"Faults that the monitors are not told of: {script}{more}.")
 

@@ -6,8 +6,10 @@ import re
 import subprocess
 import sys
 from contextlib import suppress
+from datetime import UTC, datetime
 from importlib.metadata import version
 
+import msgspec
 import pytest
 from typer.testing import CliRunner
 
@@ -69,6 +71,15 @@ def test_advice_is_told_once_and_the_tilts_to_restore_at_the_end(capsys, monkeyp
     shown = plain(capsys.readouterr().out)
     for told in ("Tilt [b]c2 6° → 3.5°.", "Restore [b]c2 to 6°.", "Tilting would not help.", "Worse."):
         assert shown.count(told) == 1
+
+
+def test_the_table_is_in_local_time_and_a_pipe_stays_in_utc(capsys, monkeypatch):
+    happening = msgspec.structs.replace(event(), time=datetime(2026, 12, 22, 9, tzinfo=UTC))
+    AlertPrinter("Europe/Helsinki").print([happening])
+    assert '"time":"2026-12-22T09:00:00Z"' in capsys.readouterr().out
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    AlertPrinter("Europe/Helsinki").print([happening])
+    assert "2026-12-22T11:00:00+02:00 firing" in plain(capsys.readouterr().out)
 
 
 def test_help_cuts_no_summary_short_and_the_version_is_there():

@@ -1,8 +1,8 @@
 """Alert events on standard output."""
 
 import sys
+from zoneinfo import ZoneInfo
 
-import msgspec
 from rich import get_console
 from rich.table import Column, Table
 from rich.text import Text
@@ -11,14 +11,15 @@ from ranwatch.console.terminal.notes import print_json_lines, printable
 from ranwatch.streams.alerts import Alert
 
 COLOURS = {"critical": "bold red", "major": "red", "minor": "yellow", "info": "cyan", "resolved": "green"}
-_WIDTHS = {"time": 20, "state": 8, "severity": 8, "kind": 17}
+_WIDTHS = {"state": 8, "severity": 8, "kind": 17}
 _WIDE_COLUMNS = 120
 
 
 class AlertPrinter:
-    """A table on a terminal, JSON Lines in a pipe."""
+    """A table on a terminal, JSON Lines in a pipe. Only the table is in local time."""
 
-    def __init__(self) -> None:
+    def __init__(self, timezone: str = "UTC") -> None:
+        self._zone = ZoneInfo(timezone)
         self._headed = False
         self._told: dict[str, list[str]] = {}
 
@@ -31,16 +32,24 @@ class AlertPrinter:
     def _table(self, events: list[Alert]) -> Table:
         # On a narrow terminal the summary needs the room more, and it tells the kind.
         names = [name for name in _WIDTHS if name != "kind" or get_console().width >= _WIDE_COLUMNS]
-        fixed = (Column(name, width=_WIDTHS[name], no_wrap=True) for name in names)
+        times = [
+            event.time.astimezone(self._zone).isoformat(timespec="seconds").replace("+00:00", "Z")
+            for event in events
+        ]
         table = Table(
-            *fixed, Column("summary", overflow="fold"), box=None, show_header=not self._headed, pad_edge=False
+            Column("time", width=max(map(len, times)), no_wrap=True),
+            *(Column(name, width=_WIDTHS[name], no_wrap=True) for name in names),
+            Column("summary", overflow="fold"),
+            box=None,
+            show_header=not self._headed,
+            pad_edge=False,
         )
         self._headed = True
-        for event in events:
+        for event, time in zip(events, times, strict=True):
             colour = COLOURS.get(event.state) or COLOURS.get(event.severity, "")
-            written = msgspec.to_builtins(event)
             table.add_row(
-                *(Text(printable(written[name]), "dim" if name == "time" else colour) for name in names),
+                Text(time, "dim"),
+                *(Text(printable(getattr(event, name)), colour) for name in names),
                 Text(printable(self._news(event))),
             )
         return table

@@ -49,7 +49,7 @@ def in_words(duration_s: float) -> str:
 
 def _sentences(incident: Incident) -> list[str]:
     users = "" if incident.users_affected is None else f" Users affected: {incident.users_affected:,.0f}."
-    sentences = [incident.summary + users, f"Likely cause: {incident.cause}. {incident.confidence}"]
+    sentences = [incident.summary + users, f"Cause: {incident.cause}. {incident.confidence}"]
     if incident.is_active and (tilts := incident.tilts_to_change()):
         sentences.append(f"Tilt {', '.join(tilts)}.")
     if not incident.is_active and (tilts := incident.tilts_to_restore()):
