@@ -1,7 +1,7 @@
 """VES events of the perf3gpp domain (ONAP Common Event Format 30.1), singly or in a batch."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterator
 from functools import cache
 
 import msgspec
@@ -11,7 +11,7 @@ from ranwatch.core.calendar import DAY_MS, SECOND_MS
 from ranwatch.formats.times import LATEST_MS
 from ranwatch.formats.vendors.cell_ids import CellIds
 from ranwatch.formats.vendors.counters import CounterRows
-from ranwatch.formats.vendors.measurements import MeasuredObject, Measurements, from_objects
+from ranwatch.formats.vendors.measurements import MeasuredObject, from_objects
 from ranwatch.formats.vendors.names import load_names
 from ranwatch.formats.vendors.objects import ObjectNames
 
@@ -84,15 +84,15 @@ _DECODER = msgspec.json.Decoder(_Message | list[_Message], strict=False)
 def ves_records(message: bytes) -> pl.DataFrame:
     """The counters of cells in a message, as a raw `kpis` frame. Raises ValueError with the cause."""
     rows = CounterRows(_object_names(), load_names(), CellIds(), Counter())
-    frames = [frame for _, frame in rows.frames(ves_measurements([(1, message)], Counter()), ("kpis",))]
+    measured = rows.measurements(from_objects(list(ves_objects(message, 1))))
+    frames = [frame for _, frame in rows.frames(measured, ("kpis",))]
     nothing = pl.DataFrame(schema={"_line": pl.Int64, "time": pl.Datetime("ms", "UTC"), "cell_id": pl.String})
     return pl.concat([nothing, *frames], how="diagonal")
 
 
-def ves_measurements(messages: Iterable[tuple[int, bytes]], left_out: Counter[str]) -> Measurements:
-    """Each message comes with its line. Raises ValueError with the cause."""
-    objects = []
-    for line, event in ((line, event) for line, message in messages for event in _events(message)):
+def ves_objects(message: bytes, line: int) -> Iterator[MeasuredObject]:
+    """Raises ValueError with the cause."""
+    for event in _events(message):
         header = event.common_event_header
         if header.domain != "perf3gpp" or event.fields is None:
             raise ValueError(f"a VES event of the domain {header.domain[:40]!r} without perf3gppFields")
@@ -109,8 +109,7 @@ def ves_measurements(messages: Iterable[tuple[int, bytes]], left_out: Counter[st
                 is_suspect = str(values.suspect_flag).lower() == "true"
                 names = [types[result.p - 1] for result in results]
                 texts = [result.s_value or _number(result) for result in results]
-                objects.append(MeasuredObject(*described, is_suspect, names, texts))
-    return from_objects(objects, left_out)
+                yield MeasuredObject(*described, is_suspect, names, texts)
 
 
 def _events(message: bytes) -> list[_Event]:

@@ -29,7 +29,7 @@ from ranwatch.producers.importers.options import ImportOptions
 from ranwatch.producers.importers.pseudonyms import KeyFileError
 from ranwatch.producers.ledger import Ledger
 from ranwatch.producers.trace.sorting import in_time_order
-from ranwatch.producers.trace.spool import Spooled
+from ranwatch.producers.trace.spool import KeptFrame, Spool
 from ranwatch.streams.order import abreast
 
 STATE_FOLDER = "ranwatch"
@@ -40,22 +40,9 @@ _FILES_SENT_TOGETHER = 10_000
 _GATHERING_S_PER_FILE = 0.1
 _MOST_GATHERING_S = 20
 """Each lot has a fixed cost, here and in the workers. So while files pour in, the next is left to grow."""
-_IN_MEMORY_BYTES = 64 << 20
 
-Parts = list[tuple[str, Callable[[], pl.DataFrame]]]
-"""Frames that wait to be sent: the name of each one's stream, and a function that gives it."""
-
-
-class _Spool:
-    """Keeps frames in memory, and on disk once there are many."""
-
-    def __init__(self, folder: str) -> None:
-        self._folder = folder
-        self._size_bytes = 0.0
-
-    def keep(self, frame: pl.DataFrame) -> Callable[[], pl.DataFrame]:
-        self._size_bytes += frame.estimated_size()
-        return frame.clone if self._size_bytes < _IN_MEMORY_BYTES else Spooled(frame, self._folder).read
+Parts = list[tuple[str, KeptFrame]]
+"""Frames that wait to be sent, each with the name of its stream."""
 
 
 class _Ready(NamedTuple):
@@ -119,7 +106,7 @@ class Watcher:
             return
         self._next_send_s = now_s + min(len(ready) * _GATHERING_S_PER_FILE, _MOST_GATHERING_S)
         with TemporaryDirectory(prefix="ranwatch-") as folder:
-            spool = _Spool(folder)
+            spool = Spool(folder)
             cells = canonical("cells", inventory())
             self._cell_ids.note_inventory(cells["cell_id"].to_list())
             batches: list[_Batch] = []
@@ -154,7 +141,7 @@ class Watcher:
         for start in range(0, len(counters), _FILES_READ_TOGETHER):
             yield counters[start : start + _FILES_READ_TOGETHER]
 
-    def _read(self, files: list[_Ready], cells: pl.DataFrame, spool: _Spool) -> list[_Batch]:
+    def _read(self, files: list[_Ready], cells: pl.DataFrame, spool: Spool) -> list[_Batch]:
         """A whole file is read before any of it is sent, so a fault at its end sends nothing.
 
         If one of the files is bad or has changed, each half of them is read again.

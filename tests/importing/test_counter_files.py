@@ -11,10 +11,10 @@ from ranwatch.formats.vendors import counters
 from ranwatch.formats.vendors.names import load_names
 from ranwatch.formats.vendors.objects import ObjectNames
 from ranwatch.formats.ves import ves_records
-from ranwatch.formats.xml_files import pieces as xml_pieces
+from ranwatch.formats.xml_files import blocks, tags
 from ranwatch.monitors.registry import load_settings
 from ranwatch.producers.importers import counter_files
-from tests.importing.files import START_MS, group, imported, performance_file, ves_event
+from tests.importing.files import OMES, START_MS, group, imported, performance_file, ves_event, written
 
 SMALL = performance_file({"n": [group(["a", "b"], {"Cell=north": [1, 2]})]})
 
@@ -48,10 +48,60 @@ def test_any_spelling_of_the_xml_reads_the_same(tmp_path, respelt):
     assert imported(tmp_path, respelt(SMALL))["kpis"]["cell_id", "a", "b"].rows() == [("north", 1, 2)]
 
 
-@pytest.mark.parametrize("feed_bytes", [1, 37, 1000])
+UNTIDY = """
+<?xml version="1.0" encoding="{}"?><?style a="<r p='1'>"?>
+<!DOCTYPE measCollecFile [<!ELEMENT r ANY><!-- ]> it's --><!ATTLIST r x CDATA "]>">]>
+<measCollecFile><fileHeader><fileSender localDn='Åre'/></fileHeader><measData><managedElement/>
+<measInfo><granPeriod endTime="2026-03-02T08:15:00Z"
+  duration = "PT900S" /><measType p="1">a&amp;b</measType><measType p="2"><![CDATA[<b>&amp;]]></measType>
+<!-- <measValue measObjLdn="gone"><r p="1">9</r></measValue>
+--><measValue x=' measObjLdn=">' measObjLdn="A>&#66;!?"><r p="2">1<!---->2</r><r p="1">&#51;</r></measValue>
+<measValue measObjLdn="empty"/><measValue measObjLdn="Cell=1"><r p="1"/>7 > 6<r p="2">4</r ></measValue>
+</measInfo></measData></measCollecFile><!-- > -->"""
+
+
+@pytest.mark.parametrize(
+    ("encoding", "block_bytes"), [("UTF-8", 1), ("UTF-8", 10**6), ("ISO-8859-1", 50), ("UTF-16", 101)]
+)
+def test_untidy_xml_reads_the_same_wherever_it_is_cut(tmp_path, monkeypatch, encoding, block_bytes):
+    monkeypatch.setattr(blocks, "_BLOCK_BYTES", block_bytes)
+    text = UNTIDY.format(encoding).replace("\n", "\r\n")
+    content = text.lstrip().encode(encoding) if block_bytes != 10**6 else text.encode()
+    rows = imported(tmp_path, content)["kpis"]["cell_id", "a&b", "<b>&amp;"].rows()
+    assert rows == [("A>B!?", 3, 12), ("empty", None, None), ("Åre-1", None, 4)]
+
+
+@pytest.mark.parametrize("block_bytes", [100, 10**6])
+@pytest.mark.parametrize(
+    ("sound", "damaged", "cause"),
+    [
+        ('<r p="2">4', '<r p="3">4', "line 9: a result has a p that no"),
+        ('<r p="2">4', "<r>4", "line 9: a counter or result needs a number as its p"),
+        ('<r p="2">4', '<r p="2>4', "line 9: not valid XML"),
+        (">4<", ">&four;<", "line 9: not valid XML: Entity 'four' not defined"),
+        ("7 > 6", "<x:y/>", "line 9: not valid XML: Namespace prefix x"),
+        ('"empty"/>', '"empty"/><r p="1"/>', "line 9: a result stands outside any measValue"),
+        (">4<", f">{'4,' * 2000}<", "line 9: a vector has more"),
+        ("<managedElement/>", "", "line 4: measData has no managedElement"),
+        ("<granPeriod", "<other", "line 5: measInfo has no granPeriod"),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_a_fault_is_named_by_its_line(tmp_path, monkeypatch, block_bytes, sound, damaged, cause):
+    monkeypatch.setattr(blocks, "_BLOCK_BYTES", block_bytes)
+    with pytest.raises(InputError, match=f"file1, {cause}"):
+        imported(tmp_path, SMALL, UNTIDY.format("UTF-8").replace(sound, damaged))
+
+
+@pytest.mark.parametrize("text", [SMALL, OMES], ids=["performance", "omes"])
+def test_the_file_that_a_doctype_names_is_not_opened(tmp_path, text):
+    named = written(tmp_path / "named.dtd", "<!this would be refused")
+    assert imported(tmp_path, f'<!DOCTYPE x SYSTEM "{named}">{text}')["kpis"].height == 1
+
+
+@pytest.mark.parametrize("feed_bytes", [997, 20_000])
 def test_where_the_stream_is_cut_does_not_matter(tmp_path, monkeypatch, feed_bytes):
-    monkeypatch.setattr(xml_pieces, "_FEED_BYTES", feed_bytes)
-    monkeypatch.setattr(xml_pieces, "_PIECE_BYTES", 20_000)
+    monkeypatch.setattr(blocks, "_BLOCK_BYTES", feed_bytes)
     monkeypatch.setattr(counter_files, "_BATCH_VALUES", 1500)
     values = np.random.default_rng(feed_bytes).integers(0, 999, (8, 2, 30, 3))
     nodes = {
@@ -214,7 +264,7 @@ def test_an_invalid_ves_message_says_why(message):
 
 
 def test_vectors_without_room_are_skipped_but_still_make_totals(tmp_path, monkeypatch):
-    monkeypatch.setattr(xml_pieces, "_PIECE_BYTES", 1)
+    monkeypatch.setattr(tags, "_TABLE_BYTES", 1)
     monkeypatch.setattr(counter_files, "_BATCH_VALUES", 1)
     monkeypatch.setattr(counters, "_COLUMNS_WITH_BINS", 3)
     names = ["a", "kept", "crowded", "RRC.ConnMean"]

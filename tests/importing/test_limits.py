@@ -46,7 +46,8 @@ OVERSIZED = {
         {"n": [group([f"k{n}" for n in range(2100)], {"A": [1] * 2100})]}
     ),
     "2,000 values": lambda: performance_file({"n": [group(["v"], {"A": ["1," * 3000]})]}),
-    "depth": lambda: "<measCollecFile>" + "<a>" * 100_000,
+    "depth": lambda: "<measCollecFile>" + "<a>" * 400_000,
+    "depth is over": lambda: f"<measCollecFile>{'<a>' * 300}{'</a>' * 300}</measCollecFile>",
     "an element is larger": lambda: "<measCollecFile><measData>" + f"<x>{'a' * 1000}</x>" * 9000,
     "nested too deeply": lambda: '{"a":' * 100_000,
     "20,000,000 cells": far_corner,

@@ -10,6 +10,7 @@ from ranwatch.core.records import canonical
 from ranwatch.core.settings import Settings
 from ranwatch.producers import arrivals, watch
 from ranwatch.producers.importers.options import ImportOptions
+from ranwatch.producers.trace import spool
 from ranwatch.producers.watch import Watcher
 from tests.importing.files import group, performance_file, written
 
@@ -59,7 +60,7 @@ def table(*values):
 
 @pytest.mark.parametrize("in_memory_bytes", [0, 10**6])
 def test_a_backlog_goes_once_and_in_time_order(feed, monkeypatch, in_memory_bytes):
-    monkeypatch.setattr(watch, "_IN_MEMORY_BYTES", in_memory_bytes)
+    monkeypatch.setattr(spool, "_IN_MEMORY_BYTES", in_memory_bytes)
     (feed.folder / "node2").mkdir()
     written(feed.folder / "a.csv", table(1, 3, "x"))
     written(feed.folder / "node2" / "a.csv", table(2, 4))

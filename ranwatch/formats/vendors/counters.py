@@ -21,8 +21,8 @@ from ranwatch.formats.vendors.kpis import (
     with_units,
     without_sentinels,
 )
-from ranwatch.formats.vendors.measured_cells import with_cells
-from ranwatch.formats.vendors.measurements import Measurements, joined
+from ranwatch.formats.vendors.measured_cells import may_be_cells, with_cells
+from ranwatch.formats.vendors.measurements import Measurements, WrittenValues, as_numbers, joined
 from ranwatch.formats.vendors.names import Names
 from ranwatch.formats.vendors.objects import ObjectNames
 from ranwatch.formats.vendors.sources import ColumnFinder, Source
@@ -56,8 +56,8 @@ class CounterRows:
         """By field: each source that was chosen for it, and whether that gave any value."""
         self.left_out = left_out
         self.columns: set[str] = set()
-        self.unwanted_vectors: set[str] = set()
-        """The counters none of whose bins has a column or makes a field. A reader may skip them."""
+        self._unwanted_vectors: set[str] = set()
+        """The counters none of whose bins has a column or makes a field."""
         self._used_vectors: set[str] = set()
         self.sites: dict[str, str] = {}
         self.differing_repeats = 0
@@ -66,6 +66,13 @@ class CounterRows:
         self._cell_ids = cell_ids
         self._maps = maps or {}
         self._only = only
+
+    def measurements(self, written: WrittenValues) -> Measurements:
+        """Reads only the values that `frames` may need, often a third. Raises LongVectorError."""
+        is_wanted = may_be_cells(written.objects, self._objects, self._maps)
+        measured = as_numbers(written, is_wanted, self._unwanted_vectors, self.left_out)
+        self.left_out[NO_CELLS] += int((~is_wanted).sum())
+        return measured
 
     def frames(self, measured: Measurements, streams: tuple[str, ...]) -> Iterator[tuple[str, pl.DataFrame]]:
         """Raw frames for `validate`, each with its stream. The objects' bookkeeping columns stay."""
@@ -123,7 +130,7 @@ class CounterRows:
         matched = measured.objects.select(keys).join(
             numbered, keys, how="left", nulls_equal=True, maintain_order="left"
         )
-        row_of = matched["row"].to_numpy()[measured.object_of]
+        row_of = matched["row"].to_numpy().take(measured.object_of)
         step = _CELLS_PER_FRAME // max(int(np.count_nonzero(np.bincount(measured.name_of))), 1)
         for start in range(0, rows.height, step):
             part = rows.slice(start, step)
@@ -139,13 +146,13 @@ class CounterRows:
             if not len(values):
                 return
             used = np.bincount(name_of) > 0
-            place = (np.cumsum(used) - 1)[name_of] * height + row_of
+            place = ((np.cumsum(used) - 1) * height).take(name_of) + row_of
             table = np.full(int(used.sum()) * height, np.nan)
             table[place[::-1]] = values[::-1]
             for name, column in zip(np.flatnonzero(used).tolist(), table.reshape(-1, height), strict=True):
                 label = measured.names[name] + (f" #{repeat}" if repeat > 1 else "")
                 yield pl.Series(label, column, nan_to_null=True)
-            differs = np.flatnonzero(table[place] != values)
+            differs = np.flatnonzero(table.take(place) != values)
             self.differing_repeats += len(differs) * (repeat == 1)
             row_of, name_of, values = row_of[differs], name_of[differs], values[differs]
         self.left_out["further repeats of a counter"] += len(values)
@@ -207,7 +214,7 @@ class CounterRows:
         self.left_out[crowded] = max(self.left_out[crowded], len(bins[room:]))
         vectors = {name.partition("[")[0] for name in counters.columns if name.endswith("]")}
         self._used_vectors.update(name.partition("[")[0] for name in self.columns if name.endswith("]"))
-        self.unwanted_vectors.update(vectors - self._used_vectors)
+        self._unwanted_vectors.update(vectors - self._used_vectors)
         return [name for name in names if name in self.columns]
 
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import polars as pl
 
+from ranwatch.core.arrays import Flags
 from ranwatch.formats.vendors.cell_ids import CellIds
 from ranwatch.formats.vendors.objects import ObjectNames
 from ranwatch.formats.vendors.sources import ColumnFinder
@@ -17,6 +19,13 @@ _FOUND = {
     "is_central": pl.Boolean,
 }
 _MAPPED = {"cell_id": "cell", "source_cell_id": "cell", "target_cell_id": "target"}
+
+
+def may_be_cells(objects: pl.DataFrame, names: ObjectNames, maps: Mapping[str, str]) -> Flags:
+    """False only where `with_cells` would find no cell."""
+    if _MAPPED.keys() & maps.keys():
+        return np.ones(objects.height, bool)
+    return names.may_be_cell(objects["object"]).to_numpy()
 
 
 def with_cells(

@@ -24,26 +24,33 @@ SAFE_PARSING: dict[str, Any] = {
     "remove_blank_text": True,
     "remove_comments": True,
     "remove_pis": True,
-    "collect_ids": False,
 }
+"""Do not add `collect_ids=False`: with it, libxml2 opens the file that a DOCTYPE names."""
 _FEED_BYTES = 64_000
 _SNIFFED_BYTES = 512
 _ROOT_WITHIN_BYTES = 1_000_000
 _LONGEST_PERIOD_S = 366 * 86_400
+_SPACE_BEFORE_DECLARATION = re.compile(rb"(\s+)(<\?xml[^>]*>)")
 _COMPACT_TIME = re.compile(r"(\d{8})(\d{4}|\d{6}(?:\.\d+)?)(Z|[-+][\d:]+)?")
 
 
 def root_name(file: InputFile) -> str:
     """The root element's name. A file that declares entities is refused."""
     parser = etree.XMLPullParser(events=("start",), **SAFE_PARSING)
-    with syntax_explained(file):
-        for data in chain([file.first_bytes.lstrip() or b" "], _blocks_after(file, len(file.first_bytes))):
+    for data in chain([declaration_first(file.first_bytes)], _blocks_after(file, len(file.first_bytes))):
+        with syntax_explained(file, parser):
             parser.feed(data) if data else parser.close()
             for root in _elements_of(parser):
                 if (dtd := root.getroottree().docinfo.internalDTD) and dtd.entities():  # type: ignore[attr-defined]
                     raise InputError(f"{file}: declares XML entities, which operators' files have no use for")
                 return local_name(root)
     raise InputError(f"{file}: no XML element begins within the limit of 1 MB")
+
+
+def declaration_first(start: bytes) -> bytes:
+    """Moves blank lines behind the declaration, where XML allows them. Other lines keep their numbers."""
+    found = _SPACE_BEFORE_DECLARATION.match(start)
+    return found[2] + found[1] + start[found.end() :] if found else start
 
 
 def _blocks_after(file: InputFile, start: int) -> Iterator[bytes]:
@@ -59,9 +66,10 @@ def finished_elements(file: InputFile, *names: str) -> Iterator[Element]:
     """
     parser = etree.XMLPullParser(events=("end",), tag=[f"{{*}}{name}" for name in names], **SAFE_PARSING)
     held_bytes, is_first = 0, True
-    with syntax_explained(file), file.open_bytes() as stream:
+    with file.open_bytes() as stream:
         while data := stream.read(_FEED_BYTES):
-            parser.feed(data.lstrip() if is_first else data)
+            with syntax_explained(file, parser):
+                parser.feed(declaration_first(data) if is_first else data)
             held_bytes, is_first = held_bytes + len(data), False
             finished = list(_elements_of(parser))
             yield from finished
@@ -72,8 +80,9 @@ def finished_elements(file: InputFile, *names: str) -> Iterator[Element]:
                 raise InputError(
                     f"{file}: over the limit of {MAX_LINE_BYTES // 10**6} MB without a whole <{names[-1]}>"
                 )
+    with syntax_explained(file, parser):
         parser.close()
-        yield from _elements_of(parser)
+    yield from _elements_of(parser)
 
 
 def _drop_up_to(last: Element, earlier: list[Element]) -> None:
@@ -90,14 +99,17 @@ def _elements_of(parser: etree.XMLPullParser) -> Iterator[Element]:
 
 
 @contextmanager
-def syntax_explained(file: InputFile) -> Iterator[None]:
+def syntax_explained(file: InputFile, parser: etree.XMLParser) -> Iterator[None]:
+    """Refuses the file for the first fault that the parser meets. Some faults are logged and not raised."""
+    faults = []
     try:
         yield
     except etree.XMLSyntaxError as error:
-        cause = re.sub(
-            r", line \d+, column \d+$|, (use|try) XML_PARSE_HUGE.*", "", str(error.msg), flags=re.S
-        )
-        raise InputError(f"{file}, line {error.lineno}: not valid XML: {cause}") from None
+        faults.append((error.lineno, str(error.msg)))
+    logged = parser.feed_error_log.filter_from_errors()  # type: ignore[attr-defined]
+    for line, message in [*((entry.line, entry.message) for entry in logged), *faults]:
+        cause = re.sub(r", line \d+, column \d+$|, (use|try) XML_PARSE_HUGE.*", "", message, flags=re.S)
+        raise InputError(f"{file}, line {line}: not valid XML: {cause.strip()}")
 
 
 def invalid(file: InputFile, element: Element, cause: object) -> InputError:

@@ -1,167 +1,153 @@
 """The values of a 3GPP performance file (TS 32.435, TS 28.532), with no Python step per value.
 
-In lxml's spelling "<" and ">" occur only around tags. So a CSV reader with those two as its line end and
-separator turns a piece of the file into a table of tags and the texts that follow them.
+A `measData` is a node. Each `measInfo` in it has a period, counter names numbered by `p`, and a `measValue`
+for each measured object. Names and results come one to an element, or in lists that are parted by spaces.
 """
 
-from collections import Counter
-from collections.abc import Container, Iterable, Iterator
-from html import unescape
+from collections.abc import Iterable, Iterator
+from functools import partial
 
 import numpy as np
 import polars as pl
 
-from ranwatch.core.arrays import Ints
-from ranwatch.core.errors import InputError
+from ranwatch.core.arrays import Flags, Ints
 from ranwatch.formats.tables.files import InputFile
-from ranwatch.formats.vendors.measurements import (
-    OBJECT_COLUMNS,
-    Measurements,
-    factorised,
-    from_texts,
-    places_within,
-)
-from ranwatch.formats.xml_files.pieces import XmlPiece, xml_pieces
+from ranwatch.formats.vendors.measurements import WrittenValues, factorised, places_within
+from ranwatch.formats.xml_files.parsing import duration_s, time_ms
+from ranwatch.formats.xml_files.tags import Attributes, Tags, last_before, tag_tables
 
-_NAMES = ("r", "measInfo", "measValue", "measType", "measTypes", "measResults", "suspect", "/measValue")
-_TAG = r'^(?<name>/?[A-Za-z]+)(?:(?: [^ ]+)? p=" *(?<p>[0-9]+) *")?'
+ROOTS = ("measCollecFile", "measDataFile", "MeasDataFile")
 _MAX_P = 1 << 31
-_PER_GROUP = ("prefix", "node", "start_ms", "period_s")
+"""A counter's key is the number of its `measInfo` times this, plus its p."""
 
 
-def performance_measurements(
-    files: Iterable[InputFile], timezone: str, left_out: Counter[str], unwanted_vectors: Container[str]
-) -> Iterator[Measurements]:
-    """Each object also has its `_file`."""
-    for piece in xml_pieces(files, timezone):
-        if piece.groups:
-            yield _Tags(piece).measurements(left_out, unwanted_vectors)
+def performance_values(files: Iterable[InputFile], timezone: str) -> Iterator[WrittenValues]:
+    """The files' roots must be among `ROOTS`. Each object also has its `_file`."""
+    for tags in tag_tables(files, ("measData", "measInfo", "measValue")):
+        if not len(places := tags.named("measValue")):
+            continue
+        group_of_object = _owners(tags, places, "a measValue", "measInfo")
+        objects = _objects(tags, places, group_of_object, timezone)
+        names, name_codes, name_keys = _counter_names(tags)
+        object_of, p, texts = _results(tags, name_keys, group_of_object)
+        keys = group_of_object.take(object_of) * _MAX_P + p
+        found = np.searchsorted(name_keys, keys)
+        if (unknown := np.append(name_keys, -1).take(found) != keys).any():
+            raise tags.invalid(places[object_of[unknown.argmax()]], "a result has a p that no measType has")
+        yield WrittenValues(objects, names, object_of, name_codes.take(found), texts)
 
 
-class _Tags:
-    """The tags of one piece in document order, with the text after each."""
-
-    def __init__(self, piece: XmlPiece) -> None:
-        self._piece = piece
-        text = b"".join(part.replace(b"</r>", b"") for part in piece.texts)
-        table = pl.read_csv(
-            text[1:],
-            has_header=False,
-            eol_char="<",
-            separator=">",
-            quote_char=None,
-            schema={"tag": pl.String, "text": pl.String},
-        ).rechunk()
-        self._texts = table["text"]
-        # Most tags are spelt alike, so each spelling is examined once.
-        spellings, self._spelling_of = factorised(table["tag"])
-        parts = spellings.str.extract_groups(_TAG).struct.unnest()
-        self._p_of_spelling = parts["p"].cast(pl.Int32, strict=False).fill_null(0).to_numpy().astype(np.int64)
-        kinds = parts["name"].cast(pl.Enum(_NAMES), strict=False).to_physical().fill_null(len(_NAMES))
-        self._kinds = kinds.to_numpy().take(self._spelling_of)
-        self._results, self._groups, self._objects = map(self._named, ("r", "measInfo", "measValue"))
-
-    def measurements(self, left_out: Counter[str], unwanted_vectors: Container[str]) -> Measurements:
-        objects = self._object_table()
-        group_of_object = _owner(self._objects, self._groups)
-        names, name_codes, name_keys = self._counter_names()
-        listed_object, listed_p, listed = self._listed_results(name_keys, group_of_object)
-        object_of = np.concatenate([self._object_around(self._results), listed_object])
-        keys = group_of_object[object_of] * _MAX_P + np.concatenate([self._p(self._results), listed_p])
-        place = np.searchsorted(name_keys, keys)
-        unknown = np.append(name_keys, -1)[place] != keys
-        if unknown.any():
-            raise self._invalid(object_of[unknown.argmax()], "a result has a p that no measType has")
-        name_of = name_codes.take(place).astype(np.int32)
-        texts = pl.concat([self._texts.gather(self._results), listed], rechunk=True)
-        try:
-            spelt = [unescape(name) for name in names]
-            return from_texts(
-                objects, spelt, object_of.astype(np.int32), name_of, texts, left_out, unwanted_vectors
-            )
-        except ValueError as error:
-            longest = texts.str.count_matches(",", literal=True).arg_max() or 0
-            raise self._invalid(object_of[longest], str(error)) from None
-
-    def _object_table(self) -> pl.DataFrame:
-        piece = self._piece
-        if len(self._objects) != len(piece.object_names):
-            raise self._invalid(0, "a measValue from here on stands outside any measInfo")
-        if None in piece.object_names:
-            raise self._invalid(piece.object_names.index(None), "measValue has no measObjLdn")
-        schema = {
-            "_file": pl.String,
-            **{name: OBJECT_COLUMNS[name] for name in _PER_GROUP},
-            "objects": pl.Int64,
+def _objects(tags: Tags, places: Ints, group_of_object: Ints, timezone: str) -> pl.DataFrame:
+    """The `measValue` elements at these places, as `WrittenValues.objects`."""
+    file_of = last_before(places, tags.roots)
+    periods = _required_child(tags, "measInfo", group_of_object, "granPeriod")
+    node_of = _owners(tags, places, "a measValue", "measData")
+    entities = _required_child(tags, "measData", node_of, "managedElement", "measEntity")
+    nodes = tags.read(entities, partial(_first_of, ("localDn", "userLabel")), pl.String())
+    return pl.DataFrame(
+        {
+            "prefix": _of_files(tags, "fileHeader", "dnPrefix").gather(file_of),
+            "node": nodes.fill_null(_of_files(tags, "fileSender", "localDn", "senderName").gather(file_of)),
+            "object": tags.read(places, _object_name, pl.String()),
+            "start_ms": tags.read(periods, partial(_start_ms, timezone), pl.Int64()),
+            "period_s": tags.read(periods, _period_s, pl.Float64()),
+            "_line": tags.lines[places],
+            "_file": pl.Series(list(map(str, tags.files))).gather(file_of),
+            "suspect": _are_suspect(tags, len(places)),
         }
-        groups = pl.DataFrame(piece.groups, schema=schema, orient="row")
-        flags = self._named("suspect")
-        raised = self._texts.gather(flags).str.strip_chars().str.to_lowercase().is_in(["true", "1"])
-        suspect = np.zeros(len(self._objects), bool)
-        suspect[self._object_around(flags)[raised.fill_null(False).to_numpy()]] = True
-        return groups[np.repeat(np.arange(groups.height), groups["objects"].to_numpy())].with_columns(
-            object=pl.Series(piece.object_names, dtype=pl.String),
-            _line=pl.Series(piece.object_lines, dtype=pl.Int64),
-            suspect=pl.Series(suspect),
-        )[[*OBJECT_COLUMNS, "_file", "suspect"]]
-
-    def _counter_names(self) -> tuple[pl.Series, Ints, Ints]:
-        """The distinct names; for each mention, its name and a key of its `measInfo` and p, in key order."""
-        single, lists = self._named("measType"), self._named("measTypes")
-        listed, lengths = self._words(lists)
-        names = pl.concat([self._texts.gather(single).fill_null(""), listed])
-        groups = np.concatenate(
-            [_owner(single, self._groups), np.repeat(_owner(lists, self._groups), lengths)]
-        )
-        keys = groups * _MAX_P + np.concatenate([self._p(single), places_within(lengths) + 1])
-        order = np.argsort(keys, kind="stable")
-        distinct, codes = factorised(names)
-        return distinct.str.strip_chars(), codes[order], keys[order]
-
-    def _listed_results(self, name_keys: Ints, group_of_object: Ints) -> tuple[Ints, Ints, pl.Series]:
-        lists = self._named("measResults")
-        texts, lengths = self._words(lists)
-        owners = self._object_around(lists)
-        expected = np.bincount(name_keys.clip(0) // _MAX_P, minlength=len(self._groups))[
-            group_of_object[owners]
-        ]
-        # An empty list is how some nodes say that they measured nothing.
-        if (wrong := np.flatnonzero((lengths != expected) & (lengths > 0))).size:
-            at = wrong[0]
-            raise self._invalid(owners[at], f"{lengths[at]} measResults for {expected[at]} measTypes")
-        return np.repeat(owners, lengths), places_within(lengths) + 1, texts
-
-    def _words(self, places: Ints) -> tuple[pl.Series, Ints]:
-        texts = self._texts.gather(places).fill_null("").str.strip_chars()
-        if texts.str.contains_any(["  ", "\n", "\t"]).any():
-            texts = texts.str.replace_all(r"\s+", " ")
-        words = texts.filter(texts != "").str.split(" ").explode()
-        lengths = texts.str.count_matches(" ", literal=True) + (texts != "")
-        return words, lengths.to_numpy().astype(np.int64)
-
-    def _object_around(self, places: Ints) -> Ints:
-        owners, ends = _owner(places, self._objects), self._named("/measValue")
-        # An object without an end tag is empty, and so ends where it starts.
-        end_of_object = np.zeros(len(self._objects) + 1, np.int64)
-        end_of_object[_owner(ends, self._objects)] = ends
-        if (outside := places > end_of_object[owners]).any():
-            raise self._invalid(max(owners[outside.argmax()], 0), "a result stands outside any measValue")
-        return owners
-
-    def _named(self, name: str) -> Ints:
-        return np.flatnonzero(self._kinds == _NAMES.index(name))
-
-    def _p(self, places: Ints) -> Ints:
-        """Gives the attribute p of these tags. Where it is missing that is 0, which no counter has."""
-        return self._p_of_spelling.take(self._spelling_of.take(places))
-
-    def _invalid(self, object_number: int, cause: str) -> InputError:
-        piece = self._piece
-        group = np.searchsorted(np.cumsum([group[-1] for group in piece.groups]), object_number, "right")
-        return InputError(f"{piece.groups[group][0]}, line {piece.object_lines[object_number]}: {cause}")
+    )
 
 
-def _owner(places: Ints, starts: Ints) -> Ints:
-    """For each place, the last start before it, or -1. Both are sorted."""
-    counts = np.diff(np.searchsorted(places, starts), prepend=0, append=len(places))
-    return np.repeat(np.arange(-1, len(starts)), counts)
+def _of_files(tags: Tags, name: str, *attributes: str) -> pl.Series:
+    """For each file, the first of these attributes that its element has, or an empty text."""
+    places = tags.named(name)
+    values = tags.read(places, partial(_first_of, attributes), pl.String())
+    by_file = dict(zip(last_before(places, tags.roots).tolist(), values, strict=True))
+    return pl.Series([by_file.get(number) or "" for number in range(len(tags.files))])
+
+
+def _are_suspect(tags: Tags, count: int) -> Flags:
+    flags = tags.named("suspect")
+    is_raised = tags.texts(flags).fill_null("").str.strip_chars().str.to_lowercase().is_in(["true", "1"])
+    raised = _owners(tags, flags, "a result", "measValue")[is_raised.to_numpy()]
+    return np.bincount(raised, minlength=count) > 0
+
+
+def _counter_names(tags: Tags) -> tuple[list[str], Ints, Ints]:
+    """The distinct names; and for each mention of one, in the order of the keys, its name and its key."""
+    single, lists = tags.named("measType"), tags.named("measTypes")
+    listed, lengths = _words(tags.texts(lists))
+    distinct, codes = factorised(pl.concat([tags.texts(single).fill_null(""), listed]))
+    groups = np.r_[tags.owners(single, "measInfo"), np.repeat(tags.owners(lists, "measInfo"), lengths)]
+    keys = groups * _MAX_P + np.r_[tags.read(single, _p, pl.Int64()).to_numpy(), places_within(lengths) + 1]
+    order = np.argsort(keys, kind="stable")
+    return distinct.str.strip_chars().to_list(), codes[order].astype(np.int32), keys[order]
+
+
+def _results(tags: Tags, name_keys: Ints, group_of_object: Ints) -> tuple[Ints, Ints, pl.Series]:
+    """The object, the p and the text of each result."""
+    single, lists = tags.named("r"), tags.named("measResults")
+    listed, lengths = _words(tags.texts(lists))
+    owners = _owners(tags, lists, "a result", "measValue")
+    first_keys = group_of_object[owners] * _MAX_P
+    expected = np.searchsorted(name_keys, first_keys + _MAX_P) - np.searchsorted(name_keys, first_keys)
+    # An empty list is how some nodes say that they measured nothing.
+    if (wrong := (lengths != expected) & (lengths > 0)).any():
+        at = wrong.argmax()
+        raise tags.invalid(lists[at], f"{lengths[at]} measResults for {expected[at]} measTypes")
+    return (
+        np.r_[_owners(tags, single, "a result", "measValue"), np.repeat(owners, lengths)].astype(np.int32),
+        np.r_[tags.read(single, _p, pl.Int64()).to_numpy(), places_within(lengths) + 1],
+        pl.concat([tags.texts(single), listed], rechunk=True),
+    )
+
+
+def _words(lists: pl.Series) -> tuple[pl.Series, Ints]:
+    """The words of all the lists, and how many each has."""
+    lists = lists.fill_null("").str.strip_chars()
+    if lists.str.contains_any(["  ", "\n", "\r", "\t"]).any():
+        lists = lists.str.replace_all(r"\s+", " ")
+    lengths = lists.str.count_matches(" ", literal=True) + (lists != "")
+    return lists.filter(lists != "").str.split(" ").explode(), lengths.to_numpy().astype(np.int64)
+
+
+def _owners(tags: Tags, places: Ints, what: str, parent: str) -> Ints:
+    owners = tags.owners(places, parent)
+    if (outside := owners < 0).any():
+        raise tags.invalid(places[outside.argmax()], f"{what} stands outside any {parent}")
+    return owners
+
+
+def _required_child(tags: Tags, parent: str, numbers: Ints, *names: str) -> Ints:
+    """For each of these parents, the place of its first child with one of the names."""
+    children = np.sort(np.concatenate([tags.named(name) for name in names]))
+    parents = tags.named(parent)[numbers]
+    first = np.searchsorted(children, parents)
+    if (lacking := np.append(tags.owners(children, parent), -1)[first] != numbers).any():
+        raise tags.invalid(parents[lacking.argmax()], f"{parent} has no {' or '.join(names)}")
+    return children[first]
+
+
+def _first_of(attributes: tuple[str, ...], given: Attributes) -> str | None:
+    return next(filter(None, map(given.get, attributes)), None)
+
+
+def _object_name(given: Attributes) -> str:
+    if "measObjLdn" not in given:
+        raise ValueError("measValue has no measObjLdn")
+    return given["measObjLdn"]
+
+
+def _period_s(given: Attributes) -> float:
+    return duration_s(given.get("duration", ""))
+
+
+def _start_ms(timezone: str, given: Attributes) -> int:
+    return time_ms(given.get("endTime", ""), timezone) - round(1000 * _period_s(given))
+
+
+def _p(given: Attributes) -> int:
+    p = given.get("p", "").strip()
+    if not (p.isdecimal() and len(p) < 20 and int(p) < _MAX_P):
+        raise ValueError(f"a counter or result needs a number as its p, and has {p[:40]!r}")
+    return int(p)

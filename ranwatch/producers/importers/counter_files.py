@@ -1,9 +1,8 @@
 """Counter files in XML, and VES events, to raw records. Many small files are turned into rows together."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 from itertools import groupby
-from operator import itemgetter, length_hint
+from operator import itemgetter
 
 import numpy as np
 import polars as pl
@@ -14,13 +13,20 @@ from ranwatch.formats.tables.json_rows import json_documents
 from ranwatch.formats.vendors.cell_ids import CellIds
 from ranwatch.formats.vendors.counters import NO_CELLS, CounterRows
 from ranwatch.formats.vendors.kpis import NAMED_KPIS
-from ranwatch.formats.vendors.measurements import MeasuredObject, Measurements, from_objects, joined
+from ranwatch.formats.vendors.measurements import (
+    LongVectorError,
+    MeasuredObject,
+    Measurements,
+    WrittenValues,
+    from_objects,
+    joined,
+)
 from ranwatch.formats.vendors.names import Names
 from ranwatch.formats.vendors.objects import ObjectNames
-from ranwatch.formats.ves import ves_measurements
+from ranwatch.formats.ves import ves_objects
 from ranwatch.formats.xml_files.mdc import mdc_objects
 from ranwatch.formats.xml_files.omes import omes_objects
-from ranwatch.formats.xml_files.performance import performance_measurements
+from ranwatch.formats.xml_files.performance import performance_values
 from ranwatch.producers.importers.options import ImportOptions
 from ranwatch.producers.importers.report import Report
 
@@ -31,9 +37,10 @@ _FIRST_BATCH_SHARE = 0.1
 """The first batch is small, since it shows which vectors the later ones can skip."""
 _VALUES_PER_OBJECT = 10
 """What an object weighs in memory, beside its values."""
+_CHARACTERS_PER_VALUE = 20
+"""A long text, such as a vector, weighs more than one value."""
 _MOST_SHARE_THAT_WAITS = 0.8
 """A node that all but fills a batch is cut, so that memory stays bounded."""
-_VES_BATCH_BYTES = 4_000_000
 _PIECE_VALUES = 200_000
 
 
@@ -63,14 +70,13 @@ class CounterFiles:
             )
         held: list[Measurements] = []
         weight, most_weight = 0, _FIRST_BATCH_SHARE * _BATCH_VALUES
-        for piece in self._pieces(files):
-            self.objects_read += piece.objects.height
+        for piece in map(self._measurements, _pieces(files, self._timezone)):
             held.append(piece)
-            weight += len(piece.values) + _VALUES_PER_OBJECT * piece.objects.height
+            weight += len(piece.values) + len(piece.names) + _VALUES_PER_OBJECT * piece.objects.height
             if weight > most_weight:
-                ready, rest = _split_before_last_node(joined(held))
-                held, weight, most_weight = [rest], len(rest.values), _BATCH_VALUES
-                yield from self._frames(ready)
+                ready, held = _split_before_last_node(held)
+                weight, most_weight = sum(len(one.values) for one in held), _BATCH_VALUES
+                yield from self._frames(joined(ready))
         if held:
             yield from self._frames(joined(held))
         for name, text in self._maps.items():
@@ -96,61 +102,65 @@ class CounterFiles:
         return lines
 
     def _frames(self, measured: Measurements) -> Iterator[tuple[str, pl.DataFrame]]:
+        if measured.objects.is_empty():
+            return
         try:
             yield from self._rows.frames(measured, self._streams)
         except ValueError as error:
             raise InputError(f"{measured.objects['_file'][-1]}: {error}") from None
 
-    def _pieces(self, files: list[tuple[InputFile, str]]) -> Iterator[Measurements]:
-        for kind, pairs in groupby(files, itemgetter(1)):
-            alike = (file for file, _ in pairs)
-            if kind == "performance":
-                unwanted = self._rows.unwanted_vectors
-                yield from performance_measurements(alike, self._timezone, self._report.left_out, unwanted)
-                continue
-            for file in alike:
-                reader = {"mdc": mdc_objects, "omes": omes_objects}.get(kind)
-                pieces = (
-                    self._gathered(file, reader(file, self._timezone)) if reader else self._of_events(file)
-                )
-                for piece in pieces:
-                    yield replace(piece, objects=piece.objects.with_columns(_file=pl.lit(str(file))))
-
-    def _gathered(self, file: InputFile, objects: Iterable[MeasuredObject]) -> Iterator[Measurements]:
-        held, weight = [], 0
+    def _measurements(self, written: WrittenValues) -> Measurements:
+        self.objects_read += written.objects.height
         try:
-            for one in objects:
-                held.append(one)
-                weight += len(one.values) + _VALUES_PER_OBJECT + sum(map(len, filter(None, one.values))) // 20
-                if weight > _PIECE_VALUES:
-                    yield from_objects(held, self._report.left_out)
-                    held, weight = [], 0
-            yield from_objects(held, self._report.left_out)
-        except ValueError as error:
-            raise InputError(f"{file}: {error}") from None
-
-    def _of_events(self, file: InputFile) -> Iterator[Measurements]:
-        messages, size = [], 0
-        for line, message in json_documents(file):
-            messages.append((line, message))
-            if (size := size + len(message)) > _VES_BATCH_BYTES:
-                yield self._events(file, messages)
-                messages, size = [], 0
-        yield self._events(file, messages)
-
-    def _events(self, file: InputFile, messages: list[tuple[int, bytes]]) -> Measurements:
-        unread = iter(messages)
-        try:
-            return ves_measurements(unread, self._report.left_out)
-        except ValueError as error:
-            line, _ = messages[len(messages) - length_hint(unread) - 1]
+            return self._rows.measurements(written)
+        except LongVectorError as error:
+            file, line = written.objects["_file", "_line"].row(error.place)
             raise InputError(f"{file}, line {line}: {error}") from None
 
 
-def _split_before_last_node(measured: Measurements) -> tuple[Measurements, Measurements]:
+def _pieces(files: list[tuple[InputFile, str]], timezone: str) -> Iterator[WrittenValues]:
+    """Some megabytes at a time, from however many files. Each object also has its `_file`."""
+    for kind, pairs in groupby(files, itemgetter(1)):
+        alike = (file for file, _ in pairs)
+        if kind == "performance":
+            yield from performance_values(alike, timezone)
+        else:
+            objects_of = {"mdc": mdc_objects, "omes": omes_objects, "ves": _objects_of_events}[kind]
+            yield from _gathered((file, one) for file in alike for one in objects_of(file, timezone))
+
+
+def _gathered(objects: Iterator[tuple[InputFile, MeasuredObject]]) -> Iterator[WrittenValues]:
+    while True:
+        held, labels, weight = [], [], 0
+        for file, one in objects:
+            held.append(one)
+            labels.append(str(file))
+            weight += len(one.values) + _VALUES_PER_OBJECT
+            weight += sum(map(len, filter(None, one.values))) // _CHARACTERS_PER_VALUE
+            if weight > _PIECE_VALUES:
+                break
+        if not held:
+            return
+        piece = from_objects(held)
+        yield piece._replace(objects=piece.objects.with_columns(_file=pl.Series(labels)))
+
+
+def _objects_of_events(file: InputFile, _timezone: str) -> Iterator[MeasuredObject]:
+    for line, message in json_documents(file):
+        try:
+            yield from ves_objects(message, line)
+        except ValueError as error:
+            raise InputError(f"{file}, line {line}: {error}") from None
+
+
+def _split_before_last_node(pieces: list[Measurements]) -> tuple[list[Measurements], list[Measurements]]:
     """Keeps the last node for the next batch, since the terms of a ratio may lie far apart in its file."""
     last = (pl.col(name) == pl.col(name).last() for name in ("_file", "node"))
-    of_last = measured.objects.select(pl.all_horizontal(last)).to_series().to_numpy()
-    if of_last.mean() > _MOST_SHARE_THAT_WAITS:
-        of_last = np.zeros_like(of_last)
-    return measured.of_objects(~of_last), measured.of_objects(of_last)
+    objects = pl.concat(piece.objects for piece in pieces)
+    of_last = objects.select(pl.all_horizontal(last)).to_series().to_numpy()
+    if of_last.sum() > _MOST_SHARE_THAT_WAITS * len(of_last):
+        return pieces, []
+    parts = np.split(of_last, np.cumsum([piece.objects.height for piece in pieces[:-1]], dtype=int))
+    pairs = list(zip(pieces, parts, strict=True))
+    ready = [piece.of_objects(~waits) for piece, waits in pairs]
+    return ready, [piece.of_objects(waits) for piece, waits in pairs if waits.any()]

@@ -8,7 +8,7 @@ from ranwatch.core.errors import InputError
 from ranwatch.formats.tables.files import InputFile
 from ranwatch.formats.tables.table import UnknownColumnsError
 from ranwatch.formats.xml_files.parsing import root_name
-from ranwatch.formats.xml_files.pieces import ROOTS
+from ranwatch.formats.xml_files.performance import ROOTS
 
 COUNTER_KINDS = ("performance", "mdc", "omes", "ves")
 ARCHIVE_KINDS = ("zip", "tar")

@@ -1,9 +1,14 @@
-"""Frames that wait on disk."""
+"""Frames that wait their turn, in bounded memory."""
 
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
 import polars as pl
+
+KeptFrame = Callable[[], pl.DataFrame]
+"""Gives a frame back."""
+_IN_MEMORY_BYTES = 64 << 20
 
 
 class Spooled:
@@ -19,3 +24,15 @@ class Spooled:
 
     def read(self) -> pl.DataFrame:
         return pl.concat([self._nothing, pl.read_ipc_stream(self.path)], how="diagonal")
+
+
+class Spool:
+    """Keeps frames in memory, and in `folder` once there are many."""
+
+    def __init__(self, folder: Path | str) -> None:
+        self._folder = folder
+        self._size_bytes = 0.0
+
+    def keep(self, frame: pl.DataFrame) -> KeptFrame:
+        self._size_bytes += frame.estimated_size()
+        return frame.clone if self._size_bytes < _IN_MEMORY_BYTES else Spooled(frame, self._folder).read

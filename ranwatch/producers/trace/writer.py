@@ -15,7 +15,7 @@ from ranwatch.formats.json_lines import with_iso_times
 from ranwatch.formats.validate import ARRIVED_COLUMN
 from ranwatch.producers.trace.manifest import Manifest, read_manifest, write_manifest
 from ranwatch.producers.trace.reader import trace_files
-from ranwatch.producers.trace.spool import Spooled
+from ranwatch.producers.trace.spool import KeptFrame, Spool
 
 
 class TraceWriter(ExitStack):
@@ -27,7 +27,7 @@ class TraceWriter(ExitStack):
     def __init__(self, path: Path) -> None:
         super().__init__()
         self.path = path
-        self._parts: dict[str, list[Spooled]] = {}
+        self._parts: dict[str, list[KeptFrame]] = {}
         self._filled: dict[str, dict[str, bool]] = {}
 
     def __enter__(self) -> Self:
@@ -37,6 +37,7 @@ class TraceWriter(ExitStack):
                 f"{self.path} is a recording, which must stay as it arrived; choose another folder"
             )
         self._staging = Path(self.enter_context(TemporaryDirectory(prefix=".writing-", dir=self.path)))
+        self._spool = Spool(self._staging)
         self.push(lambda _, error, __: None if error else self._put_in_place())
         return self
 
@@ -50,7 +51,7 @@ class TraceWriter(ExitStack):
         ]
         for column in records:
             filled[column.name] = filled.get(column.name, False) or column.null_count() < records.height
-        parts.append(Spooled(records, self._staging))
+        parts.append(self._spool.keep(records))
 
     def _put_in_place(self) -> None:
         for stream, written in [(stream, self._assemble(stream)) for stream in self._parts]:
@@ -66,7 +67,7 @@ class TraceWriter(ExitStack):
         path = self._staging / (f"{stream}.csv.gz" if is_data else f"{stream}.csv")
         with igzip.IGzipFile(path, "wb", mtime=0) if is_data else path.open("wb") as file:
             for number, part in enumerate(self._parts[stream]):
-                records = part.read()
+                records = part()
                 present = set(records.columns)
                 whole = records.with_columns(
                     pl.lit(None, pl.Int64).alias(name) for name in names if name not in present
@@ -74,5 +75,4 @@ class TraceWriter(ExitStack):
                 # Given the file itself, Polars would write to its descriptor, past the compression.
                 with_iso_times(whole[names]).write_csv(text := BytesIO(), include_header=number == 0)
                 file.write(text.getbuffer())
-                part.path.unlink()
         return path
