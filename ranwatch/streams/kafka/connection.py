@@ -48,7 +48,7 @@ class Broker:
     def admin(self) -> KafkaAdminClient:
         return self._client(KafkaAdminClient)
 
-    def producer(self) -> KafkaProducer:
+    def producer(self, **options: Any) -> KafkaProducer:
         """Idempotent and acknowledged by all replicas, which are kafka-python's defaults."""
         return self._client(
             KafkaProducer,
@@ -59,6 +59,7 @@ class Broker:
             # The broker would make it with settings that lose messages.
             allow_auto_create_topics=False,
             metrics_enabled=False,
+            **options,
         )
 
     def consumer(
