@@ -4,8 +4,11 @@ import polars as pl
 import pytest
 
 from ranwatch.core.calendar import HOUR_MS
+from ranwatch.core.settings import Settings
 from ranwatch.monitors.base import Window
-from ranwatch.streams.state_codec import encode_state
+from ranwatch.monitors.clusters.monitor import ClusterMonitor
+from ranwatch.monitors.clusters.state import ClusterState
+from ranwatch.streams.state_codec import decode_state, encode_state
 from tests.clusters.towns import both_ways, cliques, day, groups, handovers, inventory, monitor_after
 
 # Cell d exchanges 300 handovers with a, most of which it counts itself, and 200 with w.
@@ -113,3 +116,13 @@ def test_a_corrected_row_takes_the_place_of_the_first(periods_per_window, wrong_
         monitor.learn_history(Window(30 * HOUR_MS, 30 * HOUR_MS + period_ms, correction))
     assert counts_of(monitor) == pytest.approx(counts_of(right), rel=1e-3)
     assert monitor.state.network.graph.dispersion < 10
+
+
+def test_a_correction_finds_its_row_after_an_upgrade_of_polars(upgrade_polars):
+    right = TOWNS.with_columns(time_ms=pl.lit(0, pl.Int64))
+    wrong = right.with_columns(attempts=pl.when(OF_D).then(9000.0).otherwise("attempts"))
+    saved = encode_state(monitor_after(day(0, wrong), count=2).state)
+    upgrade_polars()
+    monitor = ClusterMonitor(Settings(clusters={"count": 2}), decode_state(saved, ClusterState))
+    monitor.learn_history(day(0, right.filter(OF_D)))
+    assert counts_of(monitor) == pytest.approx(counts_of(monitor_after(day(0, right), count=2)))

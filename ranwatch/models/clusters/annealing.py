@@ -1,4 +1,4 @@
-"""Simulated annealing of a clustering, many nodes at a time.
+"""Simulated annealing of a clustering, one node at a time.
 
 It lowers `crossing + price · Σ size²`. The price rises while the sizes are spread too wide and falls while
 they are not, so the result uses all the spread that it may have. METIS cannot do that, since it only
@@ -11,18 +11,16 @@ import numpy as np
 from scipy import sparse
 
 from ranwatch.core.arrays import Floats, Ints
+from ranwatch.core.compiled import kernel
 from ranwatch.models.clusters.sectors import crossing
 
-# Nodes that move together do not see each other's moves, so only a fraction moves in one step.
-_STEPS_PER_SWEEP = 6
-# A node chooses among the clusters that its own is most tied to, so more clusters cost no more time.
-MOST_CHOICES = 12
 # In a larger graph clusters are wide, and a border seldom travels beyond the nodes next to it.
 _MOST_NODES_VISITED_WHOLE = 5000
 _PRICE_STEP = 1.05
 _SETTLING_PRICE_STEP = 1.15
 _PRICE_RANGE = (1e-9, 10.0)
-_NEVER = -1e18
+# Noise is drawn once and read from a new place in each sweep, since drawing costs more than sweeping.
+_NOISE_PER_NODE, _MOST_NOISE = 8, 20_000
 
 
 @dataclass(frozen=True)
@@ -57,23 +55,25 @@ class Annealer:
     def __init__(
         self, level: GraphLevel, labels: Ints, limits: SizeLimits, price: float, random: np.random.Generator
     ) -> None:
-        self.labels, self.price = labels.copy(), price
+        self.labels, self.price = labels.astype(np.intp), price
         self._level, self._limits, self._random = level, limits, random
         self._sizes = np.bincount(labels, level.cells, limits.count)
-        choices = _Choices(level.ties, labels, limits.count)
-        nodes = random.permutation(_near_a_border(level.ties, labels))
-        batches = np.array_split(nodes, min(_STEPS_PER_SWEEP, len(nodes)))
-        self._batches = [_MovingNodes(level, nodes, labels[nodes], choices) for nodes in batches]
-        self._columns = choices.columns.ravel()
-        self._noise = random.gumbel(size=2 * self._batches[0].choices.size)
+        ties = level.ties
+        home = np.full(len(labels), -1) if level.home is None else level.home.astype(np.intp)
+        self._graph = ties.indptr.astype(np.intp), ties.indices.astype(np.intp), ties.data, level.cells, home
+        self._nodes = _near_a_border(ties, labels)
+        self._noise = random.gumbel(size=min(_NOISE_PER_NODE * len(self._nodes), _MOST_NOISE))
+        self._scratch = np.zeros(limits.count), np.zeros(limits.count + 1, np.intp)
 
     @property
     def excess(self) -> float:
         return max(0.0, float(self._sizes @ self._sizes) - self._limits.squared_sizes)
 
     def cool(self, hottest: float, coldest: float, sweeps: int) -> None:
-        for temperature in np.geomspace(hottest, coldest, sweeps):
-            self._sweep(temperature * self._noise)
+        for temperature in (
+            hottest * (coldest / hottest) ** (np.arange(sweeps) / max(sweeps - 1, 1))
+        ).tolist():
+            self._sweep(temperature)
             self._reprice(_PRICE_STEP)
 
     def settle(self, sweeps: int) -> None:
@@ -82,9 +82,9 @@ class Annealer:
         for sweep in range(4 * sweeps):
             if sweep >= sweeps and best[0][0] == 0:
                 break
-            self._sweep(None)
+            self._sweep(0.0)
             if (rank := (self.excess, self._level.cost(self.labels))) < best[0]:
-                best = rank, self.labels.copy(), self._sizes
+                best = rank, self.labels.copy(), self._sizes.copy()
             self._reprice(_PRICE_STEP if sweep < sweeps else _SETTLING_PRICE_STEP)
         _, self.labels, self._sizes = best
 
@@ -93,31 +93,51 @@ class Annealer:
             max(self.price * (step if self.excess else 1 / step), _PRICE_RANGE[0]), _PRICE_RANGE[1]
         )
 
-    def _sweep(self, noise: Floats | None) -> None:
-        labels, count, price = self.labels, self._limits.count, 2 * self.price
-        starts = self._random.integers(len(self._noise) // 2, size=len(self._batches)).tolist()
-        for batch, start in zip(self._batches, starts, strict=True):
-            now = labels[batch.nodes]
-            at = batch.first_of_tie + self._columns[batch.row_of_tie + labels[batch.neighbours]]
-            pull = np.bincount(at, batch.weights, batch.choices.size)
-            score: Floats = np.where(pull, pull, _NEVER)
-            here = batch.first + self._columns[batch.row + now]
-            # A node that is cut off from its cluster leaves it, unless it has nowhere to go. And its own
-            # cells are no part of the size that it would join by staying.
-            score[here] = np.maximum(score[here], _NEVER / 2) + price * batch.squared_cells
-            score -= batch.cells_by_choice * (price * self._sizes)[batch.choices]
-            score += batch.bias
+    def _sweep(self, temperature: float) -> None:
+        rules = temperature, self.price, float(self._level.move_cost), float(self._limits.least_cells)
+        noise = self._noise, int(self._random.random() * len(self._noise))
+        _sweep(self.labels, self._sizes, self._nodes, self._graph, rules, noise, self._scratch)
+
+
+@kernel
+def _sweep(
+    labels: Ints,
+    sizes: Floats,
+    nodes: Ints,
+    graph: tuple[Ints, Ints, Floats, Floats, Ints],
+    rules: tuple[float, float, float, float],
+    noise: tuple[Floats, int],
+    scratch: tuple[Floats, Ints],
+) -> None:
+    """Each node in turn chooses among the clusters that it is tied to.
+
+    So one that is cut off from its own leaves it, unless it has nowhere to go.
+    """
+    first_tie, neighbours, weights, cells, home = graph
+    temperature, price, move_cost, least_cells = rules
+    (draws, draw), (pull, choices) = noise, scratch
+    for place in range(len(nodes)):
+        node = nodes[place]
+        now, size = labels[node], cells[node]
+        if sizes[now] - size < least_cells:
+            continue
+        count = 0
+        for tie in range(first_tie[node], first_tie[node + 1]):
+            cluster = labels[neighbours[tie]]
+            choices[count] = cluster
+            count += pull[cluster] == 0 and weights[tie] > 0
+            pull[cluster] += weights[tie]
+        sizes[now] -= size
+        best = -np.inf
+        for choice in range(count):
+            cluster, draw = choices[choice], draw + 1 if draw + 1 < len(draws) else 0
+            score = pull[cluster] + size * (move_cost * (cluster == home[node]) - 2 * price * sizes[cluster])
             # The highest of scores with Gumbel noise is a draw from the Boltzmann distribution.
-            if noise is not None:
-                score += noise[start : start + len(score)]
-            chosen = batch.choices[batch.first + score.reshape(len(now), -1).argmax(axis=1)]
-            if not np.count_nonzero(moving := chosen != now):
-                continue
-            left = self._sizes - np.bincount(now, batch.cells * moving, count)
-            chosen = np.where(left[now] < self._limits.least_cells, now, chosen)
-            labels[batch.nodes] = chosen
-            arrived = np.bincount(chosen, batch.cells, count) - np.bincount(now, batch.cells, count)
-            self._sizes = self._sizes + arrived
+            score += temperature * draws[draw]
+            if score > best or (score == best and cluster == now):
+                best, labels[node] = score, cluster
+            pull[cluster] = 0
+        sizes[labels[node]] += size
 
 
 def _near_a_border(ties: sparse.csr_array, labels: Ints) -> Ints:
@@ -128,40 +148,3 @@ def _near_a_border(ties: sparse.csr_array, labels: Ints) -> Ints:
     on_border = np.bincount(ties.indices[apart], minlength=len(labels))
     near = np.flatnonzero(on_border + ties @ on_border)
     return near if len(near) else np.arange(len(labels))
-
-
-class _Choices:
-    """For each cluster, those that its nodes may join. A last column stands for all others."""
-
-    def __init__(self, ties: sparse.csr_array, labels: Ints, count: int) -> None:
-        pairs = np.repeat(count * labels, np.diff(ties.indptr)) + labels[ties.indices]
-        between_clusters = np.bincount(pairs, ties.data, count**2).astype(float).reshape(count, count)
-        np.fill_diagonal(between_clusters, np.inf)
-        width = min(MOST_CHOICES, count)
-        nearest = np.argsort(-between_clusters, axis=1, kind="stable")[:, :width]
-        self.clusters = np.column_stack([nearest, np.arange(count)])
-        self.columns = np.full((count, count), width, np.int8)
-        """`columns[a, b]` is where b stands among the choices of a."""
-        np.put_along_axis(self.columns, nearest, np.arange(width), axis=1)
-
-
-class _MovingNodes:
-    """Nodes that move in one step. Their scores are a flat array with an entry for each node and choice."""
-
-    def __init__(self, level: GraphLevel, nodes: Ints, labels: Ints, choices: _Choices) -> None:
-        # These nodes' rows of the matrix. SciPy's indexing costs more than a small graph's whole sweep.
-        ties = level.ties
-        starts = ties.indptr[nodes]
-        degrees = ties.indptr[nodes + 1] - starts
-        own = np.arange(degrees.sum()) + np.repeat(starts + degrees - degrees.cumsum(), degrees)
-        self.nodes, self.cells, clusters = nodes, level.cells[nodes], choices.clusters[labels]
-        self.choices, self.cells_by_choice = clusters.ravel(), self.cells.repeat(clusters.shape[1])
-        self.squared_cells = self.cells**2
-        self.neighbours, self.weights = ties.indices[own].astype(np.intp), ties.data[own]
-        self.first, self.row = clusters.shape[1] * np.arange(len(nodes)), len(choices.columns) * labels
-        self.first_of_tie, self.row_of_tie = self.first.repeat(degrees), self.row.repeat(degrees)
-        bias = np.zeros(clusters.shape)
-        if level.home is not None:
-            bias += (clusters == level.home[nodes, None]) * level.move_cost * self.cells[:, None]
-        bias[:, -1] = 2 * _NEVER
-        self.bias = bias.ravel()

@@ -8,7 +8,7 @@ import numpy as np
 
 from ranwatch.core.arrays import Flags, Floats, Ints
 from ranwatch.core.calendar import DAY_MS
-from ranwatch.models.sorted_keys import places_among
+from ranwatch.core.compiled import kernel
 
 _SHIFT = 32
 _TARGET_BITS = (1 << _SHIFT) - 1
@@ -62,22 +62,20 @@ class HandoverGraph(msgspec.Struct):
 
     def enter(self, source: Ints, target: Ints) -> Ints:
         """The relation of each pair. New ones start with no attempts, and move those after them."""
-        relations, new = places_among(self.keys, source << _SHIFT | target)
-        if len(new):
+        relations, wanted = np.empty(len(source), np.intp), source << _SHIFT | target
+        last_source = int(self.keys[-1]) >> _SHIFT if len(self.keys) else 0
+        firsts = self.keys.searchsorted(np.arange(0, (last_source + 2) << _SHIFT, 1 << _SHIFT))
+        if not _find(self.keys, firsts, wanted, relations):
+            new = np.unique(wanted[relations < 0])
             places = self.keys.searchsorted(new)
             self._each(lambda values: np.insert(values, places, 0))
             self.keys[places + np.arange(len(new))] = new
+            return self.enter(source, target)
         return relations
 
     def add(self, relations: Ints, attempts: Floats, failures: Floats) -> None:
-        attempts = attempts.astype(np.float32)
-        usual = self.attempts[relations]
-        if usual_total := usual.sum():
-            strayed = attempts - usual * (attempts.sum() / usual_total)
-            self.variance += float(strayed @ strayed)
-        np.add.at(self.attempts, relations, attempts)
-        np.add.at(self.failures, relations, failures.astype(np.float32))
-        self.listed[relations] = 1
+        given = np.array([attempts, failures], np.float32)
+        self.variance += _add(self.attempts, self.failures, self.listed, relations, given)
 
     def correct(self, relations: Ints, attempts: Floats, failures: Floats, variance_before: float) -> None:
         """Adds what corrected rows differ by. `variance_before` is from before the wrong rows came."""
@@ -123,3 +121,36 @@ class HandoverGraph(msgspec.Struct):
         self.snapshots = [
             GraphSnapshot(old.time_ms, change(old.attempts), change(old.failures)) for old in self.snapshots
         ]
+
+
+@kernel
+def _find(keys: Ints, firsts: Ints, wanted: Ints, places: Ints) -> bool:
+    """Whether all wanted keys are there. The others get place -1. `firsts` has each source's first place."""
+    has_all = True
+    for row in range(len(wanted)):
+        key, source = wanted[row], wanted[row] >> _SHIFT
+        place = count = 0
+        if source + 1 < len(firsts):
+            place, count = firsts[source], firsts[source + 1] - firsts[source]
+        while count > 1:
+            half = count >> 1
+            place, count = place + half * (keys[place + half] <= key), count - half
+        is_there = count > 0 and keys[place] == key
+        places[row], has_all = place if is_there else -1, has_all and is_there
+    return has_all
+
+
+@kernel
+def _add(attempts: Floats, failures: Floats, listed: Floats, relations: Ints, given: Floats) -> float:
+    """`given` has attempts and failures. Returns the squares by which they strayed from the usual shares."""
+    total = usual_total = squares = 0.0
+    for row in range(len(relations)):
+        total, usual_total = total + given[0, row], usual_total + attempts[relations[row]]
+    for row in range(len(relations) if usual_total else 0):
+        strayed = given[0, row] - attempts[relations[row]] * (total / usual_total)
+        squares += strayed * strayed
+    for row in range(len(relations)):
+        attempts[relations[row]] += given[0, row]
+        failures[relations[row]] += given[1, row]
+        listed[relations[row]] = 1
+    return squares

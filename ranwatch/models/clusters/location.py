@@ -9,6 +9,7 @@ from ranwatch.models.clusters.sectors import Sectors, row_shares
 
 # A sector without coordinates is placed by its neighbours alone; exactly 1 could leave no solution.
 _UNLOCATED_ALPHA = 0.999
+_MOST_SOLVED_DIRECTLY = 500
 _MOST_RUNS = 20
 # Summed over the runs, at the least effort and at the most.
 _POINTS_TIMES_CLUSTERS = (1_000_000, 3_000_000)
@@ -25,6 +26,8 @@ def moved_places_km(sectors: Sectors, alpha: float) -> Floats:
     offset_km = np.nan_to_num(sectors.place_km - centre_km)
     pulled = np.where(sectors.located, alpha, _UNLOCATED_ALPHA) * (np.diff(sectors.handovers.indptr) > 0)
     system = sparse.eye_array(len(sectors)) - sparse.diags_array(pulled) @ row_shares(sectors.handovers)
+    if len(sectors) <= _MOST_SOLVED_DIRECTLY:
+        return np.asarray(np.linalg.solve(system.toarray(), (1 - pulled)[:, None] * offset_km) + centre_km)
     # Iterative, because a few far-reaching relations fill a direct solver's factors.
     solved = [gmres(system, (1 - pulled) * axis, axis, rtol=1e-10, maxiter=40)[0] for axis in offset_km.T]
     return np.asarray(np.column_stack(solved) + centre_km)
@@ -50,8 +53,11 @@ def k_means_from(sectors: Sectors, places_km: Floats, labels: Ints) -> Ints:
 
 
 def _k_means(places_km: Floats, count: int, seed: int, start: Floats | None = None) -> tuple[float, Ints]:
+    from sklearn import config_context
     from sklearn.cluster import KMeans
 
     fit = KMeans(count, init="k-means++" if start is None else start, n_init=1, random_state=seed)
-    fit.fit(places_km)
+    # In a small region the checks take longer than the fit.
+    with config_context(assume_finite=True, skip_parameter_validation=True):
+        fit.fit(places_km)
     return float(fit.inertia_), fit.labels_

@@ -10,7 +10,7 @@ from math import ceil, sqrt
 import numpy as np
 
 from ranwatch.core.arrays import Ints
-from ranwatch.models.clusters.annealing import MOST_CHOICES, Annealer, GraphLevel, SizeLimits
+from ranwatch.models.clusters.annealing import Annealer, GraphLevel, SizeLimits
 from ranwatch.models.clusters.metis import balanced_cut
 from ranwatch.models.clusters.repair import completed
 from ranwatch.models.clusters.sectors import MIN_CELLS, Sectors, between, merged
@@ -30,6 +30,8 @@ _FIRST_PRICE = 0.04
 # A full search visits about this many ties and scores in a sweep, summed over its rounds.
 _FULL_WORK = 2_000_000
 _MOST_ROUNDS = 100
+# A sector is seldom tied to more clusters than this.
+_MOST_CHOICES = 12
 # A smaller graph's best clusters are found early, so its search ends once some rounds have gained nothing.
 _SECTORS_FOR_ALL_ROUNDS = 250
 _REVISING_EFFORT = 0.125
@@ -89,7 +91,7 @@ class PartitionSearch:
         return np.array_equal(self._improved(self._trial(labels)).labels, labels)
 
     def _rounds(self, effort: float) -> int:
-        size = self._level.ties.nnz + len(self._sectors) * min(MOST_CHOICES, self._limits.count)
+        size = self._level.ties.nnz + len(self._sectors) * min(_MOST_CHOICES, self._limits.count)
         return max(1, round(effort * min(_MOST_ROUNDS, len(self._sectors) / 4, _FULL_WORK / size)))
 
     def _sweeps(self, most: int) -> int:

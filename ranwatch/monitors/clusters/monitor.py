@@ -71,7 +71,7 @@ class ClusterMonitor(Monitor[ClusterState, ClusterSettings]):
         self._adviser = self._status = None
         before = network.cluster
         finding = self._reclustering.run(window.end_ms, changed)
-        changed |= not np.array_equal(before, network.cluster)
+        changed |= network.cluster is not before and not np.array_equal(before, network.cluster)
         return Assessment([finding] if finding else (), last_change, changed)
 
     def learn_history(self, window: Window) -> None:

@@ -11,6 +11,7 @@ from ranwatch.core.arrays import Flags, Floats, Hashes, Ints
 from ranwatch.core.cell_index import UNKNOWN, CellIndex
 from ranwatch.core.inventory import Cells, east_north_m
 from ranwatch.core.records import DEFAULT_REGION
+from ranwatch.core.stable_hash import relation_hashes, text_hashes, timed_hashes
 from ranwatch.models.clusters.graph import HandoverGraph
 from ranwatch.models.clusters.sectors import Sectors
 from ranwatch.monitors.base import Window
@@ -104,15 +105,15 @@ class HandoverNetwork(msgspec.Struct, dict=True):
         """Call this when `cells` has been replaced."""
         self._numbering = CellIndex(self.cells["cell_id"])
         # The last entry stands for an unknown cell.
-        self._hashes = np.append(self.cells["cell_id"].hash().to_numpy(), np.uint64(0))
+        self._hashes = text_hashes([*self.cells["cell_id"].to_list(), ""])
+        self._owned = self.cells["owned"].cast(pl.Float32).to_numpy()
         self._layout: tuple[Flags, Ints, Floats] | None = None
 
     @property
     def own(self) -> Flags:
         """Where the inventory is silent, a cell belongs to the region whose feed reports its handovers."""
         reports = np.bincount(self.graph.source, minlength=self.cells.height) > 0
-        presumed = pl.Series(reports | (self.region == DEFAULT_REGION))
-        return self.cells["owned"].fill_null(presumed).to_numpy()
+        return np.where(np.isnan(self._owned), reports | (self.region == DEFAULT_REGION), self._owned > 0)
 
     @property
     def attempts(self) -> Floats:
@@ -197,12 +198,12 @@ class HandoverNetwork(msgspec.Struct, dict=True):
         self.region = window.region
         if window.cells is not self._inventory:
             self._describe(self.cells["cell_id"], window.cells)
-        attempts, successes = window.rows.values(("attempts", "successes"))
+        counts = window.rows.values(("attempts", "successes"))
+        attempts, successes = counts[0], counts[1]
         countable = _countable(window, attempts)
         source, target = self._cell_numbers(window, countable)
-        # The shift tells a relation from its reverse.
-        ids = self._hashes[target] >> np.uint64(1)
-        ids ^= self._hashes[source] ^ window.rows.hashes(("time_ms",))
+        relations = relation_hashes(self._hashes.take(source), self._hashes.take(target))
+        ids = timed_hashes(relations, window.records.get_column("time_ms").to_numpy())
         rows = CountedRows(source, target, ids, attempts, successes)
         counted = countable & (source != target)
         return rows if np.count_nonzero(counted) == len(counted) else rows.where(counted)

@@ -27,7 +27,7 @@ class CountedPeriod(msgspec.Struct):
     """A `_ROW` for each. A checkpoint copies bytes far faster than it encodes many small arrays."""
 
     def append(self, ids: Hashes, attempts: Floats, successes: Floats) -> None:
-        """An id is the hash of a row's time and relation. After an upgrade of Polars it may match no more."""
+        """An id is the stable hash of a row's time and relation."""
         rows = np.empty(len(ids), _ROW)
         rows["id"], rows["attempts"], rows["successes"] = ids, attempts, successes
         self.rows += rows.tobytes()
