@@ -28,11 +28,11 @@ class CellIndex:
     """
 
     def __init__(self, ids: Sequence[str | None] | pl.Series) -> None:
-        self._ids = pl.Series(ids, dtype=pl.String)
+        self.ids = pl.Series(ids, dtype=pl.String)
 
     @cached_property
     def number_of(self) -> dict[str, int]:
-        return {name: number for number, name in enumerate(self._ids.to_list()) if name is not None}
+        return {name: number for number, name in enumerate(self.ids.to_list()) if name is not None}
 
     def find(self, ids: pl.Series) -> NDArray[np.intp]:
         """`UNKNOWN` for a null or unlisted id."""
@@ -56,8 +56,8 @@ class CellIndex:
 
     @cached_property
     def _index(self) -> tuple[Hashes, NDArray[np.intp], NDArray[np.intp], np.uint64]:
-        in_use = self._ids.is_not_null().to_numpy().nonzero()[0]
-        hashes = self._ids.hash().to_numpy()[in_use]
+        in_use = self.ids.is_not_null().to_numpy().nonzero()[0]
+        hashes = self.ids.hash().to_numpy()[in_use]
         order = hashes.argsort()
         bits = (_SLOTS_PER_ID * len(hashes) + _SPARE_SLOTS).bit_length()
         shift = np.uint64(64 - bits)

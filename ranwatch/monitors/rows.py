@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from ranwatch.core.arrays import Floats
-from ranwatch.core.cell_index import CellIndex
+from ranwatch.core.cell_index import UNKNOWN, CellIndex
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,9 @@ class Rows:
     >>> rows = Rows(pl.DataFrame({"cell_id": ["a", "b", "c"], "users": [1.0, None, 3.0]})).stretch(1, 3)
     >>> rows.values(("users", "other")).tolist(), rows.numbers("cell_id", CellIndex(["c"])).tolist()
     ([[nan, 3.0], [nan, nan]], [-1, 0])
+    >>> rows = Rows(pl.DataFrame({"cell_id": list("abbab")}))
+    >>> [rows.numbers("cell_id", CellIndex(ids)).tolist() for ids in (["b"], ["b", "a"], ["a", None])]
+    [[-1, 0, 0, -1, 0], [1, 0, 0, 1, 0], [0, -1, -1, 0, -1]]
     """
 
     _records: pl.DataFrame
@@ -66,6 +69,18 @@ class Rows:
         """`numbering.find` of a column of ids."""
         numbers = self._numbers.get((name, numbering))
         if numbers is None:
-            numbers = self._numbers[name, numbering] = numbering.find(self._records.get_column(name))
-            numbers.flags.writeable = False
+            self.note_numbers(name, numbering, numbers := self._look_up(name, numbering))
         return numbers[self._start : self._stop]
+
+    def note_numbers(self, name: str, numbering: CellIndex, numbers: NDArray[np.intp]) -> None:
+        """Those of all the records, from a caller that has them already."""
+        numbers.flags.writeable = False
+        self._numbers[name, numbering] = numbers
+
+    def _look_up(self, name: str, numbering: CellIndex) -> NDArray[np.intp]:
+        """Where another numbering has found all the ids, each cell is looked up once and not for each row."""
+        # A copy, since a slow monitor's thread may add an entry.
+        for (column, other), numbers in self._numbers.copy().items():
+            if column == name and len(other.ids) < len(numbers) and numbers.min() != UNKNOWN:
+                return numbering.find(other.ids).take(numbers)
+        return numbering.find(self._records.get_column(name))

@@ -8,7 +8,6 @@ from abc import abstractmethod
 from typing import ClassVar
 
 import numpy as np
-import polars as pl
 
 from ranwatch.core.arrays import Flags, Floats, Hashes, Ints
 from ranwatch.core.calendar import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
@@ -261,7 +260,7 @@ class CounterWindower(Windower):
         return held.fingerprints
 
     def _subjects(self) -> Hashes:
-        """Likewise."""
+        """Likewise. It also joins the pieces of the frame, which makes taking rows from it faster."""
         held = self.held
         if (first := len(held.subjects)) < len(held.times_ms):
             held.parts = [held.frame.rechunk()]
@@ -279,9 +278,8 @@ class CounterWindower(Windower):
     def _make_windows(self) -> None:
         held = self.held
         if self.closed:
-            subjects = self._subjects()
-            frame = held.frame if held.parts else pl.DataFrame(schema=self.schema.dtypes)
-            merged_counters(self.schema, frame, subjects, self.closed, self.output)
+            self._subjects()
+            merged_counters(self.schema, held, self.sources.index, self.closed, self.output)
             self.closed = []
         for outcome, parts in self._counted.items():
             if len(rows := np.concatenate([NO_ROWS, *parts])):

@@ -8,11 +8,13 @@ import numpy as np
 import polars as pl
 
 from ranwatch.core.arrays import Flags, Hashes, Ints
+from ranwatch.core.cell_index import CellIndex
 from ranwatch.core.records import Schema
 from ranwatch.core.sorting import rising_order, run_starts
 from ranwatch.monitors.rows import Rows
 from ranwatch.streams.routing import is_own
 from ranwatch.streams.windows.closed import ClosedWindow, WindowerOutput
+from ranwatch.streams.windows.held import HeldRecords
 
 # Sorting ignores at most so many of a hash's lowest bits.
 _PLACE_BITS = 24
@@ -37,25 +39,26 @@ def unique_reports(
     output.outcomes.update(
         accepted=int(np.count_nonzero(own & firsts)), duplicate=int(np.count_nonzero(own & ~firsts))
     )
-    _share_out(merged, windows, stops, [], output)
+    _share_out(merged, Rows(merged.clone()), windows, stops, [], output)
 
 
 def merged_counters(
     schema: Schema,
-    held: pl.DataFrame,
-    subjects: Hashes,
+    held: HeldRecords,
+    sources: CellIndex,
     windows: Sequence[tuple[ClosedWindow, Ints]],
     output: WindowerOutput,
 ) -> None:
     """Give each window its rows of `held`. Rows with one key merge, and a column's later value stands.
 
-    The rows are ordered by their `subjects`, so a cell or a relation has the same place in every period.
+    The rows are ordered by their subjects, so a cell or a relation has the same place in every period.
     """
-    extra = sorted(name for name in held.columns if name not in schema.dtypes and not name.startswith("_"))
-    content = held[:, [*schema.dtypes, *extra]].rechunk()
+    frame = held.frame if held.parts else pl.DataFrame(schema=schema.dtypes)
+    extra = sorted(name for name in frame.columns if name not in schema.dtypes and not name.startswith("_"))
+    content = frame[:, [*schema.dtypes, *extra]]
     rows = np.concatenate([rows for _, rows in windows])
     places = np.arange(len(windows)).repeat([len(rows) for _, rows in windows])
-    hashes = subjects[rows]
+    hashes = held.subjects[rows]
     if not schema.open_ended:
         # A window of handovers can hold several periods of one relation.
         starts_ms = np.array([window.start_ms for window, _ in windows])
@@ -69,9 +72,11 @@ def merged_counters(
         groups = content[rows[np.lexsort((rows, keys))]].group_by(
             pl.Series("_key", keys), maintain_order=True
         )
-        merged = groups.agg(pl.all().drop_nulls().last()).drop("_key")
+        merged, rows = groups.agg(pl.all().drop_nulls().last()).drop("_key"), rows[firsts]
+    converted = Rows(merged.clone())
+    converted.note_numbers(schema.cell_column, sources, held.sources[rows])
     gappy = [column.name for column in merged.get_columns()[len(schema.dtypes) :] if column.has_nulls()]
-    _share_out(merged, [window for window, _ in windows], stops, gappy, output)
+    _share_out(merged, converted, [window for window, _ in windows], stops, gappy, output)
 
 
 def _in_hash_order(hashes: Hashes, places: Ints, window_count: int) -> tuple[Ints, Flags, Ints]:
@@ -91,13 +96,14 @@ def _in_hash_order(hashes: Hashes, places: Ints, window_count: int) -> tuple[Int
 
 def _share_out(
     records: pl.DataFrame,
+    rows: Rows,
     windows: Sequence[ClosedWindow],
     stops: Ints,
     gappy: list[str],
     output: WindowerOutput,
 ) -> None:
     """A window leaves out the undeclared columns that only other windows brought."""
-    starts, rows = np.r_[0, stops[:-1]], Rows(records.clone())
+    starts = np.concatenate([[0], stops[:-1]])
     # Whether each window has a value in each of those columns.
     is_filled = np.zeros((len(windows), len(gappy)), np.bool_)
     if gappy and records.height:

@@ -105,17 +105,17 @@ class Sources:
 
     def numbers(self, cell_ids: pl.Series) -> Ints:
         """A new cell gets a blank column, which counts for nothing until one of its records is taken."""
-        numbers = self._index.find(cell_ids)
+        numbers = self.index.find(cell_ids)
         if len(numbers) and numbers.min() < 0:
             new = cell_ids.filter(numbers < 0).unique(maintain_order=True).to_list()
             table = np.hstack([self.state.table, _BLANK.repeat(len(new), axis=1)])
             self._rebuild(self.state.ids + new, table)
-            numbers = self._index.find(cell_ids)
+            numbers = self.index.find(cell_ids)
         return numbers
 
     def find(self, cell_ids: pl.Series) -> Ints:
         """-1 for a cell that is no source."""
-        return self._index.find(cell_ids)
+        return self.index.find(cell_ids)
 
     def names(self, chosen: Flags | Ints) -> tuple[str, ...]:
         return tuple(
@@ -250,7 +250,7 @@ class Sources:
     def _rebuild(self, ids: list[str], table: Floats) -> None:
         self.state.ids, self.state.table = ids, np.ascontiguousarray(table)
         self.columns = SourceColumns(*self.state.table)
-        self._index = CellIndex(ids)
+        self.index = CellIndex(ids)
 
 
 def _nth_highest(values: Floats, rank: int) -> float:
