@@ -155,7 +155,8 @@ def publish_folder(
     with (
         suppress(KeyboardInterrupt),
         closing(Watcher(folder, state, options, settings, note)) as watcher,
-        Publisher(broker, settings, per_message) as publisher,
+        # Rows of raw counters are mostly names, and shrink to a sixth or less.
+        Publisher(broker, settings, per_message, compressed=True) as publisher,
         closing(InventoryTopics(broker, settings)) as inventory,
     ):
         note(f"Watching {folder}")

@@ -27,9 +27,15 @@ _PACE_STEP_S = 0.1
 class Publisher:
     """A context manager. Records are keyed by the region that the broker's inventory gives their cell."""
 
-    def __init__(self, broker: Broker, settings: Settings, per_message: int = RECORDS_PER_MESSAGE) -> None:
+    def __init__(
+        self,
+        broker: Broker,
+        settings: Settings,
+        per_message: int = RECORDS_PER_MESSAGE,
+        compressed: bool = False,
+    ) -> None:
         self._broker, self._settings, self._per_message = broker, settings, per_message
-        self._sender = Sender(broker, ensure_topics(broker, with_monitors=False))
+        self._sender = Sender(broker, ensure_topics(broker, with_monitors=False), compressed=compressed)
         self._inventory_topics = InventoryTopics(broker, settings)
         self.timeliness = Timeliness(broker)
         self._inventory: Inventory | None = None

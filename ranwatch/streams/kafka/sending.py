@@ -5,12 +5,14 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from copy import copy
+from functools import partial
 from itertools import pairwise
 from threading import Event, Lock
 from time import monotonic, sleep
 from typing import Any, Self
 
 import msgspec
+import numpy as np
 import polars as pl
 from kafka.errors import KafkaError, KafkaTimeoutError
 
@@ -32,22 +34,34 @@ _MESSAGE_BYTES = 400_000
 _IN_FLIGHT_BYTES = 8 << 20
 _BYTES_PER_SEND = 500
 _VALUES_AT_A_TIME = 500_000
+_LEAST_WIDTH_FOR_RUNS = 100
+_LEAST_MEAN_RUN_ROWS = 200
 # For the key, the headers and Kafka's own framing.
 _OVERHEAD_BYTES = 1 << 15
 _NEW_PARTITION_LIMIT_S = 30
 _NEVER_SHORTENED = ("cells", "maintenance", "feedback", "checkpoints", "manifests")
+_COMPRESSED = {"compression_type": "lz4", "linger_ms": 5}
+"""LZ4 costs about the CPU that its fewer bytes save. With zstd, one fetch could unpack to 400 MB."""
 
 
 class Sender:
     """One thread's view of a shared producer. Nothing counts as sent until `flush` returns."""
 
-    def __init__(self, broker: Broker, partitions: int = 1, limits_bytes: Mapping[str, int] = {}) -> None:
+    def __init__(
+        self,
+        broker: Broker,
+        partitions: int = 1,
+        limits_bytes: Mapping[str, int] = {},
+        compressed: bool = False,
+    ) -> None:
         """Regions are spread over `partitions`, or over more once a topic has more.
 
         `limits_bytes` has the largest message that a topic takes. Others are taken to have Kafka's default.
+        `compressed` messages wait a moment for others to be packed with.
         """
         self._broker, self._partitions, self._limits_bytes = broker, partitions, limits_bytes
-        self._producer = broker.producer()
+        self._new_producer = partial(broker.producer, **(_COMPRESSED if compressed else {}))
+        self._producer = self._new_producer()
         self._follows_topics = True
         self._in_flight: deque[tuple[Any, int]] = deque()
         self._in_flight_bytes = 0
@@ -63,7 +77,7 @@ class Sender:
             if self._producer_failed.is_set():
                 self.close()
                 try:
-                    self._producer, self._producer_failed = self._broker.producer(), Event()
+                    self._producer, self._producer_failed = self._new_producer(), Event()
                 except InputError as error:
                     raise KafkaTimeoutError(str(error)) from None
             sender = copy(self)
@@ -103,11 +117,10 @@ class Sender:
     ) -> None:
         """Routed records, each to the partition of its `_region`."""
         content = as_written(records.drop("_line", "_position", ARRIVED_COLUMN, strict=False))
+        # Some ten megabytes at a time: less pays more for calls, and more pays for fresh memory.
+        piece_rows = max(_VALUES_AT_A_TIME // content.width // per_message, 1) * per_message
         for region, rows in by_region(content):
-            # Some ten megabytes at a time: less pays more for calls, and more pays for fresh memory.
-            for piece in rows.iter_slices(
-                max(_VALUES_AT_A_TIME // rows.width // per_message, 1) * per_message
-            ):
+            for piece in (piece for run in _runs_of_like_rows(rows) for piece in run.iter_slices(piece_rows)):
                 for value in _packed(lines_of(piece), per_message):
                     self.send(stream, region, value, self._home(stream, region))
 
@@ -149,6 +162,22 @@ class Sender:
             except KafkaError:
                 self._producer_failed.set()
                 raise
+
+
+def _runs_of_like_rows(rows: pl.DataFrame) -> list[pl.DataFrame]:
+    """Parts long runs of rows that fill other columns, as LTE and NR cells do. Each then needs no nulls.
+
+    >>> rows = pl.DataFrame({f"pm{n}": [n] * 150 + [None] * 250 for n in range(200)})
+    >>> [run.height for run in _runs_of_like_rows(rows)]
+    [150, 250]
+    """
+    if rows.width < _LEAST_WIDTH_FOR_RUNS:
+        return [rows]
+    half_filled = min(rows, key=lambda column: abs(2 * column.null_count() - rows.height))
+    changes = np.flatnonzero(np.diff(half_filled.is_null().to_numpy())) + 1
+    if len(changes) > rows.height // _LEAST_MEAN_RUN_ROWS:
+        return [rows]
+    return [rows[start:end] for start, end in pairwise([0, *changes.tolist(), rows.height])]
 
 
 def _packed(data: bytes, per_message: int) -> Iterator[bytes]:
