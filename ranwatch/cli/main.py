@@ -1,5 +1,6 @@
 """The `ranwatch` command."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -48,10 +49,14 @@ class _LazyCommands(TyperGroup):
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         if args[0] in COMMANDS:
+            # Loading leaves no garbage, and looking for some would be an eighth of its time.
+            gc.disable()
             from ranwatch.cli.options import with_settings_options
 
             module, _, function = COMMANDS[args[0]][0].partition(":")
             command = getattr(import_module(f"ranwatch.cli.{module}"), function or "command")
+            gc.freeze()
+            gc.enable()
             loaded = typer.Typer(**_STYLE)
             loaded.command(args[0])(with_settings_options(command))
             self.add_command(typer.main.get_command(loaded))
