@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import msgspec
 import polars as pl
 
 from ranwatch.core.records import SCHEMAS
@@ -46,53 +47,65 @@ _NEEDS = (
 )
 
 
+class StreamCoverage(msgspec.Struct):
+    """Which columns have values for which cells of one stream."""
+
+    filled: pl.DataFrame
+    """A row for each `cell`, with a flag for each column that some need names."""
+    users: set[str]
+    """Some of the phones in `mdt`: enough to tell a drive test."""
+
+    def is_complete_for(self, stream: str) -> bool:
+        """One that another release saved may lack a column."""
+        return self.filled.columns == ["cell", *_needed_columns(stream)]
+
+
+def _needed_columns(stream: str) -> list[str]:
+    choices = (choice for need in _NEEDS if need.stream == stream for choice in need.choices)
+    return sorted({name for choice in choices for name in choice.split(" and ")})
+
+
+def _has_any_kpi(records: pl.DataFrame) -> pl.Series:
+    kpis = [column for column in records if column.dtype == pl.Float64]
+    fullest = min(kpis, key=pl.Series.null_count)
+    return (pl.DataFrame(kpis).max_horizontal() if fullest.has_nulls() else fullest).is_not_null()
+
+
 class WatchableCells:
-    """Notes which columns have values for which cells."""
+    """Gathers the coverage of each stream, and says what it lets the monitors watch."""
 
     def __init__(self) -> None:
-        self._filled: dict[str, pl.DataFrame] = {}
-        self._users: set[str] = set()
+        self.streams: dict[str, StreamCoverage] = {}
 
     def add(self, stream: str, records: pl.DataFrame) -> None:
-        cell = SCHEMAS[stream].cell_column
-        names = {
-            name
-            for need in _NEEDS
-            if need.stream == stream
-            for one in need.choices
-            for name in one.split(" and ")
-        }
         tests = {
-            name: pl.col(name).is_not_null() if name in records else pl.lit(False) for name in sorted(names)
+            name: pl.col(name).is_not_null() if name in records else pl.lit(False)
+            for name in _needed_columns(stream)
         }
         if stream == "kpis":
-            kpis = [column for column in records if column.dtype == pl.Float64]
-            fullest = sorted(kpis, key=pl.Series.null_count)
-            has_any = fullest[0].is_not_null()
-            if fullest[0].has_nulls():
-                has_any = pl.DataFrame(kpis).max_horizontal().is_not_null()
-            tests["any KPI"] = pl.lit(has_any)
-        if stream == "mdt" and len(self._users) < _LEAST_USERS:
-            self._users.update(records["ue_id"].drop_nulls().unique().head(_LEAST_USERS))
-        filled = records.select(cell=cell, **tests).drop_nulls("cell")
-        self._filled[stream] = (
-            pl.concat([self._filled.get(stream, filled.clear()), filled]).group_by("cell").max()
-        )
+            tests["any KPI"] = pl.lit(_has_any_kpi(records))
+        filled = records.select(cell=SCHEMAS[stream].cell_column, **tests).drop_nulls("cell")
+        users = records["ue_id"].drop_nulls().unique().head(_LEAST_USERS) if stream == "mdt" else ()
+        self.merge(stream, StreamCoverage(filled, set(users)))
+
+    def merge(self, stream: str, more: StreamCoverage) -> None:
+        known = self.streams.setdefault(stream, StreamCoverage(more.filled.clear(), set()))
+        known.filled = pl.concat([known.filled, more.filled]).group_by("cell").max()
+        if len(known.users) < _LEAST_USERS:
+            known.users |= more.users
 
     def lines(self, cells: pl.DataFrame) -> Iterator[str]:
         """`cells` is the trace's inventory."""
         # A row with only a site comes from a KPI export, and so would match that.
         planned = cells.filter(pl.any_horizontal(pl.exclude("cell_id", "site_id").is_not_null()))
         can, cannot = [], []
-        for need in (need for need in _NEEDS if need.stream in self._filled):
-            filled = self._filled[need.stream]
+        for need in (need for need in _NEEDS if need.stream in self.streams):
+            filled, users = self.streams[need.stream].filled, self.streams[need.stream].users
             tests = (pl.all_horizontal(choice.split(" and ")) for choice in need.choices)
             count, columns = filled.filter(pl.any_horizontal(tests)).height, ", or ".join(need.choices)
             title = f"  {need.what}, from {need.stream}: "
-            if need.stream == "mdt" and 0 < len(self._users) < _LEAST_USERS:
-                cannot.append(
-                    f"{title}{len(self._users)} phone(s) cannot show how a cell serves all its users"
-                )
+            if 0 < len(users) < _LEAST_USERS:
+                cannot.append(f"{title}{len(users)} phone(s) cannot show how a cell serves all its users")
             elif need.what.startswith("antenna") and not planned.drop_nulls(["latitude", "azimuth"]).height:
                 cannot.append(f"{title}needs a site plan with places and azimuths")
             elif count:
@@ -100,7 +113,7 @@ class WatchableCells:
                 can.append(f"{title}{count:,} cells{lacking}")
             else:
                 cannot.append(f"{title}needs {columns}")
-        absent = [need for need in _NEEDS if need.stream not in self._filled]
+        absent = [need for need in _NEEDS if need.stream not in self.streams]
         for stream in dict.fromkeys(need.stream for need in absent):
             cannot.append(
                 f"  without {stream}: {', '.join(need.what for need in absent if need.stream == stream)}"
@@ -113,7 +126,8 @@ class WatchableCells:
         if planned.is_empty():
             yield "Inventory: no site plan, so no cell has a place, an azimuth or a PCI"
             return
-        for stream, filled in self._filled.items():
+        for stream, coverage in self.streams.items():
+            filled = coverage.filled
             strangers = filled["cell"].filter(~filled["cell"].is_in(planned.implode())).sort()
             matched = filled.height - len(strangers)
             line = f"Inventory: has {matched:,} of the {filled.height:,} cells in {stream}"

@@ -1,10 +1,11 @@
 """Adding imported records to a trace. If any file is refused, the trace stays as it was."""
 
+import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
-from itertools import chain, groupby
+from itertools import count, groupby
 from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -22,7 +23,8 @@ from ranwatch.producers.importers.coverage import WatchableCells
 from ranwatch.producers.importers.importer import Importer
 from ranwatch.producers.importers.options import ImportOptions
 from ranwatch.producers.importers.report import Report
-from ranwatch.producers.trace.manifest import write_calendar
+from ranwatch.producers.importers.stream_notes import StreamNote, read_notes, write_notes
+from ranwatch.producers.trace.manifest import MANIFEST_NAME, write_calendar
 from ranwatch.producers.trace.reader import Trace, trace_files
 from ranwatch.producers.trace.sorting import in_time_order
 from ranwatch.producers.trace.writer import TraceWriter
@@ -38,39 +40,52 @@ def import_files(
     on_progress: Callable[[int], None] = lambda stored_bytes: None,
 ) -> Report:
     """`on_progress` gets the bytes that have been read since its last call."""
-    is_new = not out.exists()
-    if not (is_new or out.is_dir()):
-        raise InputError(f"--out {out}: a trace is a folder, and this is a file")
     files = [_input_file(path, settings, on_progress) for path in paths]
-    try:
-        with TemporaryFile() as rejected:
-            with TraceWriter(out) as writer:
-                old = Trace(out, settings)
-                cell_ids = _cell_ids_of(old)
-                importer = Importer(
-                    options,
-                    settings,
-                    old.cells,
-                    cell_ids,
-                    lambda rows: rejected.write(rows.write_ndjson().encode()),
-                )
-                with closing(importer):
-                    _refuse_key_inside(out, importer)
-                    importer.report.coverage = _Adder(old, writer, settings).add(
-                        importer, files, options.stream
-                    )
-            cell_ids.write(out)
-            if rejected.tell():
-                rejected.seek(0)
-                with (out / REJECTED_NAME).open("ab") as kept:
-                    shutil.copyfileobj(rejected, kept)
-    except BaseException:
-        if is_new:
-            with suppress(OSError):
-                out.rmdir()
-        raise
-    write_calendar(out, settings)
+    with _locked_folder(out), TemporaryFile() as rejected:
+        with TraceWriter(out) as writer:
+            old = Trace(out, settings)
+            cell_ids = _cell_ids_of(old)
+            importer = Importer(
+                options,
+                settings,
+                old.cells,
+                cell_ids,
+                lambda rows: rejected.write(rows.write_ndjson().encode()),
+            )
+            with closing(importer):
+                _refuse_key_inside(out, importer)
+                adder = _Adder(old, writer)
+                importer.report.coverage = adder.add(importer, files, options.stream)
+        cell_ids.write(out)
+        write_notes(out, adder.notes())
+        if rejected.tell():
+            rejected.seek(0)
+            with (out / REJECTED_NAME).open("ab") as kept:
+                shutil.copyfileobj(rejected, kept)
+        write_calendar(out, settings)
     return importer.report
+
+
+@contextmanager
+def _locked_folder(trace: Path) -> Iterator[None]:
+    """Makes the folder for as long as it is needed. A second import waits, or it would undo this one."""
+    is_new = not trace.exists()
+    if not (is_new or trace.is_dir()):
+        raise InputError(f"--out {trace}: a trace is a folder, and this is a file")
+    trace.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as held:
+        # Windows and some network file systems cannot lock a folder.
+        with suppress(ImportError, OSError):
+            import fcntl
+
+            held.callback(os.close, descriptor := os.open(trace, os.O_RDONLY))
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        try:
+            yield
+        finally:
+            if is_new:
+                with suppress(OSError):
+                    trace.rmdir()
 
 
 def _cell_ids_of(trace: Trace) -> CellIds:
@@ -84,81 +99,98 @@ def _cell_ids_of(trace: Trace) -> CellIds:
 
 
 class _Adder:
-    """Rewrites each stream that gets new records: first its old records, then the new ones."""
+    """Writes the new records of each stream, and puts its old ones before them."""
 
-    def __init__(self, old: Trace, writer: TraceWriter, settings: Settings) -> None:
+    def __init__(self, old: Trace, writer: TraceWriter) -> None:
         self._old = old
+        self._old_notes = read_notes(old.path)
+        self._writer = writer
         self._coverage = WatchableCells()
         self._kpi_names: set[str] = set()
-        self._trace = old.path
-        self._writer = writer
-        self._settings = settings
-        self._begun: dict[str, Trace] = {}
 
     def add(self, importer: Importer, files: list[InputFile], wanted: str | None) -> list[str]:
         """Gives the lines that say what the trace now lets the monitors watch."""
         of_tables, of_counters = importer.records(files)
-        tables: dict[str, list[pl.DataFrame]] = {}
+        lists: dict[str, list[pl.DataFrame]] = {}
         for stream, group in groupby(of_tables, itemgetter(0)):
-            frames = chain(self._old_records(stream), (frame for _, frame in group))
+            frames = (frame for _, frame in group)
             if stream in DATA_STREAMS:
                 self._append(stream, in_time_order(frames))
             else:
-                tables.setdefault(stream, []).extend(frames)
+                lists.setdefault(stream, []).extend(frames)
         # One period of a whole network may not fit in memory, so these are in order only batch by batch.
         for stream, frame in of_counters:
-            self._append(stream, chain(self._old_records(stream), [frame]))
+            self._append(stream, [frame])
         if (sites := importer.new_sites()).height:
-            tables.setdefault("cells", []).extend([*self._old_records("cells"), sites])
-        for stream, parts in tables.items():
-            key = ["cell_id", "valid_from_ms"] if stream == "cells" else None
-            parts[:] = [pl.concat(parts).unique(key, keep="last", maintain_order=True)]
-            self._append(stream, parts)
-        for stream in (stream for stream in self._old.streams if stream not in self._begun):
+            lists.setdefault("cells", []).append(sites)
+        merged = {stream: self._merged_list(stream, frames) for stream, frames in lists.items()}
+        for stream in self._old.streams:
+            self._keep_old_records(stream)
+        is_nothing_new = not any(map(self._writer.columns, SCHEMAS))
+        if is_nothing_new and not trace_files(self._old.path, wanted or "kpis"):
+            self._append(wanted or "kpis", [canonical(wanted or "kpis")])
+        return list(self._coverage.lines(merged.get("cells", self._old.cells)))
+
+    def notes(self) -> dict[str, StreamNote]:
+        old_columns = {stream: note.columns for stream, note in self._old_notes.items()}
+        return {
+            stream: StreamNote(coverage, self._writer.columns(stream) or old_columns.get(stream, []))
+            for stream, coverage in self._coverage.streams.items()
+        }
+
+    def _merged_list(self, stream: str, frames: list[pl.DataFrame]) -> pl.DataFrame:
+        """Writes `cells` or `maintenance` anew. A cell's new row replaces its old one."""
+        old = self._old.cells if stream == "cells" else self._old.maintenance
+        key = ["cell_id", "valid_from_ms"] if stream == "cells" else None
+        merged = pl.concat([old, *frames]).unique(key, keep="last", maintain_order=True)
+        self._writer.append(stream, merged)
+        self._copy_what_rewriting_loses(stream)
+        return merged
+
+    def _keep_old_records(self, stream: str) -> None:
+        """They are read only if no note describes them, and written again only if their columns change."""
+        note, new_columns = self._old_notes.get(stream), self._writer.columns(stream)
+        if note and set(new_columns) <= set(note.columns):
+            self._coverage.merge(stream, note.coverage)
+            if new_columns:
+                self._writer.continue_file(stream, note.columns)
+        elif new_columns:
+            self._writer.prepend(stream, (self._noted(stream, one) for one in self._old.records(stream)))
+            self._copy_what_rewriting_loses(stream)
+        else:
             for records in self._old.records(stream):
                 self._coverage.add(stream, records)
-        if not self._begun and not trace_files(self._trace, wanted or "kpis"):
-            self._append(wanted or "kpis", [canonical(wanted or "kpis")])
-        for stream, old in self._begun.items():
-            for path in trace_files(self._trace, stream):
-                if old.rejected[stream] or old.blanked[stream] or not _is_as_we_write(path, stream):
-                    _keep_copy(path)
-        return list(self._coverage.lines(tables["cells"][0] if "cells" in tables else self._old.cells))
 
     def _append(self, stream: str, frames: Iterable[pl.DataFrame]) -> None:
-        for frame in frames:
-            self._writer.append(stream, frame)
-            if stream in DATA_STREAMS and frame.height:
-                self._coverage.add(stream, frame)
-            self._kpi_names.update(frame.columns if stream == "kpis" else ())
-            if len(self._kpi_names) > MAX_TRACE_KPIS:
-                raise InputError(
-                    f"{self._trace}: would have more than the limit of {MAX_TRACE_KPIS:,} KPI columns; "
-                    "choose some with --only"
-                )
+        for records in frames:
+            self._writer.append(stream, self._noted(stream, records))
 
-    def _old_records(self, stream: str) -> Iterator[pl.DataFrame]:
-        """Gives the stream's records from before the import. A second call gives none."""
-        if stream in self._begun:
-            return iter(())
-        old = self._begun[stream] = Trace(self._trace, self._settings)
-        if stream in DATA_STREAMS:
-            return (frame.drop("_line") for frame in old.records(stream))
-        return iter([old.cells if stream == "cells" else old.maintenance])
+    def _noted(self, stream: str, records: pl.DataFrame) -> pl.DataFrame:
+        if stream in DATA_STREAMS and records.height:
+            self._coverage.add(stream, records)
+        self._kpi_names.update(records.drop("_line", strict=False).columns if stream == "kpis" else ())
+        if len(self._kpi_names) > MAX_TRACE_KPIS:
+            raise InputError(
+                f"{self._old.path}: would have more than the limit of {MAX_TRACE_KPIS:,} KPI columns; "
+                "choose some with --only"
+            )
+        return records
+
+    def _copy_what_rewriting_loses(self, stream: str) -> None:
+        """Call this once the old records have been read."""
+        for path in trace_files(self._old.path, stream):
+            if self._old.rejected[stream] or self._old.blanked[stream] or not _is_as_we_write(path, stream):
+                names = (path.with_name(f"{path.name}.before-import-{number}") for number in count(1))
+                shutil.copy2(path, next(name for name in names if not name.exists()))
 
 
 def _is_as_we_write(path: Path, stream: str) -> bool:
     """Whether writing the file again loses nothing, such as a column of remarks that someone added."""
     if stream == "kpis":
-        return path.name == "kpis.csv.gz" and (path.parent / "trace.json").exists()
+        return path.name == "kpis.csv.gz" and (path.parent / MANIFEST_NAME).exists()
     header = InputFile(path).head().partition(b"\n")[0]
     fields = (*SCHEMAS[stream].fields, *SCHEMAS[stream].occasional, ARRIVED)
     return set(header.split(b",")) <= {field.name.encode() for field in fields}
-
-
-def _keep_copy(path: Path) -> None:
-    number = len(list(path.parent.glob(f"{path.name}.before-import-*"))) + 1
-    shutil.copy2(path, path.with_name(f"{path.name}.before-import-{number}"))
 
 
 def _input_file(path: Path, settings: Settings, on_progress: Callable[[int], None]) -> InputFile:

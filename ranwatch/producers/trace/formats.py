@@ -22,6 +22,7 @@ from ranwatch.formats.tables.table import LINE, PROBLEM, Table, listed
 from ranwatch.formats.tables.times import TimeReader
 from ranwatch.formats.validate import ARRIVED
 from ranwatch.formats.vendors.names import name_key
+from ranwatch.producers.trace.manifest import MANIFEST_NAME
 
 _BLOCK_BYTES = 16 << 20
 
@@ -30,6 +31,9 @@ def table_frames(path: Path, stream: str, options: ImportSettings) -> Iterator[p
     """CSV or Parquet."""
     schema = SCHEMAS[stream]
     by_key = {name_key(field.name): field for field in _fields_of(stream)}
+    if _may_be_written_by_us(path, stream):
+        # These two describe an operator's exports. Under `comma`, our 1.234 would become 1234.
+        options = options.model_copy(update={"encoding": None, "decimal": None})
     file = InputFile(path, options.encoding)
     if path.suffix.lower() == ".parquet":
         table = parquet_table(file)
@@ -78,6 +82,11 @@ def message_frames(path: Path, stream: str) -> Iterator[pl.DataFrame]:
             block = (block + rest_of_line).removeprefix(BOM_UTF8)
             yield decode_lines(stream, block).with_columns(pl.col("_line") + lines_before)
             lines_before += count_newlines(block)
+
+
+def _may_be_written_by_us(path: Path, stream: str) -> bool:
+    first_name = re.split(rb"[,\n]", InputFile(path).first_bytes)[0].decode(errors="replace")
+    return path.with_name(MANIFEST_NAME).exists() and first_name in (one.name for one in _fields_of(stream))
 
 
 def _fields_of(stream: str) -> tuple[Field, ...]:

@@ -1,5 +1,7 @@
 """Writing a trace folder."""
 
+import shutil
+from collections.abc import Iterable
 from contextlib import ExitStack
 from io import BytesIO
 from pathlib import Path
@@ -29,6 +31,7 @@ class TraceWriter(ExitStack):
         self.path = path
         self._parts: dict[str, list[KeptFrame]] = {}
         self._filled: dict[str, dict[str, bool]] = {}
+        self._continued: set[str] = set()
 
     def __enter__(self) -> Self:
         self.path.mkdir(parents=True, exist_ok=True)
@@ -53,6 +56,24 @@ class TraceWriter(ExitStack):
             filled[column.name] = filled.get(column.name, False) or column.null_count() < records.height
         parts.append(self._spool.keep(records))
 
+    def columns(self, stream: str) -> list[str]:
+        """Those that the stream's file will have, going by the records so far."""
+        return [name for name, filled in self._filled.get(stream, {}).items() if filled]
+
+    def prepend(self, stream: str, frames: Iterable[pl.DataFrame]) -> None:
+        """Puts records before those that have been appended."""
+        later, filled_later = self._parts.pop(stream), self._filled.pop(stream)
+        for records in frames:
+            self.append(stream, records)
+        self._parts.setdefault(stream, []).extend(later)
+        filled = self._filled.setdefault(stream, {})
+        filled |= {name: is_filled or filled.get(name, False) for name, is_filled in filled_later.items()}
+
+    def continue_file(self, stream: str, columns: list[str]) -> None:
+        """Keeps the file that a writer once made with these columns. The records must have no others."""
+        self._filled[stream] = dict.fromkeys(columns, True)
+        self._continued.add(stream)
+
     def _put_in_place(self) -> None:
         for stream, written in [(stream, self._assemble(stream)) for stream in self._parts]:
             final = written.replace(self.path / written.name)
@@ -62,10 +83,13 @@ class TraceWriter(ExitStack):
         write_manifest(self.path, Manifest())
 
     def _assemble(self, stream: str) -> Path:
-        names = [name for name, filled in self._filled[stream].items() if filled]
+        names = self.columns(stream)
         is_data = stream in DATA_STREAMS
         path = self._staging / (f"{stream}.csv.gz" if is_data else f"{stream}.csv")
-        with igzip.IGzipFile(path, "wb", mtime=0) if is_data else path.open("wb") as file:
+        if is_continued := stream in self._continued:
+            # A gzip file may have several members. The copy keeps a crash from leaving half of one.
+            shutil.copyfile(self.path / path.name, path)
+        with igzip.IGzipFile(path, "ab", mtime=0) if is_data else path.open("ab") as file:
             for number, part in enumerate(self._parts[stream]):
                 records = part()
                 present = set(records.columns)
@@ -73,6 +97,7 @@ class TraceWriter(ExitStack):
                     pl.lit(None, pl.Int64).alias(name) for name in names if name not in present
                 )
                 # Given the file itself, Polars would write to its descriptor, past the compression.
-                with_iso_times(whole[names]).write_csv(text := BytesIO(), include_header=number == 0)
+                has_header = number == 0 and not is_continued
+                with_iso_times(whole[names]).write_csv(text := BytesIO(), include_header=has_header)
                 file.write(text.getbuffer())
         return path
