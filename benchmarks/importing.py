@@ -1,4 +1,4 @@
-"""Importing performance files, beside bare lxml passes: a file for each of many nodes, and two large ones."""
+"""Importing a file for each of many nodes and two large files, beside bare lxml; and adding to a trace."""
 
 import gzip
 import os
@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from uuid import uuid4
 
 import numpy as np
+import polars as pl
 
 from benchmarks.exports import START_MS
 from benchmarks.node_files import NodeFiles
@@ -126,18 +127,38 @@ def compare(layout: str, megabytes: float) -> None:
         print(f"  {name:24}{spent_s:8.1f}{megabytes / spent_s:8.1f}{memory_mb:9.0f}", flush=True)
 
 
+def compare_adding(days: int) -> None:
+    random = np.random.default_rng(0)
+    hours = pl.DataFrame({"hour": range(24)}).join(pl.DataFrame({"cell_id": range(2000)}), how="cross")
+    with TemporaryDirectory() as folder:
+        paths = [Path(folder, f"{day}.csv") for day in range(days + 1)]
+        for day, path in enumerate(paths):
+            rows = hours.select(time=START_MS // 1000 + 3600 * (24 * day + pl.col("hour")), cell_id="cell_id")
+            counts = {f"pm{n}": random.lognormal(4, 2, rows.height).astype(int) for n in range(25)}
+            rows.with_columns(**counts).write_csv(path)
+        cost_of("import", *paths[:-1], "--out", Path(folder, "long"))
+        new_s, long_s = (
+            cost_of("import", paths[-1], "--out", Path(folder, out))[0] for out in ("new", "long")
+        )
+    print(
+        f"A day of {hours.height:,} rows: {new_s:.1f} CPU-s into a new trace, {long_s:.1f} after {days} days"
+    )
+
+
 def main() -> None:
     parser = options_parser(__doc__)
     parser.add_argument("--scale", type=float, default=1, help="of the sizes: 1,000 nodes, 1 GB and 150 MB")
-    parser.add_argument("--only", choices=["nodes", "large"])
+    parser.add_argument("--only", choices=["nodes", "large", "adding"])
     parser.add_argument("--like", type=Path, help="a real node's gzipped file, to copy for each node")
     parser.add_argument("--node", default="NODE", help="the name of the node in that file")
     options = parser.parse_args()
-    if options.only != "large":
+    if options.only in (None, "nodes"):
         compare_nodes(options)
-    if options.only != "nodes":
+    if options.only in (None, "large"):
         compare("r", 1000 * options.scale)
         compare("measResults", 150 * options.scale)
+    if options.only in (None, "adding"):
+        compare_adding(30)
 
 
 if __name__ == "__main__":

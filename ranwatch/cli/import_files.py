@@ -6,8 +6,9 @@ from typing import Annotated, Literal
 import typer
 
 from ranwatch.cli.options import ConfigOption, SetOption, settings_from
-from ranwatch.console.terminal.notes import printable, progress
+from ranwatch.console.terminal.notes import note, printable, progress
 from ranwatch.core.errors import InputError
+from ranwatch.formats.tables.table import listed
 from ranwatch.producers.importers.into_trace import REJECTED_NAME, import_files
 from ranwatch.producers.importers.options import ImportOptions, parse_maps, parse_origin
 from ranwatch.streams.kafka.tuning import tune_process
@@ -78,8 +79,8 @@ def command(
         report = import_files(paths, out, options, settings, advance)
     for line in report.lines():
         print(printable(line))
-    listed = f"; rejected rows are in {out / REJECTED_NAME}" if report.rejected else ""
-    print(printable(f"Added {report.totals()} to {out}{listed}"))
+    where = f"; rejected rows are in {out / REJECTED_NAME}" if report.rejected else ""
+    print(printable(f"Added {report.totals()} to {out}{where}"))
     for line in report.coverage:
         print(printable(line))
 
@@ -92,4 +93,7 @@ def with_settings(assignments: list[str] | None, **given: str | None) -> list[st
 def _files_in(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
-    return sorted(inner for inner in path.iterdir() if inner.is_file() and not inner.name.startswith("."))
+    entries = sorted(inner for inner in path.iterdir() if not inner.name.startswith("."))
+    if folders := [inner.name for inner in entries if inner.is_dir()]:
+        note(f"Left out: the folders {listed(folders, 3)} in {path}; for their files too, give {path / '*'}")
+    return [inner for inner in entries if inner.is_file()]

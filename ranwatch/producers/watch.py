@@ -4,6 +4,7 @@ The folder's files are never moved or changed. A file counts as sent once the br
 only then enters the ledger; so a crash can repeat a file, whose records then count once, but not skip one.
 """
 
+import re
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
@@ -27,6 +28,7 @@ from ranwatch.producers.importers.importer import Importer
 from ranwatch.producers.importers.kinds import COUNTER_KINDS, kind_of
 from ranwatch.producers.importers.options import ImportOptions
 from ranwatch.producers.importers.pseudonyms import KeyFileError
+from ranwatch.producers.importers.report import Report
 from ranwatch.producers.ledger import Ledger
 from ranwatch.producers.trace.sorting import in_time_order
 from ranwatch.producers.trace.spool import KeptFrame, Spool
@@ -34,6 +36,7 @@ from ranwatch.streams.order import abreast
 
 STATE_FOLDER = "ranwatch"
 _REJECTED = "rejected"
+_COUNT = re.compile(r"^[\d,]+ ")
 _FILES_READ_TOGETHER = 1000
 _FILES_SENT_TOGETHER = 10_000
 """A longer backlog goes in lots, so that temporary files stay small and a restart repeats only one lot."""
@@ -122,9 +125,9 @@ class Watcher:
         self._arrivals.mark_handled(sent)
         has_set_aside = (self._state / _REJECTED).exists()
         for names, _, totals in batches:
-            for name in names if has_set_aside else ():
-                for path in self._set_aside_paths(name):
-                    path.unlink(missing_ok=True)
+            for path in chain(*map(self._set_aside_paths, names)) if has_set_aside else ():
+                with suppress(OSError):
+                    path.unlink()
             more = f" and {len(names) - 1:,} more" if len(names) > 1 else ""
             self._tell(f"{names[0]}{more}: sent {totals}")
 
@@ -175,22 +178,28 @@ class Watcher:
         if reason:
             self._set_aside(names[0], files[0].version, reason)
             return []
-        if (reading := tuple(chain(*importer.report.readings))) not in self._readings_told:
-            self._readings_told.add(reading)
-            for line in importer.report.lines():
-                self._tell(line)
+        self._tell_if_new(importer.report)
         rejected = f"; {importer.report.rejected:,} rows rejected" if importer.report.rejected else ""
         return [_Batch(names, parts, importer.report.totals() + rejected)]
+
+    def _tell_if_new(self, report: Report) -> None:
+        """Tells each way of reading, with its warnings, once. Other counts alone do not make it new."""
+        reading = tuple(_COUNT.sub("", line) for line in chain(*report.readings, report.warnings))
+        if reading not in self._readings_told:
+            self._readings_told.add(reading)
+            for line in report.lines():
+                self._tell(line)
 
     def _set_aside(self, name: str, version: Version, reason: str) -> None:
         """Copies a bad file. It is tried again when it changes, and after each restart."""
         self._arrivals.mark_handled([name])
         copy, explanation = self._set_aside_paths(name)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        # A file that cannot be read or is too large to copy still gets its reason.
+        size_bytes, _ = version
+        # A file that cannot be copied still gets its reason, if only in the log.
         with suppress(OSError):
+            copy.parent.mkdir(parents=True, exist_ok=True)
             explanation.write_text(reason + "\n", "utf-8", "replace")
-            if version[0] <= self._settings.imports.max_file_gb * 1e9:
+            if size_bytes <= self._settings.imports.max_file_gb * 1e9:
                 shutil.copy(self._folder / name, copy)
         self._tell(f"Set aside in {copy.parent}: {reason}")
 

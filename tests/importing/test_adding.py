@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from ranwatch.cli.import_files import _files_in
 from ranwatch.producers.trace.reader import Trace
 from tests.importing.files import imported, written
 
@@ -68,3 +69,9 @@ def test_no_copy_of_a_hand_made_file_is_overwritten(tmp_path):
         imported(tmp_path, "cell_id,pci\nB,3\n", out=trace)
     assert (trace / "cells.csv.before-import-2").read_text() == "older"
     assert len(list(trace.glob("*.before-import-*"))) == 3
+
+
+def test_the_folders_inside_a_folder_are_named_as_left_out(tmp_path, capsys):
+    (tmp_path / "node7").mkdir()
+    file = written(tmp_path / "a.csv", FIRST)
+    assert _files_in(tmp_path) == [file] and "Left out: the folders 'node7'" in capsys.readouterr().err

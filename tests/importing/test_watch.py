@@ -22,13 +22,14 @@ class Feed:
         self.folder, self.clock_s = folder, count(step=6)
         self.delivered, self.rejected, self.is_down = [], [], False
         self.watcher = self.cells = None
+        self.told = []
         self.restart()
 
     def restart(self):
         if self.watcher:
             self.watcher.close()
         self.unflushed = []
-        self.watcher = Watcher(self.folder, None, ImportOptions(), Settings(), lambda text: None)
+        self.watcher = Watcher(self.folder, None, ImportOptions(), Settings(), self.told.append)
 
     def poll(self, times=2):
         for _ in range(times):
@@ -144,6 +145,29 @@ def test_a_cell_that_was_taken_out_of_the_inventory_stays_out(feed):
         feed.poll()
         feed.cells = None
     assert feed.delivered == [1, 2]
+
+
+def test_a_new_warning_is_told_and_a_new_count_is_not(feed):
+    for n in (1, 2):
+        groups = [group(["a"], {f"c{cell}": [value] for cell in range(n)}) for value in (1, 2)]
+        written(feed.folder / f"{n}.xml", performance_file({"n": groups}))
+        feed.poll()
+    assert sum("values differ" in line for line in feed.told) == 1
+    for name, text in {"sound.csv": table(1), "doubtful.csv": table(2) + "2,A,3\n"}.items():
+        written(feed.folder / name, text)
+        feed.poll()
+    assert sum(line.startswith("Check: some rows have the same") for line in feed.told) == 1
+
+
+def test_a_name_that_cannot_be_set_aside_does_not_stop_the_feed(feed):
+    written(feed.folder / "node", "<x")
+    feed.poll()
+    (feed.folder / "node").unlink()
+    (feed.folder / "node").mkdir()
+    written(feed.folder / "node" / "bad.xml", "<x")
+    written(feed.folder / ("n" * 250), table(1))
+    feed.poll(4)
+    assert feed.delivered == [1] and any("bad.xml, line 1" in line for line in feed.told)
 
 
 def test_a_second_watcher_is_refused(feed):

@@ -44,16 +44,18 @@ def trace_table(file: InputFile, timezone: str) -> Table:
             f"{file}: no meas element holds an RSRP. The messages of a trace are in ASN.1, which is not read"
         )
     level = pl.Series([first["rsrp"]]).cast(pl.Float64, strict=False).fill_null(0).item()
-    units = dict.fromkeys(["rsrp", "rsrq", "sinr"], "lte-index") | {"phr": "phr-index"}
-    if "gnb" in sender.get("elementType", "").lower():
-        units = dict.fromkeys(["rsrp", "rsrq", "sinr"], "nr-index") | {"phr": "unread"}
+    is_nr = "gnb" in sender.get("elementType", "").lower()
+    units = dict.fromkeys(["rsrp", "rsrq", "sinr"], "nr-index" if is_nr else "lte-index") | {
+        "phr": "phr-index"
+    }
 
     def frames(numeric: Collection[str]) -> Iterator[pl.DataFrame]:
         rows = _rows(file, timezone, {})
         while batch := list(islice(rows, rows_per_frame(len(_SCHEMA)) // 4)):
             yield pl.from_dicts(batch, _SCHEMA)
 
-    names = [name for name in _SCHEMA if name != LINE and units.get(name) != "unread"]
+    # Only LTE's scale of power headroom is known.
+    names = [name for name in _SCHEMA if name != LINE and not (is_nr and name == "phr")]
     return Table(str(file), names, frames, subheadings=units if level >= _LOWEST_RSRP_INDEX else {})
 
 

@@ -8,7 +8,8 @@ from ranwatch.formats.vendors.cell_ids import CellIds
 from ranwatch.producers.importers.report import Report
 from ranwatch.producers.importers.table_records import OTHER_ID
 
-_ID_FIELDS = ("cell_id", "source_cell_id", "target_cell_id", *(f"{n}_cell_id" for n in NEIGHBOURS))
+_REQUIRED_IDS = ("cell_id", "source_cell_id", "target_cell_id")
+_ID_FIELDS = (*_REQUIRED_IDS, *(f"{n}_cell_id" for n in NEIGHBOURS))
 _DAMAGE = {
     r"^[0-9]([.,][0-9]{1,8})?[Ee]\+[0-9]{2}$": "has been rounded",
     r"^[0-9]{4}-[0-9]{2}-[0-9]{2}[ T]00:00:00|^[0-9]{1,2}[/.][0-9]{1,2}[/.][0-9]{4}$": "has become a date",
@@ -20,7 +21,7 @@ _PERHAPS_A_DATE = rf"^({_MONTH}-[0-9]{{2,4}}|[0-9]{{1,2}}-{_MONTH})$"
 
 def with_damaged_ids_marked(raw: pl.DataFrame, report: Report) -> pl.DataFrame:
     """Marks for rejection the rows whose id a spreadsheet has changed, as several may now be alike."""
-    for name in (name for name in _ID_FIELDS[:3] if name in raw):
+    for name in (name for name in _REQUIRED_IDS if name in raw):
         ids = raw[name].unique()
         for example in ids.filter(ids.str.contains(_PERHAPS_A_DATE)).sort().head(1):
             report.warn(f"the {name} {example} looks like an id that a spreadsheet has made a date")

@@ -31,8 +31,10 @@ from ranwatch.producers.importers.pseudonyms import Pseudonyms
 from ranwatch.producers.importers.report import UNREADABLE_VALUES, Report
 from ranwatch.producers.importers.reports import with_cells_for_pcis, with_strongest_three
 from ranwatch.producers.importers.table_records import TableRecords
+from ranwatch.producers.trace.writer import without_bookkeeping
 
 _LONG_NUMBER = r"(^|[^.\w])[0-9]{11,}"
+"""In a rejected row, it may be an IMSI or a phone number."""
 
 Records = Iterator[tuple[str, pl.DataFrame]]
 
@@ -145,7 +147,7 @@ class Importer:
 
     def _of_tables(self, file: InputFile, kind: str) -> Records:
         report = self.report
-        before = (report.accepted.total(), report.rejected, report.left_out[NO_CELLS])
+        read_before, rejected_before = report.accepted.total() + report.left_out[NO_CELLS], report.rejected
         unknown: list[UnknownColumnsError] = []
         understood = False
         for table in self._tables(file, kind):
@@ -160,8 +162,9 @@ class Importer:
             report.describe(table.label, reader.description() + self._how_read(file, kind, reader))
         if unknown and not understood:
             raise UnknownColumnsError(" | ".join(dict.fromkeys(map(str, unknown[:5]))))
-        if (report.accepted.total(), report.left_out[NO_CELLS]) == (before[0], before[2]):
-            raise self._no_records(str(file), report.rejected > before[1])
+        # A file of boards and links has no cells, and is still valid.
+        if report.accepted.total() + report.left_out[NO_CELLS] == read_before:
+            raise self._no_records(str(file), report.rejected > rejected_before)
 
     def _of_table(self, reader: TableRecords, label: str) -> Records:
         stream = reader.stream
@@ -241,10 +244,7 @@ class Importer:
             if self.pseudonyms and "ue_id" in raw:
                 rows = rows.with_columns(pl.col("reason", "record").str.replace_all(_LONG_NUMBER, "${1}…"))
             self._reject(rows)
-        kept = [
-            name for name in checked.records.columns if name == ARRIVED_COLUMN or not name.startswith("_")
-        ]
-        return checked.records[kept]
+        return without_bookkeeping(checked.records)
 
     def _reject(self, rows: pl.DataFrame) -> None:
         self._last_rejected = "{}, line {}: {}".format(*rows.select("file", "line", "reason").row(0))

@@ -27,7 +27,7 @@ from ranwatch.producers.importers.stream_notes import StreamNote, read_notes, wr
 from ranwatch.producers.trace.manifest import MANIFEST_NAME, write_calendar
 from ranwatch.producers.trace.reader import Trace, trace_files
 from ranwatch.producers.trace.sorting import in_time_order
-from ranwatch.producers.trace.writer import TraceWriter
+from ranwatch.producers.trace.writer import TraceWriter, without_bookkeeping
 
 REJECTED_NAME = "import-rejected.jsonl"
 
@@ -168,7 +168,7 @@ class _Adder:
     def _noted(self, stream: str, records: pl.DataFrame) -> pl.DataFrame:
         if stream in DATA_STREAMS and records.height:
             self._coverage.add(stream, records)
-        self._kpi_names.update(records.drop("_line", strict=False).columns if stream == "kpis" else ())
+        self._kpi_names.update(without_bookkeeping(records).columns if stream == "kpis" else ())
         if len(self._kpi_names) > MAX_TRACE_KPIS:
             raise InputError(
                 f"{self._old.path}: would have more than the limit of {MAX_TRACE_KPIS:,} KPI columns; "

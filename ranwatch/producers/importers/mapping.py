@@ -96,15 +96,17 @@ def map_columns(table: Table, sample: pl.DataFrame, names: Names, options: Impor
         except UnknownColumnsError as error:
             causes[stream] = error
             continue
-        if stream != "cells" and (options.stream or stream != "kpis" or mapping.kpis):
+        # Nearly any table has a cell, and many a time too. So these two must show more than that.
+        is_doubtful = stream == "cells" or (stream == "kpis" and not (options.stream or mapping.kpis))
+        if not is_doubtful:
             return mapping
     if options.stream in causes:
         raise causes[options.stream]
+    has_signal = any(map(_RECEIVED_SIGNAL.search, sample.columns))
     if "cells" in found:
         placing = found["cells"].sources.keys() & {"azimuth", "pci", "latitude"}
         ids = sample.with_columns(_id=found["cells"].sources["cell_id"].value)["_id"].drop_nulls()
         has_time = Recogniser(table, sample, "mdt", names).best("time") is not None
-        has_signal = any(map(_RECEIVED_SIGNAL.search, sample.columns))
         is_repeating = 2 * ids.is_duplicated().sum() > len(ids)
         is_drive_test = has_signal and (is_repeating or (has_time and "azimuth" not in placing))
         if is_drive_test and options.stream:
@@ -113,7 +115,7 @@ def map_columns(table: Table, sample: pl.DataFrame, names: Names, options: Impor
             )
         if is_drive_test and ("latitude" in placing or "kpis" not in found):
             raise causes["mdt"]
-        # Nearly any table has a cell. A site plan has a place for each, and may have a date.
+        # A site plan has a place for each cell, and may have a date.
         if (
             options.stream
             or (placing and "kpis" not in found)
@@ -122,7 +124,7 @@ def map_columns(table: Table, sample: pl.DataFrame, names: Names, options: Impor
             return found["cells"]
     if "kpis" in found:
         return found["kpis"]
-    if any(map(_RECEIVED_SIGNAL.search, sample.columns)) and "mdt" in causes:
+    if has_signal and "mdt" in causes:
         raise causes["mdt"]
     if "cells" in causes and not options.maps:
         raise causes["cells"]

@@ -45,7 +45,7 @@ class TableRecords:
         self.mapping = map_columns(table, sample, names, options)
         self.stream = self.mapping.stream
         self._sources = self.mapping.sources
-        self._drop_unusable_sources()
+        self._drop_metres_without_origin()
         self._kpis = TableKpis(table, self.mapping, names, options.only) if self.stream == "kpis" else None
         self._times = {
             name: TimeReader(partial(self._whole_column, name), settings.date_order, table.label)
@@ -78,13 +78,12 @@ class TableRecords:
         skipped = [*self._table.notes, *([f"the columns {listed(unused)}"] if unused else [])]
         return lines + [f"left out: {what}" for what in skipped]
 
-    def _drop_unusable_sources(self) -> None:
-        sources = self._sources
-        if not (self._options.origin and {"x", "y"} <= sources.keys()):
-            if self._options.origin:
-                raise InputError(f"{self._table.label}: --origin needs --map x=COLUMN --map y=COLUMN")
-            sources.pop("x", None)
-            sources.pop("y", None)
+    def _drop_metres_without_origin(self) -> None:
+        if not self._options.origin:
+            self._sources.pop("x", None)
+            self._sources.pop("y", None)
+        elif not {"x", "y"} <= self._sources.keys():
+            raise InputError(f"{self._table.label}: --origin needs --map x=COLUMN --map y=COLUMN")
 
     def _has_a_row_per_neighbour(self) -> bool:
         """Either a column tells the serving cell's rows, or the neighbour's columns have no number."""

@@ -20,6 +20,11 @@ from ranwatch.producers.trace.reader import trace_files
 from ranwatch.producers.trace.spool import KeptFrame, Spool
 
 
+def without_bookkeeping(records: pl.DataFrame) -> pl.DataFrame:
+    """The columns that a trace holds."""
+    return records[[name for name in records.columns if name == ARRIVED_COLUMN or not name.startswith("_")]]
+
+
 class TraceWriter(ExitStack):
     """Each stream that is appended to replaces the trace's files of that stream, once the block ends well.
 
@@ -49,9 +54,7 @@ class TraceWriter(ExitStack):
         parts = self._parts.setdefault(stream, [])
         required = {field.column: field.required for field in SCHEMAS[stream].fields}
         filled = self._filled.setdefault(stream, required)
-        records = records[
-            [name for name in records.columns if name == ARRIVED_COLUMN or not name.startswith("_")]
-        ]
+        records = without_bookkeeping(records)
         for column in records:
             filled[column.name] = filled.get(column.name, False) or column.null_count() < records.height
         parts.append(self._spool.keep(records))
