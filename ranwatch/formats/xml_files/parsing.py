@@ -106,7 +106,7 @@ def syntax_explained(file: InputFile, parser: etree.XMLParser) -> Iterator[None]
         yield
     except etree.XMLSyntaxError as error:
         faults.append((error.lineno, str(error.msg)))
-    logged = parser.feed_error_log.filter_from_errors()  # type: ignore[attr-defined]
+    logged = parser.feed_error_log.filter_from_errors()
     for line, message in [*((entry.line, entry.message) for entry in logged), *faults]:
         cause = re.sub(r", line \d+, column \d+$|, (use|try) XML_PARSE_HUGE.*", "", message, flags=re.S)
         raise InputError(f"{file}, line {line}: not valid XML: {cause.strip()}")
