@@ -38,7 +38,8 @@ class CellIndex:
         """`UNKNOWN` for a null or unlisted id."""
         if len(ids) <= _FEW_IDS:
             return np.fromiter(map(self.number_of.get, ids.to_list(), repeat(UNKNOWN)), np.intp, len(ids))
-        return self.find_hashed(ids.hash().to_numpy())
+        # The same values as `Series.hash`, which spends 50 µs on planning a query.
+        return self.find_hashed(ids.to_frame().hash_rows().to_numpy())
 
     def find_hashed(self, hashes: Hashes) -> NDArray[np.intp]:
         """The same for the ids' `Series.hash`. It scans the sorted hashes that have the same top bits."""
