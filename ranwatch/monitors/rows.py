@@ -59,11 +59,10 @@ class Rows:
             table.flags.writeable = False
         return table[..., self._start : self._stop]
 
-    def hashes(self, names: tuple[str, ...]) -> NDArray[np.uint64]:
-        """Of these columns together. Never save them: Polars may change its hash in any release."""
-        if names not in self._hashes:
-            self._hashes[names] = self._records[:, names].hash_rows().to_numpy()
-        return self._hashes[names][self._start : self._stop]
+    def times_ms(self) -> NDArray[np.int64]:
+        if "time_ms" not in self._values:
+            self._values["time_ms"] = self._records.get_column("time_ms").to_numpy()
+        return self._values["time_ms"][self._start : self._stop]
 
     def numbers(self, name: str, numbering: CellIndex) -> NDArray[np.intp]:
         """`numbering.find` of a column of ids."""

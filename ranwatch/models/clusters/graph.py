@@ -28,7 +28,7 @@ class GraphSnapshot(msgspec.Struct, frozen=True):
     failures: np.ndarray
 
 
-class HandoverGraph(msgspec.Struct):
+class HandoverGraph(msgspec.Struct, dict=True):
     """Counts of handovers, with one entry in every array for each directed relation.
 
     Only `attempts`, `failures` and `listed` change in place.
@@ -47,6 +47,9 @@ class HandoverGraph(msgspec.Struct):
     variance: float = 0.0
     """The decaying sum of squares by which each period's counts strayed from the relations' usual shares."""
 
+    def __post_init__(self) -> None:
+        self._indexed: Ints | None = None
+
     @property
     def source(self) -> Ints:
         return np.asarray(self.keys >> _SHIFT)
@@ -63,9 +66,9 @@ class HandoverGraph(msgspec.Struct):
     def enter(self, source: Ints, target: Ints) -> Ints:
         """The relation of each pair. New ones start with no attempts, and move those after them."""
         relations, wanted = np.empty(len(source), np.intp), source << _SHIFT | target
-        last_source = int(self.keys[-1]) >> _SHIFT if len(self.keys) else 0
-        firsts = self.keys.searchsorted(np.arange(0, (last_source + 2) << _SHIFT, 1 << _SHIFT))
-        if not _find(self.keys, firsts, wanted, relations):
+        if self._indexed is not self.keys:
+            self._indexed, self._firsts = self.keys, np.r_[0, np.bincount(self.source).cumsum()]
+        if not _find(self.keys, self._firsts, wanted, relations):
             new = np.unique(wanted[relations < 0])
             places = self.keys.searchsorted(new)
             self._each(lambda values: np.insert(values, places, 0))

@@ -54,13 +54,11 @@ class ClusterMonitor(Monitor[ClusterState, ClusterSettings]):
         if due:
             # A long gap in the feed must not erase all that is known.
             network.decay(0.25 ** min(1, idle_ms / self._period_ms), window.in_maintenance)
-        changed, rows = network.learn(window)
+        changed, (attempts, crossed) = network.learn(window)
         changed |= state.history_waiting and bool((network.own != (network.cluster >= 0)).any())
         state.observed_ms += window.length_ms
-        start, end = network.cluster.take(rows.source), network.cluster.take(rows.target)
-        attempts = rows.attempts * (np.minimum(start, end) >= 0)
-        state.attempts += float(attempts.sum())
-        state.crossed += float(attempts @ (start != end))
+        state.attempts += attempts
+        state.crossed += crossed
         # Each change is an alert of its own, which the next window resolves.
         last_change = (str(state.changes),)
         if not due and not changed:

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from ranwatch.core.arrays import Flags, Floats, Hashes, Ints
+from ranwatch.core.arrays import Flags, Floats, Hashes, Ints, has_any
 from ranwatch.core.cell_index import UNKNOWN, CellIndex
 from ranwatch.core.inventory import Cells, east_north_m
 from ranwatch.core.records import DEFAULT_REGION
@@ -99,6 +99,7 @@ class HandoverNetwork(msgspec.Struct, dict=True):
 
     def __post_init__(self) -> None:
         self._inventory: Cells | None = None
+        self._borders_of: tuple[Ints | None, Ints | None] = None, None
         self._index_cells()
 
     def _index_cells(self) -> None:
@@ -143,8 +144,8 @@ class HandoverNetwork(msgspec.Struct, dict=True):
     def among(self, ids: Iterable[str]) -> Flags:
         return self.cells["cell_id"].is_in(sorted(ids)).to_numpy()
 
-    def learn(self, window: Window) -> tuple[bool, CountedRows]:
-        """Returns whether the region's cells changed, and the rows that were counted."""
+    def learn(self, window: Window) -> tuple[bool, list[float]]:
+        """Returns whether the region's cells changed, and the window's `_between_clusters`."""
         cells, keys = self.cells, self.graph.keys
         rows = self._rows(window)
         relations = self.graph.enter(rows.source, rows.target)
@@ -162,7 +163,17 @@ class HandoverNetwork(msgspec.Struct, dict=True):
             self.covered_ms += window.length_ms
         grown = self.graph.keys is not keys
         changed = self.cells is not cells or (grown and bool((self.own & (self.cluster < 0)).any()))
-        return changed, rows
+        return changed, self._between_clusters(relations, rows.attempts)
+
+    def _between_clusters(self, relations: Ints, attempts: Floats) -> list[float]:
+        """The sum of the attempts between cells that have a cluster, and of those that cross to another."""
+        graph, (keys, cluster) = self.graph, self._borders_of
+        if keys is not graph.keys or cluster is not self.cluster:
+            start, end = self.cluster[graph.source], self.cluster[graph.target]
+            counted = np.minimum(start, end) >= 0
+            self._borders_of = graph.keys, self.cluster
+            self._borders = np.array([counted, counted & (start != end)])
+        return list((self._borders.take(relations, 1) @ attempts).tolist())
 
     def learn_history(self, window: Window, weight: float) -> None:
         """`weight` is what is left of a count of that age."""
@@ -203,7 +214,7 @@ class HandoverNetwork(msgspec.Struct, dict=True):
         countable = _countable(window, attempts)
         source, target = self._cell_numbers(window, countable)
         relations = relation_hashes(self._hashes.take(source), self._hashes.take(target))
-        ids = timed_hashes(relations, window.records.get_column("time_ms").to_numpy())
+        ids = timed_hashes(relations, window.rows.times_ms())
         rows = CountedRows(source, target, ids, attempts, successes)
         counted = countable & (source != target)
         return rows if np.count_nonzero(counted) == len(counted) else rows.where(counted)
@@ -238,7 +249,8 @@ class HandoverNetwork(msgspec.Struct, dict=True):
     def _cell_numbers(self, window: Window, countable: Flags) -> list[Ints]:
         """Of each row's source and target. The new cells of countable rows are added first."""
         numbers = [window.rows.numbers(end, self._numbering) for end in ENDS]
-        if not np.count_nonzero(new := countable & (np.minimum(*numbers) == UNKNOWN)):
+        new = np.minimum(*numbers) == UNKNOWN
+        if not (has_any(new) and has_any(new := new & countable)):
             return numbers
         named = (end.unique() for end in window.records[:, ENDS].filter(new))
         self._describe(pl.concat([self.cells["cell_id"], *named]), window.cells)

@@ -1,6 +1,7 @@
 """The counts of the latest periods' rows, so that a correction can take the place of what it corrects."""
 
 from bisect import insort
+from operator import attrgetter
 
 import msgspec
 import numpy as np
@@ -12,6 +13,7 @@ _ROW = np.dtype([("id", np.uint64), ("attempts", np.float32), ("successes", np.f
 _MOST_ROWS = 250_000
 _LONGEST_MS = 7 * DAY_MS
 _FEWEST_PERIODS, _MOST_PERIODS = 2, 96
+_START_MS = attrgetter("start_ms")
 
 
 class CountedPeriod(msgspec.Struct):
@@ -50,8 +52,8 @@ class RecentCounts(msgspec.Struct):
     def begin(self, start_ms: int, end_ms: int, weight: float, variance_before: float) -> CountedPeriod:
         """Adds a period, and forgets the oldest ones if there is no room."""
         periods, new = self.periods, CountedPeriod(start_ms, end_ms, weight, variance_before)
-        usual_rows = max(len(period.rows) for period in periods[-2:]) // _ROW.itemsize if periods else 0
-        insort(periods, new, key=lambda period: period.start_ms)
+        usual_rows = max([len(period.rows) for period in periods[-2:]], default=0) // _ROW.itemsize
+        insort(periods, new, key=_START_MS)
         room = min(_MOST_PERIODS, _MOST_ROWS // (usual_rows + 1), _LONGEST_MS // (end_ms - start_ms))
         del periods[: -max(room, _FEWEST_PERIODS)]
         return new

@@ -30,10 +30,9 @@ class Intake:
         self._unknown: tuple[str, ...] = ()
         self._is_sum: Flags = np.zeros(0, np.bool_)
 
-    def add(self, window: Window, period: LocalPeriod, cells: Ints, chosen: Flags) -> None:
-        """`cells` has each row's number. Only the chosen rows are added."""
+    def add(self, window: Window, period: LocalPeriod, cells: Ints, picked: Flags | slice) -> None:
+        """`cells` has each row's number. Only the picked rows are added."""
         state, rows = self._state, window.rows
-        picked = chosen if np.count_nonzero(chosen) < len(chosen) else slice(None)
         self._map_columns(window.records.columns)
         if self._unknown and not (state.kpis_left_out and len(state.kpis) >= self._max_kpis):
             self._add_kpis(rows.values(self._unknown)[:, picked])

@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from ranwatch.core.arrays import Ints, has_any
+from ranwatch.core.arrays import Flags, Ints, has_any
 from ranwatch.core.calendar import HOUR_MS, Calendar
 from ranwatch.core.settings import Settings
 from ranwatch.models.patterns.arrays import distance, distinct
@@ -20,7 +20,7 @@ from ranwatch.models.patterns.daily import MEAN, P5
 from ranwatch.monitors.base import Assessment, Json, Monitor, Status, Window
 from ranwatch.monitors.patterns import alerts, changes, reports
 from ranwatch.monitors.patterns.catalogue import UNLABELLED
-from ranwatch.monitors.patterns.history import WORKING_DAYS
+from ranwatch.monitors.patterns.history import ALL, WORKING_DAYS
 from ranwatch.monitors.patterns.intake import Intake
 from ranwatch.monitors.patterns.local_time import LocalPeriod
 from ranwatch.monitors.patterns.open_days import MOST_OPEN_DAYS, EndedDays
@@ -52,6 +52,7 @@ class PatternMonitor(Monitor[PatternState, PatternSettings]):
         self._intake = Intake(state, self._roster, self.settings.max_kpis)
         self._trainer = PatternTrainer(state, self.settings)
         self._labels_changed = False
+        self._begun: tuple[object, Ints, Flags | slice] | None = None
 
     def assess(self, window: Window) -> Assessment:
         if window.records.is_empty():
@@ -60,19 +61,15 @@ class PatternMonitor(Monitor[PatternState, PatternSettings]):
         open_changes = state.changes
         self._labels_changed |= bool(len(self._roster.review(window)))
         numbers = self._roster.admit(window)
-        is_known, history = numbers >= 0, state.history
-        cells = numbers[is_known]
-
-        last_seen = history.last_seen[cells]
-        if has_any(last_seen != period.day):
-            if len(misdated := cells[last_seen > period.day + 1]):
-                history.forget_after(misdated, period.day)
-            self._end_days(cells[last_seen < period.day], period.day - 1, window.calendar)
-            history.last_seen[cells] = np.maximum(history.last_seen[cells], period.day)
-            state.days_off.turn_to(period.day)
+        # Most windows have the same cells as the one before, whose day has then been begun.
+        key = period.day, self._roster.changes, numbers.tobytes()
+        if self._begun is None or self._begun[0] != key:
+            self._begun = key, *self._begin_day(numbers, period.day, window.calendar)
+        _, cells, picked = self._begun
         if len(cells):
-            self._intake.add(window, period, numbers, is_known & (history.last_ended[numbers] < period.day))
+            self._intake.add(window, period, numbers, picked)
         if period.is_last:
+            self._begun = None
             self._end_days(cells, period.day, window.calendar)
         if state.has_new_history:
             state.days_off.turn_to(period.day)
@@ -122,6 +119,20 @@ class PatternMonitor(Monitor[PatternState, PatternSettings]):
 
     def view(self) -> Json:
         return reports.view(self.state)
+
+    def _begin_day(self, numbers: Ints, day: int, calendar: Calendar) -> tuple[Ints, Flags | slice]:
+        """Ends the cells' earlier days. Returns the known cells, and the rows whose day has not ended."""
+        history, is_known = self.state.history, numbers >= 0
+        cells = numbers[is_known]
+        last_seen = history.last_seen[cells]
+        if len(misdated := cells[last_seen > day + 1]):
+            history.forget_after(misdated, day)
+        if len(misdated) or has_any(last_seen < day):
+            self._end_days(cells[last_seen < day], day - 1, calendar)
+            history.last_seen[cells] = np.maximum(history.last_seen[cells], day)
+            self.state.days_off.turn_to(day)
+        is_open = is_known & (history.last_ended[numbers] < day)
+        return cells, ALL if is_open.all() else is_open
 
     def _train_on_history(self, calendar: Calendar) -> None:
         state = self.state
@@ -226,6 +237,7 @@ class PatternMonitor(Monitor[PatternState, PatternSettings]):
         assert state.catalogue is not None
         space, working = state.catalogue.space, self._is_working(day, calendar)
         cells, profiles = history.profiles_on(cells, day)
+        profiles = profiles.astype(np.float32)
         if is_review and working and len(cells):
             self._trainer.watch_for_drift(state.catalogue, profiles)
         labelled = history.patterns[cells] != UNLABELLED

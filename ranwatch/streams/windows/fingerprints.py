@@ -10,7 +10,7 @@ from ranwatch.streams.windows.state import WindowerState
 
 _NAN_BITS = np.float64(np.nan).view(np.uint64)
 # So many values fit in a processor's cache.
-_VALUES_AT_ONCE = 32_000
+_VALUES_AT_ONCE = 100_000
 _PERIODS_KEPT = 24
 _LEAST_KEPT, _MOST_KEPT = 2000, 400_000
 
