@@ -49,14 +49,14 @@ class ObjectNames:
 
     def __init__(self, names: Names) -> None:
         self._keys = {role: [name_key(key) for key in keys] for role, keys in names.objects.items()}
+        spelt_anyhow = (r"[\s_-]*".join(key) for key in self._keys["cell"])
+        self._cell_key_or_no_key = "|".join(["(?i)^[^=]*$", *spelt_anyhow])
         self._first_key = lru_cache(maxsize=1000)(self._first_with_role)
         self.cell_of = lru_cache(maxsize=100_000)(self._cell_of)
 
     def may_be_cell(self, names: pl.Series) -> pl.Series:
         """A quick test that spares `cell_of` most of a node's ports, boards and links."""
-        letters = names.str.to_lowercase().str.replace_all(r"[\s_-]", "")
-        has_keys = names.str.contains("=", literal=True)
-        return ~has_keys | letters.str.contains_any(self._keys["cell"])
+        return names.str.contains(self._cell_key_or_no_key)
 
     def _cell_of(self, prefix: str, node: str, name: str) -> MeasuredCell | None:
         """`prefix` and `node` are the file's names for all that lies above `name`. None if it is no cell."""

@@ -10,6 +10,7 @@ from ranwatch.formats.xml_files.parsing import (
     finished_elements,
     invalid,
     local_name,
+    means_true,
     text_of,
     time_ms,
 )
@@ -52,6 +53,6 @@ def _measured(mv: Element, header: dict[str, str], counters: dict[str, str], tim
     if not (name := text_of(mv.find("{*}moid"))):
         raise ValueError("mv has no moid")
     node = header.get("nedn") or header.get("neun") or header.get("sn", "")
-    is_suspect = text_of(mv.find("{*}sf")).lower() in ("true", "1")
+    is_suspect = means_true(mv.findtext("{*}sf"))
     values = [result.text for result in results]
     return MeasuredObject("", node, name, start_ms, period_s, mv.sourceline or 0, is_suspect, names, values)  # type: ignore[arg-type]

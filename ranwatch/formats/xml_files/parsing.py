@@ -124,6 +124,10 @@ def text_of(element: Element | None) -> str:
     return "" if element is None else (element.text or "").strip()
 
 
+def means_true(text: str | None) -> bool:
+    return (text or "").strip().lower() in ("true", "1")
+
+
 @lru_cache(maxsize=1000)
 def time_ms(written: str, timezone: str) -> int:
     """Raises ValueError unless the time is in ISO 8601 or is spelt like 202603021115+0300."""

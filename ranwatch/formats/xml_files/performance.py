@@ -9,11 +9,12 @@ from functools import partial
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from ranwatch.core.arrays import Flags, Ints
 from ranwatch.formats.tables.files import InputFile
-from ranwatch.formats.vendors.measurements import WrittenValues, factorised, places_within
-from ranwatch.formats.xml_files.parsing import duration_s, time_ms
+from ranwatch.formats.vendors.measurements import OBJECT_COLUMNS, WrittenValues, factorised, places_within
+from ranwatch.formats.xml_files.parsing import duration_s, means_true, time_ms
 from ranwatch.formats.xml_files.tags import Attributes, Tags, last_before, tag_tables
 
 ROOTS = ("measCollecFile", "measDataFile", "MeasDataFile")
@@ -43,34 +44,36 @@ def _objects(tags: Tags, places: Ints, group_of_object: Ints, timezone: str) -> 
     periods = _required_child(tags, "measInfo", group_of_object, "granPeriod")
     node_of = _owners(tags, places, "a measValue", "measData")
     entities = _required_child(tags, "measData", node_of, "managedElement", "measEntity")
-    nodes = tags.read(entities, partial(_first_of, ("localDn", "userLabel")), pl.String())
+    nodes = tags.read(entities, partial(_first_of, ("localDn", "userLabel")), object)
+    senders = _of_files(tags, "fileSender", "localDn", "senderName")
+    texts = {
+        "prefix": _of_files(tags, "fileHeader", "dnPrefix")[file_of],
+        "node": np.where(nodes != "", nodes, senders[file_of]),
+        "object": tags.read(places, _object_name, object),
+        "_file": np.array(list(map(str, tags.files)), object)[file_of],
+    }
     return pl.DataFrame(
         {
-            "prefix": _of_files(tags, "fileHeader", "dnPrefix").gather(file_of),
-            "node": nodes.fill_null(_of_files(tags, "fileSender", "localDn", "senderName").gather(file_of)),
-            "object": tags.read(places, _object_name, pl.String()),
-            "start_ms": tags.read(periods, partial(_start_ms, timezone), pl.Int64()),
-            "period_s": tags.read(periods, _period_s, pl.Float64()),
+            **{name: pl.Series(values.tolist(), dtype=pl.String) for name, values in texts.items()},
+            "start_ms": tags.read(periods, partial(_start_ms, timezone), np.int64),
+            "period_s": tags.read(periods, _period_s, np.float64),
             "_line": tags.lines[places],
-            "_file": pl.Series(list(map(str, tags.files))).gather(file_of),
             "suspect": _are_suspect(tags, len(places)),
         }
-    )
+    )[[*OBJECT_COLUMNS, "suspect", "_file"]]
 
 
-def _of_files(tags: Tags, name: str, *attributes: str) -> pl.Series:
+def _of_files(tags: Tags, name: str, *attributes: str) -> NDArray[np.object_]:
     """For each file, the first of these attributes that its element has, or an empty text."""
-    places = tags.named(name)
-    values = tags.read(places, partial(_first_of, attributes), pl.String())
-    by_file = dict(zip(last_before(places, tags.roots).tolist(), values, strict=True))
-    return pl.Series([by_file.get(number) or "" for number in range(len(tags.files))])
+    places, values = tags.named(name), np.full(len(tags.files), "", object)
+    values[last_before(places, tags.roots)] = tags.read(places, partial(_first_of, attributes), object)
+    return values
 
 
 def _are_suspect(tags: Tags, count: int) -> Flags:
     flags = tags.named("suspect")
-    is_raised = tags.texts(flags).fill_null("").str.strip_chars().str.to_lowercase().is_in(["true", "1"])
-    raised = _owners(tags, flags, "a result", "measValue")[is_raised.to_numpy()]
-    return np.bincount(raised, minlength=count) > 0
+    is_raised = np.array([means_true(text) for text in tags.texts(flags).to_list()], bool)
+    return np.bincount(_owners(tags, flags, "a result", "measValue")[is_raised], minlength=count) > 0
 
 
 def _counter_names(tags: Tags) -> tuple[list[str], Ints, Ints]:
@@ -79,7 +82,7 @@ def _counter_names(tags: Tags) -> tuple[list[str], Ints, Ints]:
     listed, lengths = _words(tags.texts(lists))
     distinct, codes = factorised(pl.concat([tags.texts(single).fill_null(""), listed]))
     groups = np.r_[tags.owners(single, "measInfo"), np.repeat(tags.owners(lists, "measInfo"), lengths)]
-    keys = groups * _MAX_P + np.r_[tags.read(single, _p, pl.Int64()).to_numpy(), places_within(lengths) + 1]
+    keys = groups * _MAX_P + np.r_[tags.read(single, _p, np.int64), places_within(lengths) + 1]
     order = np.argsort(keys, kind="stable")
     return distinct.str.strip_chars().to_list(), codes[order].astype(np.int32), keys[order]
 
@@ -97,13 +100,15 @@ def _results(tags: Tags, name_keys: Ints, group_of_object: Ints) -> tuple[Ints, 
         raise tags.invalid(lists[at], f"{lengths[at]} measResults for {expected[at]} measTypes")
     return (
         np.r_[_owners(tags, single, "a result", "measValue"), np.repeat(owners, lengths)].astype(np.int32),
-        np.r_[tags.read(single, _p, pl.Int64()).to_numpy(), places_within(lengths) + 1],
+        np.r_[tags.read(single, _p, np.int64), places_within(lengths) + 1],
         pl.concat([tags.texts(single), listed], rechunk=True),
     )
 
 
 def _words(lists: pl.Series) -> tuple[pl.Series, Ints]:
     """The words of all the lists, and how many each has."""
+    if lists.is_empty():
+        return lists, np.zeros(0, np.int64)
     lists = lists.fill_null("").str.strip_chars()
     if lists.str.contains_any(["  ", "\n", "\r", "\t"]).any():
         lists = lists.str.replace_all(r"\s+", " ")
@@ -128,8 +133,8 @@ def _required_child(tags: Tags, parent: str, numbers: Ints, *names: str) -> Ints
     return children[first]
 
 
-def _first_of(attributes: tuple[str, ...], given: Attributes) -> str | None:
-    return next(filter(None, map(given.get, attributes)), None)
+def _first_of(attributes: tuple[str, ...], given: Attributes) -> str:
+    return next(filter(None, map(given.get, attributes)), "")
 
 
 def _object_name(given: Attributes) -> str:

@@ -6,12 +6,14 @@ An element is then known by its place: the number of its start tag in the table.
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from html import unescape
+from typing import Any
 from xml.parsers import expat
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from ranwatch.core.arrays import Ints
+from ranwatch.core.arrays import Flags, Ints
 from ranwatch.core.errors import InputError
 from ranwatch.formats.tables.files import InputFile
 from ranwatch.formats.vendors.measurements import factorised
@@ -20,7 +22,10 @@ from ranwatch.formats.xml_files.blocks import Block, blocks_of, check_held_size
 Attributes = dict[str, str]
 _TABLE_BYTES = 4_000_000
 _MAX_DEPTH = 256
-_NAMESPACE_PREFIX = r"^(/?)[^:]*:"
+_NAME = pl.col("tag").str.extract(r"^/?[^\s/]*", 0).str.replace(r"^(/?)[^:]*:", "$1")
+"""Without its namespace prefix. An end tag's name begins with "/"."""
+_IS_END = pl.col("tag").str.starts_with("/").alias("is_end")
+_IS_EMPTY = pl.col("tag").str.ends_with("/").alias("is_empty")
 
 
 def tag_tables(files: Iterable[InputFile], nested: Sequence[str]) -> Iterator["Tags"]:
@@ -63,14 +68,14 @@ class Tags:
             truncate_ragged_lines=True,
         ).rechunk()
         # Most tags are spelt alike, so each spelling is examined once.
-        self._spellings, self._spelling_of = factorised(tags.fill_null(""))
-        self._is_empty = self._spellings.str.ends_with("/").to_numpy()
-        names = self._spellings.str.extract(r"^/?[^\s/]+", 0).str.replace(_NAMESPACE_PREFIX, "$1")
-        distinct, name_of_spelling = factorised(names.fill_null(""))
+        spellings, self._spelling_of = factorised(tags.fill_null("") if tags.has_nulls() else tags)
+        names, is_end, is_empty = spellings.to_frame("tag").select(_NAME, _IS_END, _IS_EMPTY)
+        self._spellings, self._is_empty = spellings.to_numpy(), is_empty.to_numpy()
+        distinct, name_of_spelling = factorised(names)
         self._name_codes = {name: code for code, name in enumerate(distinct)}
         code_type = np.min_scalar_type(len(distinct))
         self._name_of = name_of_spelling.astype(code_type).take(self._spelling_of)
-        self._check_depth()
+        self._check_depth(is_end.to_numpy())
 
     def named(self, name: str) -> Ints:
         """The places of the elements with this name, whatever their namespace."""
@@ -84,20 +89,20 @@ class Tags:
 
     def texts(self, places: Ints) -> pl.Series:
         """What each element holds before its first child. It may be null."""
-        texts = self._texts.gather(places)
+        texts = self._texts.gather(places) if len(places) else self._texts.clear()
         if (is_empty := self._is_empty.take(self._spelling_of.take(places))).any():
             texts = texts.set(pl.Series(is_empty), None)
-        if b"&" in self._text:
+        if len(places) and b"&" in self._text:
             escaped = texts.filter(texts.str.contains("&", literal=True)).unique()
             texts = texts.replace({text: unescape(text) for text in escaped})
         return texts
 
-    def read(self, places: Ints, value_of: Callable[[Attributes], object], dtype: pl.DataType) -> pl.Series:
+    def read(self, places: Ints, value_of: Callable[[Attributes], object], dtype: type) -> NDArray[Any]:
         """A value from each element's attributes. If `value_of` raises ValueError, the file is refused."""
         spelling_of = self._spelling_of.take(places)
         is_used = np.bincount(spelling_of) > 0
         used = np.flatnonzero(is_used)
-        tags = "".join(f"<{tag.removesuffix('/')}/>" for tag in self._spellings.gather(used).to_list())
+        tags = "".join([f"<{tag.removesuffix('/')}/>" for tag in self._spellings[used]])
         values: list[object] = []
         # Unlike lxml, expat reads a tag whose namespaces were declared elsewhere.
         parser = expat.ParserCreate()
@@ -110,8 +115,9 @@ class Tags:
             cause = "not valid XML: a tag is malformed" if is_syntax else str(error)
             failed = used[min(len(values), len(used) - 1)]
             raise self.invalid(places[(spelling_of == failed).argmax()], cause) from None
-        place_among_used = np.cumsum(is_used, dtype=np.uint32) - 1
-        return pl.Series(values, dtype=dtype).gather(place_among_used.take(spelling_of))
+        by_spelling: NDArray[Any] = np.empty(len(is_used), dtype)
+        by_spelling[used] = values
+        return by_spelling.take(spelling_of)
 
     def invalid(self, place: int, cause: str) -> InputError:
         file = self.files[np.searchsorted(self.roots, place, "right") - 1]
@@ -140,9 +146,8 @@ class Tags:
         ends = np.append(end_tags, len(self._name_of))[np.searchsorted(end_tags, starts)]
         return starts, np.where(self._is_empty[self._spelling_of[starts]], starts, ends)
 
-    def _check_depth(self) -> None:
+    def _check_depth(self, is_end: Flags) -> None:
         """lxml does this only while it builds a tree. Its memory grows with the depth all the same."""
-        is_end = self._spellings.str.starts_with("/").to_numpy()
         steps = np.where(is_end, -1, ~self._is_empty).astype(np.int32)
         depths = steps.take(self._spelling_of).cumsum(dtype=np.int32)
         if depths.max() > _MAX_DEPTH:

@@ -32,7 +32,7 @@ from ranwatch.producers.importers.report import Report
 
 COUNTER_STREAMS = ("kpis", "handovers")
 _MAPPABLE = ["cell_id", "source_cell_id", "target_cell_id", "attempts", "successes", *NAMED_KPIS]
-_BATCH_VALUES = 1_500_000
+_BATCH_VALUES = 1_000_000
 _FIRST_BATCH_SHARE = 0.1
 """The first batch is small, since it shows which vectors the later ones can skip."""
 _VALUES_PER_OBJECT = 10
