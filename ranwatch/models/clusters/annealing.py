@@ -57,7 +57,7 @@ class Annealer:
     ) -> None:
         self.labels, self.price = labels.astype(np.intp), price
         self._level, self._limits, self._random = level, limits, random
-        self._sizes = np.bincount(labels, level.cells, limits.count)
+        self._sizes: Floats = np.bincount(labels, level.cells, limits.count).astype(float)
         ties = level.ties
         home = np.full(len(labels), -1) if level.home is None else level.home.astype(np.intp)
         self._graph = ties.indptr.astype(np.intp), ties.indices.astype(np.intp), ties.data, level.cells, home

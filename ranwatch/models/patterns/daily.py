@@ -77,7 +77,7 @@ def _add_hours(
         for kpi in range(values.shape[2]):
             bits, count = np.int64(counted_hours[row, kpi]), 0
             for hour in range(_MOST_HOURS if bits else 0):
-                count += bits >> hour & 1
+                count += 1 if bits >> hour & 1 else 0
             origin, total, squares = np.float64(moments[0, row, kpi]), 0.0, np.float64(moments[1, row, kpi])
             lowest = extremes[0, row, kpi] if count else _INFINITY
             low = extremes[1, row, kpi] if count > 1 else _INFINITY
