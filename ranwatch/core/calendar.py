@@ -46,7 +46,7 @@ class Calendar:
     holidays: tuple[str, ...] = ()
 
     def local(self, time_ms: int) -> datetime:
-        return moment(time_ms).astimezone(ZoneInfo(self.timezone))
+        return datetime.fromtimestamp(time_ms / SECOND_MS, ZoneInfo(self.timezone))
 
     def local_hour(self, time_ms: int) -> int:
         """Hours on the local clock, counted so that `// 24` is the date's ordinal and `% 24` the hour.

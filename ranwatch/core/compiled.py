@@ -20,6 +20,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Division by zero gives infinity or NaN, as in NumPy. A wrong index raises, and cannot corrupt memory.
 # Without Numba's allocator, no time goes to counting references to arrays.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "boundscheck": True, "_nrt": False}
+_OPTIONS["no_cfunc_wrapper"] = True  # No C code calls them, so that part need not be compiled.
 _unregistered: list[Callable[..., Any]] = []
 _lock = Lock()
 

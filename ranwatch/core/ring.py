@@ -7,6 +7,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from ranwatch.core.arrays import Floats, Ints, has_any
 from ranwatch.core.columns import Columns
+from ranwatch.core.halves import Halves
 
 _NO_STEP = np.iinfo(np.int64).min
 _FEW_CELLS = 200
@@ -67,6 +68,12 @@ class Ring(Columns):
         if has_any(gone := self.steps[slots] != steps):
             found[gone] = np.nan
         return found
+
+    def as_halves(self, to_write: range = range(0)) -> Halves:
+        """For a ring of float16 with one value for each cell. The steps `to_write` get their slots."""
+        for step in to_write:
+            self.slot(step)
+        return self.values.view(np.uint16), self.steps
 
     def _blanks(self) -> dict[str, NDArray[Any]]:
         return {"values": np.full((*self.values.shape[:-1], 1), np.nan, self.values.dtype)}

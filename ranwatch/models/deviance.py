@@ -1,22 +1,27 @@
 """How surprising a count is. Half the deviance is a log likelihood ratio, and its root a z-score: z²/2."""
 
-import numpy as np
+from math import log
+
 from scipy.special import rel_entr
 
 from ranwatch.core.arrays import Floats
+from ranwatch.core.compiled import jitable
 
 
-def count_surprise(observed: Floats, expected: Floats, dispersion: Floats) -> Floats:
+@jitable
+def count_surprise(observed: float, expected: float, dispersion: float) -> float:
     """Half the negative binomial deviance, for a variance of `expected + dispersion * expected²`.
 
     A zero proves little where little was expected, and only so much where traffic is erratic:
 
-    >>> count_surprise(np.zeros(3), np.array([0.5, 50, 50]), np.array([0.02, 0.02, 0.5])).round(1).tolist()
+    >>> [round(count_surprise(0, *cell), 1) for cell in [(0.5, 0.02), (50, 0.02), (50, 0.5)]]
     [0.5, 34.7, 6.5]
     """
     shape = 1 / dispersion
-    surprise: Floats = rel_entr(observed, expected) - rel_entr(observed + shape, expected + shape)
-    return np.maximum(surprise, 0)
+    surprise = -(observed + shape) * log((observed + shape) / (expected + shape))
+    if observed > 0:
+        surprise += observed * log(observed / expected)
+    return 0.0 if surprise < 0 else surprise
 
 
 def rate_surprise(successes: Floats, attempts: Floats, usual_rate: Floats) -> Floats:

@@ -6,15 +6,16 @@ lists is another day that looks like that weekend.
 """
 
 from datetime import date
+from statistics import median
 
 import msgspec
 import numpy as np
 
-from ranwatch.core.arrays import Flags, Floats, Ints
+from ranwatch.core.arrays import Flags, Floats, Ints, has_any
 from ranwatch.core.calendar import HOUR_MS, Calendar
+from ranwatch.core.compiled import kernel
 from ranwatch.core.ring import Ring
 from ranwatch.models.medians import median_of_known
-from ranwatch.monitors.base import Window
 
 _DAYS = 28
 _SAMPLED_CELLS = 2048
@@ -38,15 +39,17 @@ class DaysOff(msgspec.Struct):
     learnt_on: int = 0
     """The ordinal of the date on which those were worked out, or 0 if older rows have come since."""
 
-    def observe(self, window: Window, cells: Ints, traffic: Floats) -> None:
+    def observe(self, local_hour: int, period_ms: int, cells: Ints, traffic: Floats) -> None:
         """`cells` are distinct roster numbers. `traffic` is users, or a volume per hour; NaN if unknown."""
-        day, hour = divmod(window.calendar.local_hour((window.start_ms + window.end_ms) // 2), 24)
+        day, hour = divmod(local_hour, 24)
         self.turn_to(day)
-        if hour in OFFICE_HOURS or window.length_ms > len(OFFICE_HOURS) * HOUR_MS:
+        if hour in OFFICE_HOURS or period_ms > len(OFFICE_HOURS) * HOUR_MS:
             self.add(day, cells, traffic)
 
     def turn_to(self, day: int) -> None:
         """Rows of this date have come. Learns afresh on a new date, and after older rows."""
+        if day == self.learnt_on:
+            return
         today = max(day, self.daytime.newest or day)
         if day < today - 1:
             self.learnt_on = 0
@@ -56,12 +59,11 @@ class DaysOff(msgspec.Struct):
 
     def add(self, day: int, cells: Ints, traffic: Floats) -> None:
         """One period's traffic, from the office hours of the date with this ordinal."""
-        sampled = (cells >= 0) & (cells < _SAMPLED_CELLS) & (traffic >= 0)
-        cells, traffic = cells[sampled], traffic[sampled]
-        if cells.max(initial=0) >= self.daytime.values.shape[-1]:
-            self.daytime.rearrange(np.arange(cells.max() + 1))
+        sampled = min(cells.max(initial=0) + 1, _SAMPLED_CELLS)
+        if sampled > self.daytime.values.shape[-1]:
+            self.daytime.rearrange(np.arange(sampled))
         if (sums := self.daytime.slot(day)) is not None:
-            sums[:, cells] = np.fmax(sums[:, cells], 0) + np.stack([traffic, np.ones(len(cells))])
+            _add_up(sums, cells.astype(np.intp), traffic.astype(np.float64))
 
     def is_day_off(self, day: date, calendar: Calendar) -> bool:
         """False for a weekend that has not been learnt yet, and for an unlisted holiday until it is over."""
@@ -80,28 +82,36 @@ class DaysOff(msgspec.Struct):
         # An empty cell may have been down, and a nearly empty one varies by chance.
         traffic[traffic == 0] = np.nan
         usual = median_of_known(traffic)
-        if not (usual > 0).any():
+        if not has_any(usual > 0):
             return
-        small = 0.1 * np.nanmedian(usual)
+        small = 0.1 * median_of_known(usual)
         ratios = np.log((traffic + small) / (usual + small))
         weeks = ratios.reshape(-1, 7, len(usual))
         # Of two Fridays one may be a holiday, so a zero breaks the tie in favour of an ordinary day.
         count = np.isfinite(weeks).sum(axis=0, keepdims=True)
-        weeks = np.vstack([weeks, np.where((count > 0) & (count % 2 == 0), 0, np.nan)])
-        by_weekday = np.roll(median_of_known(weeks), (days[0] - 1) % 7, axis=0)
-        seen = np.isfinite(by_weekday).any(axis=1)
-        squares = np.sort(np.nan_to_num(by_weekday) ** 2)[:, : 1 - _LEAST_WITNESSES]
-        contrast = np.sqrt(squares.sum(axis=1) / np.maximum(np.isfinite(by_weekday).sum(axis=1), 1))
-        bar = max(_LEAST_CONTRAST, _TIMES_A_WORKING_DAY * np.median(contrast[seen]))
+        weeks = np.concatenate([weeks, np.where((count > 0) & (count % 2 == 0), 0, np.nan)])
+        by_weekday = median_of_known(weeks)[(np.arange(7) - (today - 1)) % 7]
+        known = np.isfinite(by_weekday)
+        known_cells, filled = known.sum(axis=1), np.where(known, by_weekday, 0)
+        squares = np.sort(filled**2)[:, : 1 - _LEAST_WITNESSES]
+        contrast = np.sqrt(squares.sum(axis=1) / np.maximum(known_cells, 1))
+        bar = max(_LEAST_CONTRAST, _TIMES_A_WORKING_DAY * median(contrast[known_cells > 0].tolist()))
         self.weekend, self.holidays = [], []
-        if seen.sum() > 3 and contrast.max() > bar:
+        if np.count_nonzero(known_cells) > 3 and contrast.max() > bar:
             # The clearest day off shows what one looks like. Saturday is often a milder Sunday.
             clearest = int(contrast.argmax())
-            typical = np.nan_to_num(by_weekday[clearest])
-            alike = _looks_like(by_weekday, typical, 0.5) | (contrast > bar)
+            alike = _looks_like(by_weekday, filled[clearest], 0.5) | (contrast > bar)
             beside = sorted([(clearest - 1) % 7, (clearest + 1) % 7], key=lambda day: -contrast[day])
             self.weekend = sorted([clearest, *[day for day in beside if alike[day]][:1]])
-            self.holidays = days[_looks_like(ratios, typical, 0.6)].tolist()
+            self.holidays = days[_looks_like(ratios, filled[clearest], 0.6)].tolist()
+
+
+@kernel
+def _add_up(sums: Floats, cells: Ints, traffic: Floats) -> None:
+    for row, cell in enumerate(cells):
+        if 0 <= cell < _SAMPLED_CELLS and traffic[row] >= 0:
+            sums[0, cell] = np.fmax(sums[0, cell], 0.0) + traffic[row]
+            sums[1, cell] = np.fmax(sums[1, cell], 0.0) + 1
 
 
 def _looks_like(ratios: Floats, typical: Floats, majority: float) -> Flags:

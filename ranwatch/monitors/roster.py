@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from ranwatch.core.arrays import Flags, Floats, Ints
+from ranwatch.core.arrays import Flags, Floats, Ints, has_any
 from ranwatch.core.calendar import DAY_MS
 from ranwatch.core.cell_index import UNKNOWN, CellIndex
 from ranwatch.core.columns import BLANK, Columns, column
@@ -99,12 +99,14 @@ class CellRoster:
     def admit(self, window: Window, column: str = "cell_id") -> Ints:
         """Each row's number, with new cells added. `UNKNOWN` for a retired cell, or one too many."""
         numbers = self._find(window, column)
-        if len(numbers) and numbers.min() == UNKNOWN:
+        known = numbers
+        if has_any(numbers == UNKNOWN):
             strangers = set(window.records.get_column(column).filter(numbers == UNKNOWN).drop_nulls())
             if new := sorted(strangers - window.cells.retired)[: MOST_CELLS - len(self.number_of)]:
                 self._add(new)
                 numbers = self._find(window, column)
-        self.state.silent_days[numbers[numbers != UNKNOWN]] = 0
+            known = numbers[numbers != UNKNOWN]
+        self.state.silent_days[known] = 0
         return numbers
 
     def numbers_of(self, ids: Iterable[str]) -> Ints:

@@ -31,9 +31,17 @@ class Rows:
     _values: dict[Hashable, NDArray[Any]] = field(default_factory=dict)
     _hashes: dict[tuple[str, ...], NDArray[np.uint64]] = field(default_factory=dict)
     _numbers: dict[tuple[str, CellIndex], NDArray[np.intp]] = field(default_factory=dict)
+    _names: list[tuple[str, ...]] = field(default_factory=list)
 
     def stretch(self, start: int, stop: int) -> "Rows":
-        return Rows(self._records, start, stop, self._values, self._hashes, self._numbers)
+        return Rows(self._records, start, stop, self._values, self._hashes, self._numbers, self._names)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Of all columns."""
+        if not self._names:
+            self._names.append(tuple(self._records.columns))
+        return self._names[0]
 
     def values(self, names: tuple[str, ...]) -> NDArray[np.float64]:
         """Shape (names, rows). NaN for a missing value, and for a column that is absent or no measurement."""

@@ -11,9 +11,10 @@ from ranwatch.core.arrays import Flags, Floats, Ints
 from ranwatch.core.calendar import HOUR_MS
 from ranwatch.monitors.base import Finding, Gauge, Json, Severity
 from ranwatch.monitors.counters.history import DAYS_TO_JUDGE
+from ranwatch.monitors.counters.low_periods import LONGEST_SLEEP_MS, SUSPICIOUS
 from ranwatch.monitors.counters.period import Period
 from ranwatch.monitors.counters.runs import Runs
-from ranwatch.monitors.counters.traffic import LONGEST_SLEEP_MS, SUSPICIOUS, TrafficTest
+from ranwatch.monitors.counters.traffic import TrafficTest
 from ranwatch.monitors.plain_numbers import plain
 from ranwatch.monitors.roster import CellRoster
 
@@ -48,7 +49,7 @@ def is_off_peak(test: TrafficTest, period: Period, cells: Ints) -> Flags:
     """It is an hour at which operators switch carriers off: the night, or one with little load."""
     if period.is_long:
         return np.zeros(len(cells), np.bool_)
-    shares = test.history.share_of_peak(period, cells, test.history.usual(period, cells)[0])
+    shares = test.history.share_of_peak(period, cells, test.usual(period, cells))
     return (shares < _OFF_PEAK_SHARE) | (~(shares > _NIGHT_SHARE) & period.at_night)
 
 
@@ -84,8 +85,8 @@ class Reporter:
 
     def evidence(self, cell: int, neighbours: Ints) -> Json:
         trail = self.test.trail
-        times_ms, values = trail.of(cell)
-        observed, expected = ([rounded(one * self.unit) for one in row] for row in values.T.tolist())
+        times_ms, values = trail.known(cell)
+        observed, expected = ([rounded(one * self.unit) for one in row] for row in values.tolist())
         evidence: Json = {"z_scores": {}}
         if len(times_ms):
             series = {"time_ms": times_ms.tolist(), "observed": observed, "expected": expected}
@@ -154,7 +155,7 @@ def unjudged_cells(roster: CellRoster, cells: Ints, reasons: Mapping[str, Flags]
 def traffic_doubts(test: TrafficTest, cells: Ints) -> dict[str, Flags]:
     """The reasons for which the traffic test could not judge these cells in their latest period."""
     _, expected = test.trail.latest(cells)
-    lately: Floats = np.fmax.reduce(test.trail.values[:, 1].take(cells, axis=1))
+    lately: Floats = np.fmax.reduce(test.trail.expected[cells], axis=1)
     return {STILL_LEARNING: np.isnan(expected), TOO_QUIET: lately == 0}
 
 

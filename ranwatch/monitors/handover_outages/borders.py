@@ -42,13 +42,13 @@ class Borders:
         cells = (chosen & self._own).nonzero()[0]
         return cells, self._ids if len(cells) == len(chosen) else self._ids[cells]
 
-    def unheard(self, source: Ints, attempts: Floats) -> Flags | None:
-        """The cells of other regions from which no attempt came. None if all cells are of this region.
+    def unheard(self, source: Ints, attempts: Floats) -> Flags:
+        """The cells of other regions from which no attempt came.
 
         `source` and `attempts` are by relation.
         """
         if self._foreign is None:
-            return None
+            return np.zeros(len(self._region), np.bool_)
         heard = np.bincount(self._region[source], attempts, len(self._foreign)) > 0
         unheard: Flags = (self._foreign & ~heard)[self._region]
         return unheard

@@ -11,9 +11,11 @@ from ranwatch.core.settings import Settings
 from ranwatch.monitors.base import Assessment, Gauge, Monitor, Readings, Status, Window
 from ranwatch.monitors.counters import reporting
 from ranwatch.monitors.counters.history import MOST_TRAFFIC
+from ranwatch.monitors.counters.low_periods import SUSPICIOUS
+from ranwatch.monitors.counters.observation import Observation
 from ranwatch.monitors.counters.period import Period
 from ranwatch.monitors.counters.runs import Runs
-from ranwatch.monitors.counters.traffic import PERIODS_FOR_LEVEL, SUSPICIOUS, Observation, TrafficTest
+from ranwatch.monitors.counters.traffic import PERIODS_FOR_LEVEL, TrafficTest
 from ranwatch.monitors.days_off import DaysOff
 from ranwatch.monitors.handover_outages.borders import Borders
 from ranwatch.monitors.handover_outages.findings import Findings, WatchedSources
@@ -93,11 +95,10 @@ class HandoverOutageMonitor(Monitor[HandoverState, HandoverOutageSettings]):
             tried, succeeded = tried * both_watched, succeeded * both_watched
         unheard = self._unheard(window, attempts)
         seen = self._observe(period, attempts, watched, unheard)
-        state.days_off.observe(window, seen.cells, seen.traffic)
+        state.days_off.observe(period.hour, period.length_ms, seen.cells, seen.traffic)
         test.judge(seen, self.settings.evidence_needed, needs_cycle=period.length_ms > FAST_PERIOD_MS)
         healthy = (seen.traffic >= 0) & (test.runs.evidence < SUSPICIOUS)
-        feeding = healthy if unheard is None else healthy & ~unheard
-        relations.learn_shares(attempts, feeding[relations.source] & healthy[relations.target])
+        relations.learn_shares(attempts, healthy & ~unheard, healthy)
         relations.judge_success(period, tried, succeeded)
         refused = relations.blame_targets(len(roster))
         refusals = state.cells.refusals
@@ -132,7 +133,7 @@ class HandoverOutageMonitor(Monitor[HandoverState, HandoverOutageSettings]):
             traffic = np.fmax(traffic, history.hourly.get(np.array(period.hour), cells))
         state.history_until_ms = max(state.history_until_ms, window.start_ms + window.length_ms // 2)
         history.learn(period, cells, traffic)
-        state.days_off.observe(window, cells, traffic)
+        state.days_off.observe(period.hour, period.length_ms, cells, traffic)
 
     def dismiss(self, cells: Sequence[str], start_ms: int, end_ms: int) -> None:
         numbers, relations = self._roster.numbers_of(cells), self.state.relations
@@ -176,23 +177,20 @@ class HandoverOutageMonitor(Monitor[HandoverState, HandoverOutageSettings]):
         by_row = attempts, attempts * (successes == successes), np.fmax(successes, 0)
         return [np.bincount(entries, counts, count).astype(np.float64, copy=False) for counts in by_row]
 
-    def _unheard(self, window: Window, attempts: Floats) -> Flags | None:
+    def _unheard(self, window: Window, attempts: Floats) -> Flags:
         """The sources whose files have not come, here or in another region."""
         unheard = self._borders.unheard(self.state.relations.source, attempts)
         if window.unknown:
-            unheard = np.zeros(len(self._roster), np.bool_) if unheard is None else unheard
             unheard[self._roster.numbers_of(window.unknown)] = True
         return unheard
 
-    def _observe(
-        self, period: Period, attempts: Floats, watched: Flags, unheard: Flags | None
-    ) -> Observation:
+    def _observe(self, period: Period, attempts: Floats, watched: Flags, unheard: Flags) -> Observation:
         relations, test, count = self.state.relations, self.state.cells.traffic, len(watched)
         inbound = np.bincount(relations.target, attempts, count) / _counts_per_unit(period)
-        seen = test.observe(period, np.arange(count), inbound, _counts_per_unit(period))
+        seen = test.observe(period, np.arange(count), _counts_per_unit(period))
         fed_share = relations.fed_share(attempts, seen.expected * seen.counts_per_unit, unheard)
         traffic = np.where(watched & (fed_share == fed_share), np.minimum(inbound, MOST_TRAFFIC), np.nan)
-        seen.traffic, seen.starved = traffic.astype(np.float32), fed_share < STARVED_SHARE
+        seen.traffic, seen.starved = traffic, fed_share < STARVED_SHARE
         test.compare_with_peers(seen)
         seen.expected *= fed_share
         return seen

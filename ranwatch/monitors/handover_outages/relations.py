@@ -1,14 +1,19 @@
 """Handover relations: who feeds whom, and how often their handovers succeed."""
 
+from math import log
+from typing import Any
+
 import msgspec
 import numpy as np
 
 from ranwatch.core.arrays import Flags, Floats, Ints
 from ranwatch.core.calendar import DAY_MS
-from ranwatch.core.columns import BLANK, Columns, column
+from ranwatch.core.columns import BLANK
+from ranwatch.core.compiled import jitable, kernel
+from ranwatch.core.table import Field, Record, Records, Table
 from ranwatch.models.sorted_keys import places_among
 from ranwatch.monitors.counters.period import Period
-from ranwatch.monitors.counters.runs import Runs
+from ranwatch.monitors.counters.runs import Runs, end_run, extend_run, raise_alarm
 
 MEMORY = 0.98
 """What is left of a fading sum after one period."""
@@ -27,17 +32,18 @@ EVIDENCE_NEEDED = 40.0
 _STRIDE = 2**32
 
 
-class Relations(Columns):
+class Relations(Table):
     """One entry per relation, in order of target and source."""
 
-    source: Ints = column(np.int64, 0)
-    target: Ints = column(np.int64, 0)
-    attempts: Floats = column(np.float32, 0)
-    """A fading sum, as are the next two."""
-    tried: Floats = column(np.float32, 0)
-    """Attempts in rows that gave their successes."""
-    succeeded: Floats = column(np.float32, 0)
     runs: Runs = msgspec.field(default_factory=Runs)
+
+    source = Field[Ints](np.int64, 0)
+    target = Field[Ints](np.int64, 0)
+    attempts = Field[Floats](np.float32, 0)
+    """A fading sum, as are the next two."""
+    tried = Field[Floats](np.float32, 0)
+    """Attempts in rows that gave their successes."""
+    succeeded = Field[Floats](np.float32, 0)
 
     def locate(self, source: Ints, target: Ints) -> Ints:
         """Returns the entries of these relations, and adds those that are new."""
@@ -58,54 +64,27 @@ class Relations(Columns):
         """Each relation's part in its target's inbound handovers."""
         return self.attempts / (np.bincount(self.target, self.attempts, cell_count)[self.target] + 1e-9)
 
-    def fed_share(self, attempts: Floats, forecast: Floats, unheard: Flags | None) -> Floats:
+    def fed_share(self, attempts: Floats, forecast: Floats, unheard: Flags) -> Floats:
         """What share of its forecast each cell can expect, given how active its sources are toward others.
 
         `attempts` is by relation and `forecast` by cell, both as counts. NaN where the share is too small.
         Nothing is expected from `unheard` sources.
         """
-        count = len(forecast)
-        shares = self.shares(count)
-        of_target = forecast[self.target]
-        expected, observed = shares * np.fmax(of_target, 0), attempts * (of_target >= 0)
-        observed_elsewhere = np.bincount(self.source, observed, count)[self.source] - observed
-        expected_elsewhere = np.bincount(self.source, expected, count)[self.source] - expected
-        activity = (observed_elsewhere + PRIOR_ATTEMPTS) / (expected_elsewhere + PRIOR_ATTEMPTS)
-        if unheard is not None:
-            activity[unheard[self.source]] = 0
-        lost = np.bincount(self.target, shares * (1 - np.minimum(activity, 1.25)), count)
+        sums = np.zeros((4, len(forecast)))
+        _add_up_lost_shares(self.records, attempts, forecast, unheard, *sums)
+        lost = sums[-1]
         return np.where(lost > 1 - LEAST_FED_SHARE, np.nan, 1 - np.maximum(lost, 0)).astype(np.float32)
 
-    def learn_shares(self, attempts: Floats, healthy: Flags) -> None:
-        np.copyto(self.attempts, MEMORY * self.attempts + attempts, "same_kind", where=healthy)
+    def learn_shares(self, attempts: Floats, feeding: Flags, healthy: Flags) -> None:
+        """Of the relations from a `feeding` cell to a `healthy` one."""
+        _learn_shares(self.records, attempts, feeding, healthy)
 
     def judge_success(self, period: Period, tried: Floats, succeeded: Floats) -> None:
         """A binomial CUSUM between the usual success rate and a quarter of it."""
-        runs = self.runs
-        doubtful = ((succeeded < 0.7 * tried) | (runs.periods > 0)).nonzero()[0]
-        if len(doubtful):
-            self._weigh(period, doubtful, tried[doubtful], succeeded[doubtful])
-        healthy = (tried > 0) & (runs.evidence < SUSPICIOUS)
-        np.copyto(self.tried, MEMORY * self.tried + tried, "same_kind", where=healthy)
-        np.copyto(self.succeeded, MEMORY * self.succeeded + succeeded, "same_kind", where=healthy)
+        _judge_success(self.records, self.runs.records, tried, succeeded, period)
 
     def usual_rate(self, entries: Ints) -> Floats:
-        return (self.succeeded[entries] + 0.5) / (self.tried[entries] + 1)
-
-    def _weigh(self, period: Period, entries: Ints, tried: Floats, succeeded: Floats) -> None:
-        runs, rate = self.runs, np.minimum(self.usual_rate(entries), MOST_USUAL_RATE)
-        per_failure = np.log((1 - COLLAPSED_SHARE * rate) / (1 - rate))
-        evidence = succeeded * np.log(COLLAPSED_SHARE) + (tried - succeeded) * per_failure
-        # No single period is proof, and a day without attempts lets the matter drop.
-        evidence = np.minimum(evidence, 0.6 * EVIDENCE_NEEDED)
-        evidence -= (tried == 0) * EVIDENCE_NEEDED * period.length_ms / DAY_MS
-        until_ms = runs.until_ms[entries]
-        runs.extend(entries, evidence, period)
-        runs.until_ms[entries] = np.where(evidence > 0, period.end_ms, until_ms)
-        runs.raise_alarms(entries[runs.evidence[entries] >= EVIDENCE_NEEDED])
-        runs.evidence[entries] = np.minimum(runs.evidence[entries], EVIDENCE_NEEDED)
-        known = (self.tried[entries] >= ATTEMPTS_TO_JUDGE) & (rate >= LEAST_USUAL_RATE)
-        runs.end(entries[~known | (runs.evidence[entries] <= 0)])
+        return _usual_rate(self.records[entries].view(np.recarray))
 
     def blame_targets(self, cell_count: int) -> Ints:
         """The failing relations of cells into which most handovers fail, from several sources.
@@ -126,3 +105,81 @@ class Relations(Columns):
         runs.alarmed[blamed] = False
         runs.evidence[blamed] = np.minimum(runs.evidence[blamed], EVIDENCE_NEEDED / 2)
         return blamed
+
+
+@kernel
+def _add_up_lost_shares(
+    relations: Records,
+    attempts: Floats,
+    forecast: Floats,
+    unheard: Flags,
+    inbound: Floats,
+    observed_out: Floats,
+    expected_out: Floats,
+    lost: Floats,
+) -> None:
+    """The last four are sums by cell, which start at zero."""
+    for relation in relations:
+        inbound[relation.target] += relation.attempts
+    for entry, relation in enumerate(relations):
+        _, observed, expected = _part_of_target(relation, attempts[entry], forecast, inbound)
+        observed_out[relation.source] += observed
+        expected_out[relation.source] += expected
+    for entry, relation in enumerate(relations):
+        share, observed, expected = _part_of_target(relation, attempts[entry], forecast, inbound)
+        observed_elsewhere = observed_out[relation.source] - observed + PRIOR_ATTEMPTS
+        expected_elsewhere = expected_out[relation.source] - expected + PRIOR_ATTEMPTS
+        activity = 0.0 if unheard[relation.source] else min(observed_elsewhere / expected_elsewhere, 1.25)
+        lost[relation.target] += share * (1 - activity)
+
+
+@jitable
+def _part_of_target(
+    relation: Record, attempts: float, forecast: Floats, inbound: Floats
+) -> tuple[float, float, float]:
+    """Its share, and its observed and expected attempts. Those count only if the target has a forecast."""
+    share, of_target = relation.attempts / (inbound[relation.target] + 1e-9), forecast[relation.target]
+    return (share, attempts, share * of_target) if of_target >= 0 else (share, 0.0, 0.0)
+
+
+@kernel
+def _learn_shares(relations: Records, attempts: Floats, feeding: Flags, healthy: Flags) -> None:
+    for entry, relation in enumerate(relations):
+        if feeding[relation.source] and healthy[relation.target]:
+            relation.attempts = MEMORY * relation.attempts + attempts[entry]
+
+
+@kernel
+def _judge_success(
+    relations: Records, runs: Records, tried: Floats, succeeded: Floats, period: Period
+) -> None:
+    for entry, relation in enumerate(relations):
+        run = runs[entry]
+        if succeeded[entry] < 0.7 * tried[entry] or run.periods > 0:
+            _weigh(relation, run, tried[entry], succeeded[entry], period)
+        if tried[entry] > 0 and run.evidence < SUSPICIOUS:
+            relation.tried = MEMORY * relation.tried + tried[entry]
+            relation.succeeded = MEMORY * relation.succeeded + succeeded[entry]
+
+
+@jitable
+def _weigh(relation: Record, run: Record, tried: float, succeeded: float, period: Period) -> None:
+    rate = min(_usual_rate(relation), MOST_USUAL_RATE)
+    per_failure = log((1 - COLLAPSED_SHARE * rate) / (1 - rate))
+    evidence = succeeded * log(COLLAPSED_SHARE) + (tried - succeeded) * per_failure
+    # No single period is proof, and a day without attempts lets the matter drop.
+    evidence = min(evidence, 0.6 * EVIDENCE_NEEDED) if tried else -EVIDENCE_NEEDED * period.length_ms / DAY_MS
+    until_ms = run.until_ms
+    extend_run(run, evidence, period)
+    if evidence <= 0:
+        run.until_ms = until_ms
+    if run.evidence >= EVIDENCE_NEEDED:
+        run.evidence = EVIDENCE_NEEDED
+        raise_alarm(run)
+    if run.evidence <= 0 or relation.tried < ATTEMPTS_TO_JUDGE or rate < LEAST_USUAL_RATE:
+        end_run(run)
+
+
+@jitable
+def _usual_rate(relation: Record) -> Any:
+    return (relation.succeeded + 0.5) / (relation.tried + 1)

@@ -1,17 +1,21 @@
 """The test for a cell that says that it was down, or whose rows are blank or missing."""
 
 from enum import IntEnum
+from math import isnan, log
 
 import msgspec
 import numpy as np
 
-from ranwatch.core.arrays import Flags, Floats, Ints, clip, has_any
-from ranwatch.core.calendar import HOUR_MS, MINUTE_MS
-from ranwatch.core.columns import Columns, column
+from ranwatch.core.arrays import Flags, Floats, Ints, clip
+from ranwatch.core.calendar import HOUR_MS, MINUTE_MS, SECOND_MS
+from ranwatch.core.compiled import jitable, kernel
+from ranwatch.core.halves import Halves, put_value, value_at
 from ranwatch.core.ring import Ring
+from ranwatch.core.table import Field, Record, Records, Table
+from ranwatch.models.medians import insert_in_order
+from ranwatch.monitors.counters.low_periods import LONGEST_SLEEP_MS
 from ranwatch.monitors.counters.period import NIGHT_HOURS, Period
-from ranwatch.monitors.counters.runs import Runs
-from ranwatch.monitors.counters.traffic import LONGEST_SLEEP_MS
+from ranwatch.monitors.counters.runs import Runs, end_run, extend_run, raise_alarm
 
 OUTAGE_SHARE = 0.25
 DAYS = 8
@@ -35,50 +39,36 @@ class Sign(IntEnum):
     NO_ROW = 2
 
 
-class DowntimeTest(Columns):
+class DowntimeTest(Table):
     """Each cell's run of downtime, and the downtime that is its habit."""
 
     runs: Runs = msgspec.field(default_factory=Runs)
     hourly: Ring = msgspec.field(default_factory=lambda: Ring.of(24 * (DAYS + 1), dtype=np.float16))
     """The share of each local hour for which the cell was down or absent."""
-    sign: Ints = column(np.int8, Sign.REPORTED)
-    share: Floats = column(np.float32, 0)
+
+    share = Field[Floats](np.float32, 0)
     """Of the latest period."""
-    unfamiliar: Flags = column(np.bool_, False)
-    """Nothing is known yet of the cell at the hour of the run's latest period."""
-    may_be_asleep: Flags = column(np.bool_, False)
-    """Its run was last told as possible energy saving."""
-    too_short_for_sleep: Flags = column(np.bool_, False)
-    """It has just come back from such a run, sooner than a night's sleep would end."""
-    row_loss: Floats = column(np.float32, 0)
+    row_loss = Field[Floats](np.float32, 0)
     """The share of its rows that follow a gap which raised no alarm."""
-    rows: Floats = column(np.float32, 0)
+    rows = Field[Floats](np.float32, 0)
+    sign = Field[Ints](np.int8, Sign.REPORTED)
+    unfamiliar = Field[Flags](np.bool_, False)
+    """Nothing is known yet of the cell at the hour of the run's latest period."""
+    may_be_asleep = Field[Flags](np.bool_, False)
+    """Its run was last told as possible energy saving."""
+    too_short_for_sleep = Field[Flags](np.bool_, False)
+    """It has just come back from such a run, sooner than a night's sleep would end."""
 
     def judge(self, period: Period, cells: Ints, shares: Floats, sign: Sign) -> None:
-        """Update the runs and their alarms. `shares` of the period are down."""
-        runs, down = self.runs, shares >= OUTAGE_SHARE
-        in_run = runs.periods[cells] > 0
-        if sign is Sign.REPORTED:
-            self._learn_row_loss(cells, in_run)
-        if has_any(down):
-            down[down] = self._beyond_habit(period, cells[down], shares[down])
-        self.too_short_for_sleep[cells], latest = False, shares
-        if has_any(in_run):
-            brief = self._end_runs(period, cells, shares, in_run & ~down)
-            latest = np.where(brief & ~down, self.share[cells], shares)
-        self.share[cells], self.sign[cells] = latest, sign.value
-        if has_any(down):
-            self._extend_runs(period, cells[down], shares[down], sign)
-            # An outage of days is no habit, but a cell may be locked for the whole of every weekend.
-            old = down & (period.start_ms - runs.since_ms[cells] >= LONGEST_SLEEP_MS) & ~runs.dismissed[cells]
-            shares = np.where(old & (not period.day_off), 0, shares)
-        self.learn(period, cells, shares)
+        """Update the runs and their alarms. `shares` of the period are down, and NaN is none."""
+        region_loss = 0.0
+        if sign is not Sign.REPORTED:
+            region_loss = float(self.row_loss.sum() / max(1, np.count_nonzero(self.rows)))
+        past = self.hourly.as_halves(period.hours), np.empty(DAYS)
+        _judge_cells(cells, shares, int(sign), region_loss, period, self.records, self.runs.records, *past)
 
     def learn(self, period: Period, cells: Ints, shares: Floats) -> None:
-        """An hour of short periods keeps the worst of them."""
-        for hour in period.hours:
-            if (held := self.hourly.slot(hour)) is not None:
-                held[cells] = np.fmax(held[cells], shares) if period.share_of_hour < 1 else shares
+        _learn_cells(self.hourly.as_halves(period.hours), period, cells, shares)
 
     def accept(self, cells: Ints, hours: Ints) -> None:
         """Make the downtime of the first of these hours a habit, as if the two days before had had it too."""
@@ -92,63 +82,123 @@ class DowntimeTest(Columns):
         absent = (runs.periods[cells] > 0) & (self.sign[cells] == Sign.NO_ROW) & ~runs.alarmed[cells]
         runs.end(cells[absent & (runs.since_ms[cells] <= period.start_ms)])
 
-    def _beyond_habit(self, period: Period, cells: Ints, shares: Floats) -> Flags:
-        shifts = np.array([0, -1, 1] if period.at_night else [0])
-        past = self.hourly.get(period.earlier_hours(DAYS)[:, None] + shifts, cells)
-        past = np.fmax.reduce(past, axis=1) + 0 * past[:, 0]
-        # A new habit shows in two nights or three days. An old one is the lower median of days like today.
-        habit = np.fmax(past[: 2 if period.at_night else 3].min(axis=0), 0)
-        alike = np.sort(np.vstack([past[period.like_today[:DAYS]], past[:1] * np.nan]), axis=0)
-        days = (alike >= 0).sum(axis=0)
-        median = alike[(days - 1) >> 1, np.arange(len(cells))]
-        known = (past >= 0).sum(axis=0)
-        if period.at_night:
-            # A first night counts, since nothing speaks against it.
-            habit = np.fmax(habit, np.where(known == 1, np.fmax.reduce(past), 0))
-        habit = np.fmax(habit, np.where(days >= 2, median, np.where(known >= 2, np.fmin.reduce(past), 0)))
-        if period.is_long:
-            # Until the cell is known, it may have spent this row's night hours asleep.
-            night = np.mean([hour % 24 in NIGHT_HOURS for hour in period.hours])
-            habit = np.where(known < 2, np.where(shares <= night, shares, 0), habit)
-        self.unfamiliar[cells] = known == 0
-        beyond: Flags = shares - habit >= OUTAGE_SHARE - 1e-3
-        # An outage goes on through the hours at which the cell would be off anyway.
-        return beyond | (self.runs.alarmed[cells] & ~self.may_be_asleep[cells] & (shares >= _WHOLE_SHARE))
 
-    def _end_runs(self, period: Period, cells: Ints, shares: Floats, back: Flags) -> Flags:
-        """Returns the cells whose alarm stays for one more period, to be told as an outage after all."""
-        runs = self.runs
-        brief = runs.alarmed[cells] & self.may_be_asleep[cells] & (self.sign[cells] == Sign.REPORTED)
-        brief &= (shares < _WHOLE_SHARE) & (runs.until_ms[cells] - runs.since_ms[cells] < _SHORTEST_SLEEP_MS)
-        self.too_short_for_sleep[cells], over = brief, back & ~brief
-        # A cell that comes back early in a period was down until then.
-        last = over & (shares > 0) & (shares < OUTAGE_SHARE) & (self.share[cells] >= _WHOLE_SHARE)
-        runs.until_ms[cells[last]] = period.start_ms + shares[last] * period.length_ms
-        runs.end(cells[over])
-        return brief
+@kernel
+def _judge_cells(
+    cells: Ints,
+    shares: Floats,
+    sign: int,
+    region_loss: float,
+    period: Period,
+    tests: Records,
+    runs: Records,
+    hourly: Halves,
+    room: Floats,
+) -> None:
+    for row, cell in enumerate(cells):
+        test, run, share = tests[cell], runs[cell], np.fmax(shares[row], 0.0)
+        if sign == Sign.REPORTED:
+            test.rows += 1
+            follows_loss = run.periods > 0 and test.sign != Sign.REPORTED and not run.alarmed
+            test.row_loss += clip(1 / test.rows, 0.005, 0.05) * (follows_loss - test.row_loss)
+        is_down = False
+        if share >= OUTAGE_SHARE:
+            habit, test.unfamiliar = _habit(hourly, period, cell, share, room)
+            # An outage goes on through the hours at which the cell would be off anyway.
+            goes_on = run.alarmed and not test.may_be_asleep and share >= _WHOLE_SHARE
+            is_down = goes_on or share - habit >= OUTAGE_SHARE - 1e-3
+        # Such an alarm stays for one more period, to be told as an outage after all.
+        test.too_short_for_sleep = _is_too_short_for_sleep(test, run, share)
+        to_learn = share
+        if is_down:
+            _extend(test, run, share, sign, region_loss, period)
+            # An outage of days is no habit, but a cell may be locked for the whole of every weekend.
+            if period.start_ms - run.since_ms >= LONGEST_SLEEP_MS and not (run.dismissed or period.day_off):
+                to_learn = 0.0
+        elif test.too_short_for_sleep:
+            share = test.share
+        elif run.periods > 0:
+            # A cell that comes back early in a period was down until then.
+            if 0 < share < OUTAGE_SHARE and test.share >= _WHOLE_SHARE:
+                run.until_ms = period.start_ms + share * period.length_ms
+            end_run(run)
+        test.share, test.sign = share, sign
+        _learn(hourly, period, cell, to_learn)
 
-    def _extend_runs(self, period: Period, cells: Ints, shares: Floats, sign: Sign) -> None:
-        runs = self.runs
-        if sign is Sign.REPORTED:
-            runs.extend(cells, _EVIDENCE_NEEDED, period)
-            runs.until_ms[cells] = period.start_ms + np.round(shares * period.length_ms / 1000) * 1000
-            runs.raise_alarms(cells)
-            return
-        region_loss = float(self.row_loss.sum() / max(1, np.count_nonzero(self.rows)))
-        runs.extend(
-            cells, -np.log(np.maximum(self.row_loss[cells], max(_LEAST_ROW_LOSS, region_loss))), period
-        )
-        proven = runs.evidence[cells] >= _EVIDENCE_NEEDED / (2 if period.is_long else 1)
-        proven &= period.end_ms - runs.since_ms[cells] >= _PATIENCE_MS
+
+@kernel
+def _learn_cells(hourly: Halves, period: Period, cells: Ints, shares: Floats) -> None:
+    for row, cell in enumerate(cells):
+        _learn(hourly, period, cell, shares[row])
+
+
+@jitable
+def _learn(hourly: Halves, period: Period, cell: int, share: float) -> None:
+    """An hour of short periods keeps the worst of them."""
+    if period.share_of_hour < 1:
+        share = np.fmax(share, value_at(hourly, period.hour, cell))
+    for hour in range(period.first_hour, period.last_hour + 1):
+        put_value(hourly, hour, cell, share)
+
+
+@jitable
+def _is_too_short_for_sleep(test: Record, run: Record, share: float) -> bool:
+    was_asleep = run.alarmed and test.may_be_asleep and test.sign == Sign.REPORTED
+    return was_asleep and share < _WHOLE_SHARE and run.until_ms - run.since_ms < _SHORTEST_SLEEP_MS
+
+
+@jitable
+def _extend(test: Record, run: Record, share: float, sign: int, region_loss: float, period: Period) -> None:
+    if sign == Sign.REPORTED:
+        extend_run(run, _EVIDENCE_NEEDED, period)
+        run.until_ms = period.start_ms + round(share * period.length_ms / SECOND_MS) * SECOND_MS
+        raise_alarm(run)
+        return
+    extend_run(run, -log(max(test.row_loss, _LEAST_ROW_LOSS, region_loss)), period)
+    if (
+        run.evidence >= _EVIDENCE_NEEDED / (2 if period.is_long else 1)
+        and period.end_ms - run.since_ms >= _PATIENCE_MS
         # A cell that sent a row or two may have been a test, or a mistyped id.
-        proven &= self.rows[cells] >= _MISSING_PERIODS
-        if sign is Sign.NO_ROW:
-            proven &= runs.periods[cells] >= _MISSING_PERIODS
-        runs.raise_alarms(cells[proven])
+        and test.rows >= _MISSING_PERIODS
+        and (sign == Sign.BLANK_ROW or run.periods >= _MISSING_PERIODS)
+    ):
+        raise_alarm(run)
 
-    def _learn_row_loss(self, cells: Ints, in_run: Flags) -> None:
-        self.rows[cells] += 1
-        row_loss = self.row_loss[cells]
-        if has_any(in_run) or has_any(row_loss):
-            lost = in_run & (self.sign[cells] != Sign.REPORTED) & ~self.runs.alarmed[cells]
-            self.row_loss[cells] += clip(1 / self.rows[cells], 0.005, 0.05) * (lost - row_loss)
+
+@jitable
+def _habit(hourly: Halves, period: Period, cell: int, share: float, alike: Floats) -> tuple[float, bool]:
+    """The share of this hour for which the cell is down as a rule, and whether nothing is known of it.
+
+    A new habit shows in two nights or three days. An old one is the lower median of days like today.
+    """
+    days = days_alike = 0
+    new_habit = least = 1.0
+    for day in range(DAYS):
+        hour = period.hour - 24 * (day + 1)
+        down = value_at(hourly, hour, cell)
+        if period.at_night and down >= 0:
+            down = np.fmax(down, np.fmax(value_at(hourly, hour - 1, cell), value_at(hourly, hour + 1, cell)))
+        if day < (2 if period.at_night else 3):
+            new_habit = 0.0 if isnan(down) else min(new_habit, down)
+        if down >= 0:
+            days, least = days + 1, min(least, down)
+            if period.like_today[day]:
+                insert_in_order(alike, days_alike, down)
+                days_alike += 1
+    if period.is_long and days < 2:
+        # Until the cell is known, it may have spent this row's night hours asleep.
+        return share if share <= _night_share(period) else 0.0, days == 0
+    if days_alike >= 2:
+        return max(new_habit, alike[(days_alike - 1) // 2]), False
+    # A first night counts, since nothing speaks against it.
+    if days >= (1 if period.at_night else 2):
+        return max(new_habit, least), False
+    return 0.0, days == 0
+
+
+@jitable
+def _night_share(period: Period) -> float:
+    night_hours = 0
+    for hour in range(period.first_hour, period.last_hour + 1):
+        night_hours += hour % 24 in NIGHT_HOURS
+    return night_hours / (period.last_hour + 1 - period.first_hour)

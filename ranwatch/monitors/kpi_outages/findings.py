@@ -7,7 +7,7 @@ import numpy as np
 from ranwatch.core.arrays import Flags, Floats, Ints
 from ranwatch.core.calendar import HOUR_MS
 from ranwatch.monitors.base import Finding, Severity
-from ranwatch.monitors.counters.habits import ASLEEP_SHARE
+from ranwatch.monitors.counters.past import ASLEEP_SHARE
 from ranwatch.monitors.counters.period import Period
 from ranwatch.monitors.counters.reporting import (
     MASS_EVENT_CELLS,
@@ -53,15 +53,15 @@ class KpiFindings:
         state = self.state
         self._note_feed_faults(cells)
         findings, wrong_counter = [], miscounted(state)
-        if state.in_feed_fault[cells].any():
+        if state.latest.in_feed_fault[cells].any():
             what = "stopped reporting together while others go on; check their export and their transport"
-            runs, absent = state.downtime.runs, state.in_feed_fault
+            runs, absent = state.downtime.runs, state.latest.in_feed_fault
             findings.append(self._feed_fault("feed_partial", ROWS, "major", runs, absent, what))
         if wrong_counter[cells].any():
             what = "counted no downlink data while users and uplink went on; check the counter"
             runs = state.stall.runs
             findings.append(self._feed_fault("counter_fault", DOWNLINK, "minor", runs, wrong_counter, what))
-        cells = cells[~state.in_feed_fault[cells] & ~wrong_counter[cells]]
+        cells = cells[~state.latest.in_feed_fault[cells] & ~wrong_counter[cells]]
         for runs in (state.downtime.runs, state.traffic.runs, state.stall.runs):
             if (alarmed := runs.alarmed[cells]).any():
                 findings += self._outages(runs, cells[alarmed])
@@ -79,10 +79,10 @@ class KpiFindings:
             together = starts_ms.searchsorted(since_ms + slack_ms, "right")
             together -= starts_ms.searchsorted(since_ms - slack_ms)
             many = min(MASS_EVENT_CELLS, max(_SITE_CELLS + 1, 0.4 * len(self.roster.number_of)))
-            for cell in cells[(together >= many) & ~self.state.in_feed_fault[cells]].tolist():
+            for cell in cells[(together >= many) & ~self.state.latest.in_feed_fault[cells]].tolist():
                 # One large site is an outage, however small its region.
                 others = together[cells == cell][0] - len(self.surroundings.site_mates(cell)) - 1
-                self.state.in_feed_fault[cell] = others > 0
+                self.state.latest.in_feed_fault[cell] = others > 0
 
     def _feed_fault(
         self, kind: str, subject: str, severity: Severity, runs: Runs, cells: Flags, what: str
@@ -100,7 +100,7 @@ class KpiFindings:
         findings = []
         for cell, quiet_hour in zip(cells.tolist(), off_peak.tolist(), strict=True):
             since_ms, mates = int(runs.since_ms[cell]), self.surroundings.site_mates(cell)
-            site_down = len(mates) > 0 and not state.serving[mates].any()
+            site_down = len(mates) > 0 and not state.latest.serving[mates].any()
             asleep = not site_down and self._may_be_asleep(runs, cell, quiet_hour)
             if runs is state.downtime.runs:
                 state.downtime.may_be_asleep[cell] = asleep
@@ -136,7 +136,7 @@ class KpiFindings:
         observed, expected = state.traffic.trail.latest(cells)
         if runs is state.stall.runs:
             return observed
-        usual, _ = state.traffic.history.usual(self.period, cells)
+        usual = state.traffic.usual(self.period, cells)
         if runs is state.traffic.runs:
             return np.maximum(np.where(expected >= 0, expected, usual) - np.nan_to_num(observed), 0)
         recent = np.where(state.traffic.periods_learnt[cells] > 0, state.traffic.recent[cells], np.nan)
@@ -145,12 +145,12 @@ class KpiFindings:
     def _may_be_asleep(self, runs: Runs, cell: int, quiet_hour: bool) -> bool:
         """A carrier may sleep at night, or at any hour while the other carriers of its sector serve."""
         state = self.state
-        if state.tells_sleep[cell] or runs is state.stall.runs:
+        if state.latest.tells_sleep[cell] or runs is state.stall.runs:
             return False
         if runs is state.downtime.runs:
             return quiet_hour and not state.downtime.too_short_for_sleep[cell]
         observed, expected = state.traffic.trail.latest(np.array([cell]))
-        covered = state.serving[self.surroundings.other_carriers(cell)].any()
+        covered = state.latest.serving[self.surroundings.other_carriers(cell)].any()
         napping = covered and self.period.end_ms - runs.since_ms[cell] <= _LONGEST_NAP_MS
         return bool(not observed[0] > ASLEEP_SHARE * expected[0] and (quiet_hour or napping))
 

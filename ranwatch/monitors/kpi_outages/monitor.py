@@ -3,18 +3,20 @@
 from collections.abc import Sequence
 
 import numpy as np
-import polars as pl
 
 from ranwatch.core.arrays import Flags, Floats, Ints, has_any
+from ranwatch.core.compiled import kernel
 from ranwatch.core.inventory import Cells
 from ranwatch.core.settings import Settings
+from ranwatch.core.table import Records
 from ranwatch.monitors.base import Assessment, Monitor, Readings, Status, Window
 from ranwatch.monitors.counters import reporting
 from ranwatch.monitors.counters.period import Period
 from ranwatch.monitors.kpi_outages.downtime import OUTAGE_SHARE, Sign
 from ranwatch.monitors.kpi_outages.findings import DOWNLINK, ROWS, KpiFindings, miscounted
+from ranwatch.monitors.kpi_outages.reading import NO_COLUMN, Reading, learn_ratios
 from ranwatch.monitors.kpi_outages.settings import KpiOutageSettings
-from ranwatch.monitors.kpi_outages.signals import Reading
+from ranwatch.monitors.kpi_outages.stall import judge_stall
 from ranwatch.monitors.kpi_outages.state import KpiState
 from ranwatch.monitors.kpi_outages.surroundings import Surroundings
 from ranwatch.monitors.roster import CellRoster, JudgedCells
@@ -53,7 +55,7 @@ class KpiOutageMonitor(Monitor[KpiState, KpiOutageSettings]):
         absent = _NO_CELLS
         if window.missing:
             absent = roster.numbers_of(window.missing)
-            absent = absent[state.row_end_ms[absent] < window.end_ms]
+            absent = absent[state.latest.end_ms[absent] < window.end_ms]
         if window.in_maintenance:
             excused = self._in_maintenance(window, np.concatenate([numbers, absent]))
             resting = np.concatenate([numbers, absent])[excused]
@@ -64,9 +66,14 @@ class KpiOutageMonitor(Monitor[KpiState, KpiOutageSettings]):
         reported, blank, readings = _NO_CELLS, _NO_CELLS, []
         if has_any(numbers >= 0):
             seen = state.signals.read(window, period, numbers, self.settings.availability_column, live=True)
-            state.days_off.observe(window, seen.cells, seen.traffic)
-            readings = self._judge_rows(window, period, numbers, seen)
-            reported, blank = seen.cells[~seen.blank], seen.cells[seen.blank]
+            state.days_off.observe(period.hour, period.length_ms, seen.cells, seen.traffic)
+            reported, down_shares = seen.cells, seen.down_share.copy()
+            if has_any(is_blank := seen.is_blank):
+                reported, blank, down_shares = reported[~is_blank], reported[is_blank], down_shares[~is_blank]
+            if len(reported):
+                state.latest_end_ms = max(state.latest_end_ms, period.end_ms)
+                state.downtime.judge(period, reported, down_shares, Sign.REPORTED)
+            readings = self._readings(window, period, numbers, seen, self._judge_traffic(period, seen))
         self._judge_absence(period, blank, Sign.BLANK_ROW)
         self._judge_absence(period, absent, Sign.NO_ROW)
         return self._assessment(window, period, reported, np.concatenate([blank, absent]), readings)
@@ -79,15 +86,15 @@ class KpiOutageMonitor(Monitor[KpiState, KpiOutageSettings]):
             numbers = np.where(self._in_maintenance(window, numbers), -1, numbers)
         period = Period.of(window, state.days_off)
         seen = state.signals.read(window, period, numbers, self.settings.availability_column, live=False)
-        self._forget_traffic(seen.changed)
-        state.days_off.observe(window, seen.cells, seen.traffic)
+        self._forget_traffic(seen.cells[seen.changed])
+        state.days_off.observe(period.hour, period.length_ms, seen.cells, seen.traffic)
         cells, runs = seen.cells, state.traffic.runs
         # A late row from within an outage is no more usual than the rows around it.
         in_outage = (runs.since_ms[cells] <= period.start_ms) & runs.alarmed[cells]
         state.traffic.history.learn(period, cells[~in_outage], seen.traffic[~in_outage])
         told = (seen.down_share >= 0) | (seen.traffic >= 0)
         state.downtime.learn(period, cells[told], np.nan_to_num(seen.down_share[told]))
-        state.downtime.note_late_rows(period, cells[~seen.blank])
+        state.downtime.note_late_rows(period, cells[~seen.is_blank])
 
     def dismiss(self, cells: Sequence[str], start_ms: int, end_ms: int) -> None:
         state, numbers = self.state, self._roster.numbers_of(cells)
@@ -95,12 +102,12 @@ class KpiOutageMonitor(Monitor[KpiState, KpiOutageSettings]):
         state.stall.runs.dismiss(numbers, start_ms, end_ms)
         state.downtime.runs.dismiss(numbers, start_ms, end_ms)
         state.downtime.accept(numbers, state.traffic.hours_kept(start_ms, end_ms))
-        state.in_feed_fault[numbers] &= state.downtime.runs.alarmed[numbers]
+        state.latest.in_feed_fault[numbers] &= state.downtime.runs.alarmed[numbers]
 
     def status(self) -> Status:
         state, roster, test = self.state, self._roster, self.state.traffic
         cells = roster.in_use.nonzero()[0]
-        down = state.downtime.runs.alarmed & ~state.in_feed_fault
+        down = state.downtime.runs.alarmed & ~state.latest.in_feed_fault
         out = down | (state.stall.runs.alarmed & ~miscounted(state))
         absent = (state.downtime.sign != Sign.REPORTED) & (state.downtime.share > 0)
         no_column = state.signals.lead[cells] < 0
@@ -108,7 +115,7 @@ class KpiOutageMonitor(Monitor[KpiState, KpiOutageSettings]):
         reasons = {
             "Its latest rows are blank or have not come.": absent[cells],
             "No column shows its traffic, so only downtime and missing rows are noticed.": no_column,
-            "Its latest row does not tell its traffic.": np.isnan(observed) & state.serving[cells],
+            "Its latest row does not tell its traffic.": np.isnan(observed) & state.latest.serving[cells],
             **reporting.traffic_doubts(test, cells),
         }
         reasons = {why: holds & ~(out | test.runs.alarmed)[cells] for why, holds in reasons.items()}
@@ -129,33 +136,23 @@ class KpiOutageMonitor(Monitor[KpiState, KpiOutageSettings]):
             self.state.traffic.reset(cells)
             self.state.stall.reset(cells)
 
-    def _judge_rows(self, window: Window, period: Period, numbers: Ints, seen: Reading) -> list[Readings]:
+    def _judge_traffic(self, period: Period, seen: Reading) -> Floats:
+        """Returns the traffic that was expected."""
         state, test, cells = self.state, self.state.traffic, seen.cells
-        self._forget_traffic(seen.changed)
-        has_values = ~seen.blank
-        filled = cells[has_values]
-        if len(filled):
-            state.latest_end_ms = max(state.latest_end_ms, period.end_ms)
-        state.row_end_ms[cells] = period.end_ms
-        state.in_feed_fault[filled] = False
-        state.tells_sleep[filled] = seen.tells_sleep[has_values]
-        state.serving[cells] = ~(seen.blank | (seen.traffic == 0) | (seen.availability <= 1 - OUTAGE_SHARE))
-        state.downtime.judge(period, filled, np.fmax(seen.down_share[has_values], 0), Sign.REPORTED)
-        state.stall.judge(period, seen, state.signals.per_user)
-
+        self._forget_traffic(cells[seen.changed])
         # Users stay for minutes, so a short period tells more than its length suggests.
-        observation = test.observe(period, cells, seen.traffic, LOOKS_PER_HOUR * period.length_h**0.75)
-        observation.starved = state.downtime.runs.alarmed[cells]
+        observation = test.observe(period, cells, LOOKS_PER_HOUR * period.length_h**0.75)
+        observation.traffic, observation.starved = seen.traffic, state.downtime.runs.alarmed[cells]
         observation.expected *= test.compare_with_peers(observation)
         test.judge(observation, self.settings.evidence_needed)
-        calm = (test.runs.periods[cells] == 0) & (state.stall.runs.periods[cells] == 0)
-        state.signals.learn_ratios(seen, calm, period.length_h)
-        return self._readings(window, period, numbers, seen, observation.expected)
+        tables = state.latest, state.signals, state.stall, state.stall.runs, test.runs
+        _finish_rows(seen.records, cells, period, *[table.records for table in tables])
+        return observation.expected
 
     def _judge_absence(self, period: Period, cells: Ints, sign: Sign) -> None:
         """When no cell reports at all the feed is silent, which the engine tells, and no cell is to blame."""
         if len(cells):
-            self.state.serving[cells] = False
+            self.state.latest.serving[cells] = False
             self.state.traffic.fill_gap(period, cells)
             if self.state.latest_end_ms >= period.start_ms:
                 self.state.downtime.judge(period, cells, np.ones(len(cells)), sign)
@@ -166,7 +163,7 @@ class KpiOutageMonitor(Monitor[KpiState, KpiOutageSettings]):
         state, roster = self.state, self._roster
         cells = np.concatenate([reported, absent])
         given_up = roster.all_given_up()
-        state.in_feed_fault[given_up] = False
+        state.latest.in_feed_fault[given_up] = False
         alarmed = state.downtime.runs.alarmed[cells] | state.traffic.runs.alarmed[cells]
         alarmed |= state.stall.runs.alarmed[cells]
         if len(given_up):
@@ -182,7 +179,7 @@ class KpiOutageMonitor(Monitor[KpiState, KpiOutageSettings]):
         dismissed = absent[state.downtime.runs.dismissed[absent]]
         well = np.concatenate([reported[~alarmed[: len(reported)]], dismissed, given_up])
         feed_faults = {
-            ROWS: state.in_feed_fault,
+            ROWS: state.latest.in_feed_fault,
             DOWNLINK: state.stall.runs.alarmed & state.stall.uplink_flows,
         }
         judged = JudgedCells(
@@ -196,18 +193,47 @@ class KpiOutageMonitor(Monitor[KpiState, KpiOutageSettings]):
         self, window: Window, period: Period, numbers: Ints, seen: Reading, expected: Floats
     ) -> list[Readings]:
         """Each cell's leading column, and its availability."""
-        signals, ids = self.state.signals, _chosen(window.records.get_column("cell_id"), numbers >= 0)
-        lead, readings = signals.lead[seen.cells], []
-        for place in np.bincount(lead + 1)[1:].nonzero()[0].tolist():
-            rows, hours = lead == place, 1 if signals.is_level(place) else period.length_h
-            observed = seen.leading[rows] * hours
-            usual = expected[rows] * (signals.units[place] * hours)
-            readings.append(Readings(signals.columns[place], _chosen(ids, rows), observed, usual))
+        signals, ids = self.state.signals, window.records.get_column("cell_id")
+        if len(seen.cells) < len(numbers):
+            ids = ids.filter(numbers >= 0)
+        readings = []
+        for lead in seen.leads:
+            if lead != NO_COLUMN:
+                hours = 1 if signals.is_level(lead) else period.length_h
+                usual = expected * (signals.units[lead] * hours)
+                of_all = Readings(signals.columns[lead], ids, seen.leading * hours, usual)
+                readings.append(_only(of_all, signals.lead[seen.cells] == lead) if seen.leads[1:] else of_all)
         if has_any(told := seen.availability >= 0):
-            name, shares = self.settings.availability_column, seen.availability[told]
-            readings.append(Readings(name, _chosen(ids, told), shares, np.ones(len(shares))))
+            shares, name = seen.availability.copy(), self.settings.availability_column
+            of_all = Readings(name, ids, shares, np.ones(len(shares)))
+            readings.append(_only(of_all, told) if has_any(~told) else of_all)
         return readings
 
 
-def _chosen(ids: pl.Series, rows: Flags) -> pl.Series:
-    return ids if np.count_nonzero(rows) == len(rows) else ids.filter(rows)
+@kernel
+def _finish_rows(
+    readings: Records,
+    cells: Ints,
+    period: Period,
+    latest_rows: Records,
+    signals: Records,
+    stall_tests: Records,
+    stall_runs: Records,
+    traffic_runs: Records,
+) -> None:
+    """Notes each row as its cell's latest, tests it for a stall, and learns from it if the cell is well."""
+    for row, seen in enumerate(readings):
+        cell = cells[row]
+        latest = latest_rows[cell]
+        latest.end_ms = period.end_ms
+        latest.serving = not (seen.is_blank or seen.traffic == 0 or seen.availability <= 1 - OUTAGE_SHARE)
+        if not seen.is_blank:
+            latest.in_feed_fault, latest.tells_sleep = False, seen.tells_sleep
+        judge_stall(stall_tests[cell], stall_runs[cell], seen.values, signals[cell].per_user, period)
+        if traffic_runs[cell].periods == stall_runs[cell].periods == 0:
+            learn_ratios(signals[cell], seen, period.length_h)
+
+
+def _only(readings: Readings, rows: Flags) -> Readings:
+    ids = readings.cell_ids.filter(rows)
+    return Readings(readings.kpi, ids, readings.observed[rows], readings.expected[rows])

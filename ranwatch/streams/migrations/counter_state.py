@@ -28,7 +28,7 @@ def roster_fields(old: Old) -> Old:
 
 def runs_of(old: Old) -> Runs:
     """When a run's latest bad period ended was not kept."""
-    return Runs(**old, until_ms=np.zeros_like(old["since_ms"]), dismissed=np.zeros_like(old["alarmed"]))
+    return Runs.of(**old)
 
 
 def hours_of(old_test: Old) -> dict[int, Floats]:
@@ -47,10 +47,11 @@ def traffic_test_of(old: Old) -> TrafficTest:
     trail, times_s = old["trail"], np.zeros((LENGTH, count), np.uint32)
     places = np.arange(trail["newest"] + 1 - len(trail["times_ms"]), trail["newest"] + 1)
     times_s[places] = np.array(trail["times_ms"], np.int64)[:, None] // SECOND_MS
-    test = TrafficTest(
-        history=TrafficHistory(hourly),
+    observed, expected = trail["values"].swapaxes(0, 1)
+    test = TrafficTest.of(
+        history=TrafficHistory(hourly, records=TrafficHistory.blank(count)),
         runs=runs_of(old["runs"]),
-        trail=Trail(trail["values"], times_s, np.full(count, trail["newest"], np.int8)),
+        trail=Trail.of(observed=observed.T, expected=expected.T, times_s=times_s.T, newest=trail["newest"]),
         counts_per_unit=np.full(count, old["counts_per_unit"], np.float32),
         **{name: old[name] for name in _COPIED},
     )

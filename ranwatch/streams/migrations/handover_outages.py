@@ -17,5 +17,5 @@ def from_version_1(old: Old) -> HandoverState:
     )
     cells.rearrange(np.arange(len(ids)))
     cells.refusals.alarmed[:] = np.isin(ids, old["refusing"])
-    relations = Relations(**old["relations"] | {"runs": counter_state.runs_of(old["relations"]["runs"])})
+    relations = Relations.of(**old["relations"] | {"runs": counter_state.runs_of(old["relations"]["runs"])})
     return HandoverState(cells, relations, counter_state.days_off_of(traffic), old["period_ms"])

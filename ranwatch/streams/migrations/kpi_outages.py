@@ -4,7 +4,8 @@ import numpy as np
 
 from ranwatch.core.calendar import DAY_MS
 from ranwatch.monitors.kpi_outages.downtime import DowntimeTest, Sign
-from ranwatch.monitors.kpi_outages.signals import DOWNLINK, NO_COLUMN, OTHER, SET_UPS, Signals
+from ranwatch.monitors.kpi_outages.reading import DOWNLINK, NO_COLUMN, OTHER, SET_UPS
+from ranwatch.monitors.kpi_outages.signals import Signals
 from ranwatch.monitors.kpi_outages.stall import StallTest
 from ranwatch.monitors.kpi_outages.state import KpiState
 from ranwatch.streams.migrations import counter_state
@@ -20,7 +21,11 @@ def from_version_1(old: Old) -> KpiState:
         signals=_signals(old),
         traffic=counter_state.traffic_test_of(old["traffic"]),
         downtime=_downtime(old),
-        stall=StallTest(counter_state.runs_of(stall["runs"]), stall["periods_learnt"], stall["uplink_flows"]),
+        stall=StallTest.of(
+            runs=counter_state.runs_of(stall["runs"]),
+            periods_learnt=stall["periods_learnt"],
+            uplink_flows=stall["uplink_flows"],
+        ),
         days_off=counter_state.days_off_of(old["traffic"]),
     )
     state.rearrange(cells)
@@ -33,21 +38,21 @@ def _signals(old: Old) -> Signals:
     count = len(old["ids"])
     per_user = np.full((OTHER, count), np.nan, np.float32)
     per_user[DOWNLINK:SET_UPS] = np.where(old["stall"]["per_user"] > 0, old["stall"]["per_user"], np.nan)
-    return Signals(
+    return Signals.of(
         columns=[*old["columns"][:SET_UPS], "rrc_successes"],
         units=[*old["units"][:SET_UPS], 0.0],
-        lead=np.where(old["signal"] < SET_UPS, old["signal"], NO_COLUMN).astype(np.int8),
+        lead=np.where(old["signal"] < SET_UPS, old["signal"], NO_COLUMN),
         lead_seen_ms=np.full(count, old["day"] * DAY_MS),
-        per_user=per_user,
+        per_user=per_user.T,
     )
 
 
 def _downtime(old: Old) -> DowntimeTest:
     absence, count = old["absence"], len(old["ids"])
     absent = (absence["gap"] > 0) & ~absence["unavailable"]
-    test = DowntimeTest(
+    test = DowntimeTest.of(
         runs=counter_state.runs_of(absence["runs"]),
-        sign=np.where(absent, Sign.NO_ROW, Sign.REPORTED).astype(np.int8),
+        sign=np.where(absent, Sign.NO_ROW, Sign.REPORTED),
         share=(absent | absence["unavailable"]).astype(np.float32),
         row_loss=absence["row_loss"],
         rows=np.full(count, absence["periods"], np.float32),
