@@ -39,8 +39,8 @@ class Table(Columns, kw_only=True):
     ...     days = Field(np.int16, 1)
     >>> counts = Counts.of(total=np.array([2.0, 5.0]))
     >>> counts.days[0] += 1
-    >>> counts.records.tolist()
-    [(2.0, 2), (5.0, 1)]
+    >>> counts.total.tolist(), counts.days.tolist()
+    ([2.0, 5.0], [2, 1])
     """
 
     records: Records = msgspec.field(default_factory=lambda: np.zeros(1, []))
@@ -69,5 +69,11 @@ class Table(Columns, kw_only=True):
 @cache
 def _blank_record(table_type: type) -> Records:
     fields = [one for one in vars(table_type).values() if isinstance(one, Field)]
-    dtype = np.dtype([(one.name, one.dtype, one.shape) for one in fields])
-    return np.array([tuple(one.blank for one in fields)], dtype)
+    # NumPy is far quicker on aligned columns. Its own padding would hold stray bytes, which would be saved.
+    fields.sort(key=lambda one: -np.dtype(one.dtype).alignment)
+    layout = [(one.name, one.dtype, one.shape) for one in fields]
+    padding = -np.dtype(layout).itemsize % np.dtype(fields[0].dtype).alignment
+    record = np.zeros(1, [*layout, *[(f"_padding_{byte}", np.uint8) for byte in range(padding)]])
+    for one in fields:
+        record[one.name] = one.blank
+    return record

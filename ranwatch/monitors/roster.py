@@ -119,14 +119,14 @@ class CellRoster:
     def names(self, cells: Ints) -> list[str]:
         return [self.name(cell) for cell in cells.tolist()]
 
-    def given_up(self, cells: Ints) -> Flags:
+    def given_up(self, cells: Ints | int) -> Flags:
         return self._days_past_hope(cells) > 0
 
     def all_given_up(self) -> Ints:
         silent = (self.state.silent_days > BRIEF_DAYS).nonzero()[0]
         return silent[self.given_up(silent)] if len(silent) else silent
 
-    def _days_past_hope(self, cells: Ints | slice) -> Ints:
+    def _days_past_hope(self, cells: Ints | slice | int) -> Ints:
         brief = self.state.days_heard[cells] <= BRIEF_DAYS
         return self.state.silent_days[cells] - np.where(brief, BRIEF_DAYS, GIVEN_UP_AFTER_DAYS)
 

@@ -1,11 +1,9 @@
 from datetime import date, timedelta
 
 import numpy as np
-import polars as pl
 import pytest
 
 from ranwatch.core.calendar import DAY_MS, HOUR_MS, Calendar, epoch_ms
-from ranwatch.monitors.base import Window
 from ranwatch.monitors.days_off import DaysOff
 
 MONDAY = date(2026, 1, 5)
@@ -18,7 +16,7 @@ def taught(days, off, order=list):
         for hour in (10, 14):
             start_ms = epoch_ms("2026-01-05T00:00Z") + day * DAY_MS + hour * HOUR_MS
             users = 20 * random.lognormal(0, 0.2, 30) * np.where((cells < 4) & (day in off), 0.15, 1)
-            days_off.observe(Window(start_ms, start_ms + HOUR_MS, pl.DataFrame()), cells, users)
+            days_off.observe(Calendar().local_hour(start_ms), HOUR_MS, cells, users)
     return days_off
 
 

@@ -9,17 +9,18 @@ from ranwatch.core.compiled import kernel
 from ranwatch.core.inventory import Cells
 from ranwatch.core.settings import Settings
 from ranwatch.core.table import Records
-from ranwatch.monitors.base import Assessment, Monitor, Readings, Status, Window
+from ranwatch.monitors.base import Assessment, Finding, Monitor, Readings, Status, Window
 from ranwatch.monitors.counters import reporting
 from ranwatch.monitors.counters.period import Period
 from ranwatch.monitors.kpi_outages.downtime import OUTAGE_SHARE, Sign
-from ranwatch.monitors.kpi_outages.findings import DOWNLINK, ROWS, KpiFindings, miscounted
+from ranwatch.monitors.kpi_outages.findings import KpiFindings, miscounted
 from ranwatch.monitors.kpi_outages.reading import NO_COLUMN, Reading, learn_ratios
+from ranwatch.monitors.kpi_outages.recovery import WellSubjects
 from ranwatch.monitors.kpi_outages.settings import KpiOutageSettings
 from ranwatch.monitors.kpi_outages.stall import judge_stall
 from ranwatch.monitors.kpi_outages.state import KpiState
 from ranwatch.monitors.kpi_outages.surroundings import Surroundings
-from ranwatch.monitors.roster import CellRoster, JudgedCells
+from ranwatch.monitors.roster import CellRoster
 
 LOOKS_PER_HOUR = 6.0
 """An hour's mean of users is as steady as this many independent counts of them."""
@@ -43,6 +44,7 @@ class KpiOutageMonitor(Monitor[KpiState, KpiOutageSettings]):
         self._roster = CellRoster(state)
         self._surroundings = Surroundings(self._roster, Cells())
         self._runs = state.downtime.runs, state.traffic.runs, state.stall.runs
+        self._end_times = reporting.EndTimes(self._roster, self._runs)
         self._forget_traffic(state.signals.configure(self.settings))
 
     def assess(self, window: Window) -> Assessment:
@@ -63,20 +65,19 @@ class KpiOutageMonitor(Monitor[KpiState, KpiOutageSettings]):
             state.downtime.runs.end(resting[~state.downtime.runs.alarmed[resting]])
             numbers, absent = np.where(excused[: len(numbers)], -1, numbers), absent[~excused[len(numbers) :]]
 
-        reported, blank, readings = _NO_CELLS, _NO_CELLS, []
-        if has_any(numbers >= 0):
-            seen = state.signals.read(window, period, numbers, self.settings.availability_column, live=True)
+        reported, readings = _NO_CELLS, []
+        seen = state.signals.read(window, period, numbers, self.settings.availability_column, live=True)
+        if len(seen.cells):
             state.days_off.observe(period.hour, period.length_ms, seen.cells, seen.traffic)
-            reported, down_shares = seen.cells, seen.down_share.copy()
-            if has_any(is_blank := seen.is_blank):
-                reported, blank, down_shares = reported[~is_blank], reported[is_blank], down_shares[~is_blank]
-            if len(reported):
-                state.latest_end_ms = max(state.latest_end_ms, period.end_ms)
-                state.downtime.judge(period, reported, down_shares, Sign.REPORTED)
-            readings = self._readings(window, period, numbers, seen, self._judge_traffic(period, seen))
+            reported = self._judge_downtime(period, seen)
+            readings = self._readings(window, period, seen, self._judge_traffic(period, seen))
+        blank = seen.cells[seen.is_blank]
         self._judge_absence(period, blank, Sign.BLANK_ROW)
         self._judge_absence(period, absent, Sign.NO_ROW)
-        return self._assessment(window, period, reported, np.concatenate([blank, absent]), readings)
+        absent = np.concatenate([blank, absent])
+        findings = self._findings(window, period, np.concatenate([reported, absent]))
+        well = WellSubjects(state, roster, reported, absent)
+        return Assessment(findings, well, ended_ms=self._end_times, readings=readings)
 
     def learn_history(self, window: Window) -> None:
         if window.records.is_empty():
@@ -136,6 +137,14 @@ class KpiOutageMonitor(Monitor[KpiState, KpiOutageSettings]):
             self.state.traffic.reset(cells)
             self.state.stall.reset(cells)
 
+    def _judge_downtime(self, period: Period, seen: Reading) -> Ints:
+        """Of the cells whose rows are not blank, which it returns."""
+        state, has_values = self.state, ~seen.is_blank
+        if len(cells := seen.cells[has_values]):
+            state.latest_end_ms = max(state.latest_end_ms, period.end_ms)
+            state.downtime.judge(period, cells, seen.down_share[has_values], Sign.REPORTED)
+        return cells
+
     def _judge_traffic(self, period: Period, seen: Reading) -> Floats:
         """Returns the traffic that was expected."""
         state, test, cells = self.state, self.state.traffic, seen.cells
@@ -157,45 +166,24 @@ class KpiOutageMonitor(Monitor[KpiState, KpiOutageSettings]):
             if self.state.latest_end_ms >= period.start_ms:
                 self.state.downtime.judge(period, cells, np.ones(len(cells)), sign)
 
-    def _assessment(
-        self, window: Window, period: Period, reported: Ints, absent: Ints, readings: list[Readings]
-    ) -> Assessment:
+    def _findings(self, window: Window, period: Period, cells: Ints) -> list[Finding]:
         state, roster = self.state, self._roster
-        cells = np.concatenate([reported, absent])
-        given_up = roster.all_given_up()
-        state.latest.in_feed_fault[given_up] = False
-        alarmed = state.downtime.runs.alarmed[cells] | state.traffic.runs.alarmed[cells]
-        alarmed |= state.stall.runs.alarmed[cells]
-        if len(given_up):
-            alarmed &= ~roster.given_up(cells)
-        findings = []
-        if has_any(alarmed):
-            if not self._surroundings.is_current(window.cells):
-                self._surroundings = Surroundings(roster, window.cells)
-            has_inventory = window.cells.table.height > 0
-            findings = KpiFindings(state, roster, self._surroundings, period, has_inventory).of(
-                cells[alarmed]
-            )
-        dismissed = absent[state.downtime.runs.dismissed[absent]]
-        well = np.concatenate([reported[~alarmed[: len(reported)]], dismissed, given_up])
-        feed_faults = {
-            ROWS: state.latest.in_feed_fault,
-            DOWNLINK: state.stall.runs.alarmed & state.stall.uplink_flows,
-        }
-        judged = JudgedCells(
-            roster.number_of, well, [name for name, on in feed_faults.items() if not has_any(on)]
-        )
-        return Assessment(
-            findings, judged, ended_ms=reporting.EndTimes(roster, self._runs), readings=readings
-        )
+        if len(given_up := roster.all_given_up()):
+            state.latest.in_feed_fault[given_up] = False
+            cells = cells[~roster.given_up(cells)]
+        downtime, traffic, stall = self._runs
+        if not has_any(alarmed := downtime.alarmed[cells] | traffic.alarmed[cells] | stall.alarmed[cells]):
+            return []
+        if not self._surroundings.is_current(window.cells):
+            self._surroundings = Surroundings(roster, window.cells)
+        has_inventory = window.cells.table.height > 0
+        return KpiFindings(state, roster, self._surroundings, period, has_inventory).of(cells[alarmed])
 
-    def _readings(
-        self, window: Window, period: Period, numbers: Ints, seen: Reading, expected: Floats
-    ) -> list[Readings]:
+    def _readings(self, window: Window, period: Period, seen: Reading, expected: Floats) -> list[Readings]:
         """Each cell's leading column, and its availability."""
         signals, ids = self.state.signals, window.records.get_column("cell_id")
-        if len(seen.cells) < len(numbers):
-            ids = ids.filter(numbers >= 0)
+        if len(seen.rows) < len(ids):
+            ids = ids[seen.rows]
         readings = []
         for lead in seen.leads:
             if lead != NO_COLUMN:
@@ -203,10 +191,10 @@ class KpiOutageMonitor(Monitor[KpiState, KpiOutageSettings]):
                 usual = expected * (signals.units[lead] * hours)
                 of_all = Readings(signals.columns[lead], ids, seen.leading * hours, usual)
                 readings.append(_only(of_all, signals.lead[seen.cells] == lead) if seen.leads[1:] else of_all)
-        if has_any(told := seen.availability >= 0):
+        if count := np.count_nonzero(told := seen.availability >= 0):
             shares, name = seen.availability.copy(), self.settings.availability_column
             of_all = Readings(name, ids, shares, np.ones(len(shares)))
-            readings.append(_only(of_all, told) if has_any(~told) else of_all)
+            readings.append(_only(of_all, told) if count < len(told) else of_all)
         return readings
 
 

@@ -27,6 +27,8 @@ class Reading(Table):
     """One period of some cells, with a record for each of `cells`."""
 
     cells: Ints
+    rows: Ints
+    """Their places in the window."""
     leads: list[int]
     """The columns that lead for any of these cells, and `NO_COLUMN` if one has none."""
 

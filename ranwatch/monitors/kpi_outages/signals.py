@@ -59,13 +59,15 @@ class Signals(Table):
     def read(self, window: Window, period: Period, numbers: Ints, availability: str, live: bool) -> Reading:
         """`numbers` are by row. Rows without one are left out."""
         rows = (numbers >= 0).nonzero()[0]
+        if not len(rows):
+            return Reading(rows, rows, [], records=Reading.blank(0))
         cells = numbers[rows]
         self._add_columns(window, rows, cells)
-        table = window.rows.values((availability, *_ON_PURPOSE, *self.columns)).T[rows]
+        table = window.rows.values((availability, *_ON_PURPOSE, *self.columns)).T.take(rows, axis=0)
         records, levels = Reading.blank(len(cells)), _levels(tuple(self.columns))
         bits = read_rows(records, cells, table, period, live, levels, self.records, self.totals.records)
         leads = [bit + NO_COLUMN for bit in range(bits.bit_length()) if bits >> bit & 1]
-        seen = Reading(cells, leads, records=records)
+        seen = Reading(cells, rows, leads, records=records)
         if has_any(blank := seen.is_blank):
             kpis = window.records[rows[blank]].select(pl.selectors.float())
             blank[blank.copy()] = np.isnan(kpis.to_numpy()).all(axis=1) if kpis.width else True
