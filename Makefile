@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+COMPILE := $(BIN)/python -m ranwatch.monitors.rehearsal
 
 .PHONY: demo install test test-long kafka bench chaos constraints
 
@@ -43,10 +44,12 @@ $(BIN)/pip:
 .venv/.installed: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing ranwatch into .venv, which takes a minute or two"
 	@$(PIP_INSTALL) --editable .
+	@$(COMPILE)
 	@touch $@
 
 .venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
 	$(PIP_INSTALL) --editable '.[dev]'
+	$(COMPILE)
 	@touch $@ .venv/.installed
 
 # Apart, because Quix Streams needs older versions of what ranwatch pins.

@@ -14,4 +14,6 @@ RUN useradd --create-home --uid 10001 ranwatch
 
 WORKDIR /home/ranwatch
 USER 10001
+# Compiles the monitors for this processor. On another kind, each new container does so as it starts.
+RUN python -m ranwatch.monitors.rehearsal
 ENTRYPOINT ["ranwatch"]

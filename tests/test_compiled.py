@@ -66,3 +66,23 @@ def test_a_kernel_changes_records_in_place_and_refuses_a_wrong_index():
 def test_a_field_that_is_new_since_a_table_was_saved_is_blank():
     table = decode_state(encode_state(Older.of(total=np.array([1.0, 2.0]))), Newer)
     assert (table.total.tolist(), table.days.tolist()) == ([1, 2], [[7, 7], [7, 7]])
+
+
+def test_after_a_rehearsal_no_feed_waits_for_the_compiler():
+    """A second set of argument types would be compiled in the middle of a feed."""
+    script = """
+from ranwatch.monitors.registry import installed
+from ranwatch.monitors.rehearsal import rehearse
+from ranwatch.producers.simulator.scenarios.counters import counter_simulation
+from tests.harness import run
+
+rehearse(installed().values())
+print("rehearsed")
+run(counter_simulation(1, 21, days=9, faults=3))
+run(counter_simulation(2, 3, days=1, period_s=900, faults=0))
+"""
+    env = os.environ | {"NUMBA_DEBUG_CACHE": "1"}
+    output = subprocess.check_output([sys.executable, "-c", script], env=env, text=True)
+    before, after = output.split("rehearsed")
+    assert "judge_cells" in before
+    assert "[cache]" not in after, after

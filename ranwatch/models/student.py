@@ -7,14 +7,15 @@ from ranwatch.core.compiled import jitable
 
 @jitable
 def both_tails(z_score: float, freedom: float) -> float:
-    """The chance of a value at least so far from zero. `z_score` is finite and not zero.
+    """The chance of a value at least so far from zero. `z_score` is finite.
 
     >>> round(both_tails(-2.228, 10), 3)
     0.05
     """
-    x = freedom / (freedom + z_score * z_score)
+    squared = z_score * z_score
+    x, rest = freedom / (freedom + squared), squared / (freedom + squared)
     # The series converges slowly near 1, where the complement's converges fast.
-    return _beta_share(x, freedom / 2, 0.5) if x < 0.7 else 1 - _beta_share(1 - x, 0.5, freedom / 2)
+    return _beta_share(x, freedom / 2, 0.5) if x < 0.7 else 1 - _beta_share(rest, 0.5, freedom / 2)
 
 
 @jitable

@@ -1,4 +1,4 @@
-"""Summaries of the history are kept between windows and never saved, which must not show in any result."""
+"""The history that a cell's habits are read from."""
 
 from dataclasses import replace
 

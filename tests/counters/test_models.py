@@ -8,10 +8,14 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from ranwatch.core.calendar import HOUR_MS
+from ranwatch.core.compiled import kernel
+from ranwatch.core.halves import put_value, value_at
 from ranwatch.core.records import canonical
+from ranwatch.core.ring import Ring
 from ranwatch.core.settings import Settings
 from ranwatch.models.deviance import count_surprise
 from ranwatch.models.medians import median_of_known
+from ranwatch.models.student import both_tails
 from ranwatch.monitors.base import Window
 from ranwatch.monitors.kpi_outages import KpiOutageMonitor
 from ranwatch.producers.simulator.scenarios.counters import counter_simulation
@@ -62,3 +66,28 @@ def test_the_scenario_matches_its_truth():
                 named = dict.fromkeys(event["cells"], event["time"]) | named
         assert set(named) == {event["cell"] for event in truth["events"]}
         assert all(event["start"] < named[event["cell"]] <= event["deadline"] for event in truth["events"])
+
+
+@given(st.floats(-60, -1e-6), st.floats(4, 16))
+def test_both_tails_agree_with_scipy(z_score, freedom):
+    assert both_tails(z_score, freedom) == pytest.approx(2 * stats.t.cdf(z_score, freedom), rel=1e-6)
+
+
+@kernel
+def copy_halves(ring, values):
+    for cell, value in enumerate(values):
+        put_value(ring, 1, cell, value)
+        values[cell] = value_at(ring, 0, cell)
+
+
+def test_compiled_code_reads_and_rounds_float16_as_numpy_does():
+    every = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    random = np.random.default_rng(0)
+    sizes = np.exp(random.uniform(-9, 11, len(every))).astype(np.float32)
+    values = random.choice([-1.0, 1.0], len(every)) * sizes
+    values[:4] = 0, np.nan, 2049, 2051
+    ring, rounded = Ring.of(2, cells=len(every), dtype=np.float16), values.astype(np.float16)
+    ring.put(0, slice(None), every)
+    copy_halves(ring.as_halves(range(1, 2)), values)
+    np.testing.assert_array_equal(values, np.where(np.isinf(every), np.nan, every))
+    np.testing.assert_array_equal(ring.values[1], rounded)

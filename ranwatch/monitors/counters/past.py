@@ -53,7 +53,8 @@ class Past(NamedTuple):
     @classmethod
     def blank(cls) -> "Past":
         sums = HourSums.blank(2 * 24).reshape(2, 24)
-        return cls(np.empty((DAYS, 24)), *np.empty((2, DAYS, 24), np.int64), sums, np.empty(24))
+        day_type, slots = np.empty((2, DAYS, 24), np.int64)
+        return cls(np.empty((DAYS, 24)), day_type, slots, sums, np.empty(24))
 
 
 @jitable

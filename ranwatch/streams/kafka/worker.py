@@ -20,7 +20,8 @@ from mode import CrashingSupervisor
 from ranwatch.core.errors import InputError
 from ranwatch.core.records import DATA_STREAMS
 from ranwatch.core.settings import Settings
-from ranwatch.monitors.registry import load_everything
+from ranwatch.monitors.registry import enabled, load_everything
+from ranwatch.monitors.rehearsal import rehearse
 from ranwatch.streams.engine.failures import FAILURES, describe_failure
 from ranwatch.streams.kafka.connection import METADATA_MAX_AGE_MS, Broker
 from ranwatch.streams.kafka.faust_internals import Chunk
@@ -62,6 +63,7 @@ class Worker:
         if not services.topics.limits_bytes:
             log.warning("The topics' retention and size limits are unchecked: that needs DescribeConfigs")
         load_everything()
+        rehearse(enabled(settings))
         self._supervisors: dict[int, PartitionSupervisor] = {}
         # The group gives each partition to one worker, so partition 0 elects the writer of incidents.
         self._incident_publisher = IncidentPublisher(
