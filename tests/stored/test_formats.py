@@ -1,11 +1,14 @@
 """What was stored in any released format opens whole."""
 
 import json
+from io import BytesIO
 from pathlib import Path
 
 import msgspec
+import numpy as np
 import polars as pl
 import pytest
+from numpy.lib import format as npy
 
 from benchmarks.programs import ranwatch
 from ranwatch.core.inventory import Inventory
@@ -41,6 +44,9 @@ CHANGED = {
 
 def field_names(packed, path=""):
     """Of a MessagePack document. Decoding would drop an unknown field silently."""
+    if isinstance(packed, msgspec.msgpack.Ext) and bytes(packed.data).startswith(npy.MAGIC_PREFIX):
+        names = np.load(BytesIO(packed.data)).dtype.names or ()
+        return {path, *(f"{path}.{name}" for name in names if not name.startswith("_padding"))}
     if isinstance(packed, dict):
         return {path}.union(*(field_names(value, f"{path}.{key}") for key, value in packed.items()))
     return (
