@@ -41,6 +41,10 @@ def _unpack(code: int, data: memoryview) -> Any:
     return np.load(BytesIO(data), allow_pickle=False) if code == _ARRAY else pl.read_ipc_stream(BytesIO(data))
 
 
+def encode_json(value: Any) -> bytes:
+    return msgspec.json.encode(value, enc_hook=lambda array: array.tolist())
+
+
 def plain_json(value: Any) -> Any:
     """What a value reads as after a trip through JSON: lists for tuples and arrays, None for NaN."""
-    return msgspec.json.decode(msgspec.json.encode(value, enc_hook=lambda array: array.tolist()))
+    return msgspec.json.decode(encode_json(value))

@@ -11,8 +11,9 @@ import msgspec
 import numpy as np
 import polars as pl
 import pytest
+from aiokafka.errors import CorruptRecordException
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
-from aiokafka.record.memory_records import MemoryRecords
+from aiokafka.record.legacy_records import LegacyRecordBatchBuilder
 from aiokafka.structs import TopicPartition
 from crc32c import crc32c
 from hypothesis import given, settings
@@ -74,6 +75,26 @@ def batch_at(offset, producer_id, value=None, commits=None):
     return bytes(data)
 
 
+def fetch_of(data, first=0, aborted=()):
+    records = faust_internals._CheckedBatches(data)
+    return faust_internals._WholeFetch(TopicPartition("t", 0), records, aborted, first, None, None, True, 1)
+
+
+def legacy_batch_at(offset, value):
+    builder = LegacyRecordBatchBuilder(1, 0, 1 << 20)
+    builder.append(offset, 0, None, value, [])
+    return bytes(builder.build())
+
+
+@pytest.mark.parametrize("batch", [legacy_batch_at, lambda offset, value: batch_at(offset, -1, value)])
+def test_a_fetch_refuses_a_corrupt_batch_and_leaves_one_that_is_cut_short(batch):
+    log = batch(0, b"one") + batch(1, b"two") + batch(2, b"cut")[:-1]
+    (event,) = fetch_of(log)
+    assert [one.value for messages, _ in event.value.pieces() for one in messages] == [b"one", b"two"]
+    with pytest.raises(CorruptRecordException):
+        list(fetch_of(log.replace(b"two", b"bad")))
+
+
 @pytest.mark.parametrize(
     ("first", "stop", "values"),
     [(0, 8, [b"plain", b"other", b"retried"]), (3, 5, []), (5, 8, [b"retried"])],
@@ -89,8 +110,7 @@ def test_a_whole_fetch_leaves_out_aborted_transactions_and_moves_past_them(first
         batch_at(6, 7, commits=True),
         batch_at(7, 8, commits=True),
     ]
-    records, aborted = MemoryRecords(b"".join(log[first:stop])), [(7, 0)] if first <= 4 else []
-    fetch = faust_internals._WholeFetch(TopicPartition("t", 0), records, aborted, first, None, None, True, 1)
+    fetch = fetch_of(b"".join(log[first:stop]), first, [(7, 0)] if first <= 4 else [])
     (event,) = fetch
     ((messages, next_offset),) = event.value.pieces()
     assert [message.value for message in messages] == values

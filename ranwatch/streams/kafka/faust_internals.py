@@ -9,6 +9,7 @@ from collections.abc import Coroutine, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from inspect import isfunction
 from itertools import count
+from struct import Struct
 from time import monotonic
 from typing import Any
 
@@ -16,7 +17,9 @@ from aiokafka import AIOKafkaConsumer, conn
 from aiokafka.consumer import fetcher
 from aiokafka.errors import CommitFailedError, CorruptRecordException, IllegalStateError
 from aiokafka.errors import KafkaError as AiokafkaError
+from aiokafka.record.memory_records import MemoryRecords
 from aiokafka.structs import ConsumerRecord, TopicPartition
+from crc32c import crc32c
 from faust import App
 from faust.transport.drivers import aiokafka as driver
 
@@ -27,11 +30,14 @@ from ranwatch.streams.kafka.reading import Message
 _FETCH_WAIT_MS = 100
 _FETCH_MIN_BYTES = 1 << 20
 _FETCH_MAX_BYTES = 16 << 20
-_PIECE_BYTES = 6 << 20
+_PIECE_BYTES = 10 << 20
 _CALL_LIMIT_S = 45
+# A batch starts with its offset, the length of the rest, an epoch, its format and a checksum of what follows.
+_BATCH_HEADER = Struct(">8xi4xbI")
+_UNCOUNTED_BYTES = 12
 PRIVATE_NAMES: list[tuple[Any, str]] = [
     (conn, "READER_LIMIT"),
-    (fetcher, "PartitionRecords"),
+    (fetcher, "PartitionRecords MemoryRecords"),
     (fetcher.PartitionRecords, "_unpack_records _consume_aborted_up_to _contains_abort_marker"),
     (fetcher.PartitionRecords, "_tp _records _aborted_producers next_fetch_offset"),
     (AIOKafkaConsumer, "_fetch_max_wait_ms _fetch_min_bytes _fetch_max_bytes _isolation_level"),
@@ -87,6 +93,24 @@ class Chunk:
         yield messages, self.next_offset
 
 
+class _CheckedBatches:
+    """Stands in for `MemoryRecords`, whose batches work out their checksums ten times as slowly."""
+
+    def __init__(self, data: bytes) -> None:
+        self._batches, self._unread = MemoryRecords(data), memoryview(data)
+        self.has_next, self.size_in_bytes = self._batches.has_next, self._batches.size_in_bytes
+
+    def next_batch(self) -> Any:
+        """None if it is corrupt."""
+        batch = self._batches.next_batch()
+        length, version, checksum = _BATCH_HEADER.unpack_from(self._unread)
+        end = _UNCOUNTED_BYTES + length
+        content, self._unread = self._unread[_BATCH_HEADER.size : end], self._unread[end:]
+        # The formats from before Kafka 0.11 have another checksum.
+        is_sound = crc32c(content) == checksum if version >= 2 else batch.validate_crc()
+        return batch if is_sound else None
+
+
 class _WholeFetch(fetcher.PartitionRecords):  # type: ignore[misc]
     # Faust drops a message whose offset is below the last, even after a seek. These only rise.
     _offsets = count(1 << 62)
@@ -95,8 +119,7 @@ class _WholeFetch(fetcher.PartitionRecords):  # type: ignore[misc]
     def _unpack_records(self) -> Iterator[Any]:
         batches, first_offset, next_offset = [], self.next_fetch_offset, None
         while self._records.has_next():
-            batch = self._records.next_batch()
-            if not batch.validate_crc():
+            if (batch := self._records.next_batch()) is None:
                 raise CorruptRecordException(f"Invalid CRC in {self._tp}")
             next_offset = batch.next_offset
             if not (self._is_aborted(batch) or batch.is_control_batch):
@@ -157,7 +180,7 @@ class Membership:
 
     def attach(self, app: Any) -> None:
         """Sets up a Faust app that has not started yet to deliver chunks."""
-        fetcher.PartitionRecords = _WholeFetch
+        fetcher.PartitionRecords, fetcher.MemoryRecords = _WholeFetch, _CheckedBatches
         # Otherwise reading is paused and resumed for every 128 kB of a fetch.
         conn.READER_LIMIT = _FETCH_MAX_BYTES
         app.transport.Consumer = _Consumer

@@ -66,8 +66,11 @@ class InventoryTopics:
 
     def unread(self) -> Iterator[tuple[Entry, int]]:
         """Each with the time in ms at which it was sent. `current` does not get what is read here."""
+        ends = self._reader.ends_by_partition(
+            [one for tail in self.tails.values() for one in tail.partitions]
+        )
         for name, tail in self.tails.items():
-            for message in tail.unread():
+            for message in tail.unread(ends):
                 yield Entry(name, _key_of(message), message.value), message.timestamp
 
     def close(self) -> None:

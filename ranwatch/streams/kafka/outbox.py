@@ -11,7 +11,7 @@ from ranwatch.streams.alerts import Alert
 from ranwatch.streams.kafka.messages import LINES_PER_OFFSET
 from ranwatch.streams.kafka.reading import LogReader
 from ranwatch.streams.kafka.sending import Sender
-from ranwatch.streams.state_codec import plain_json
+from ranwatch.streams.state_codec import encode_json
 
 _IDENTITY = "ranwatch-event"
 _APPEND_ONLY = ("alerts", "rejected")
@@ -39,7 +39,9 @@ class Outbox:
         self, messages: list[OutboxMessage], published_from: Mapping[str, int], reader: LogReader
     ) -> None:
         """Looks up what was published after `messages` were saved, so that nothing goes out twice."""
-        self.messages = messages
+        self._messages = messages
+        self._entries: dict[tuple[str, str, str], Json | None] = {}
+        """By compacted topic, region and key. Only the last would stay, so no other is encoded or sent."""
         self.size_bytes = 0
         self.has_alerts = False
         partitions = {topic: reader.partition(topic, 0) for topic in _APPEND_ONLY}
@@ -52,6 +54,18 @@ class Outbox:
             for message in reader.read(partitions[topic], published_from[topic], ends[topic])
         }
         self.published_from = ends | {topic: published_from[topic] for topic in in_doubt}
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self._messages or self._entries)
+
+    @property
+    def messages(self) -> list[OutboxMessage]:
+        for (topic, region, key), entry in self._entries.items():
+            value = None if entry is None else encode_json({"region": region, **entry})
+            self._add(OutboxMessage(topic, f"{region}/{key}", value))
+        self._entries = {}
+        return self._messages
 
     def add_alerts(self, events: list[Alert]) -> None:
         for event in events:
@@ -76,9 +90,7 @@ class Outbox:
             self._add(OutboxMessage("rejected", stream, value, _digest(value)))
 
     def add_entries(self, topic: str, region: str, entries: Mapping[str, Json | None]) -> None:
-        for key, entry in entries.items():
-            value = None if entry is None else msgspec.json.encode({"region": region, **plain_json(entry)})
-            self._add(OutboxMessage(topic, f"{region}/{key}", value))
+        self._entries |= {(topic, region, key): entry for key, entry in entries.items()}
 
     def publish(self, sender: Sender) -> None:
         last_sent = {}
@@ -91,10 +103,10 @@ class Outbox:
                     last_sent[message.topic] = future
         sender.flush()
         self.published_from |= {topic: future.get().offset + 1 for topic, future in last_sent.items()}
-        self.messages, self.size_bytes, self.has_alerts = [], 0, False
+        self._messages, self.size_bytes, self.has_alerts = [], 0, False
 
     def _add(self, message: OutboxMessage) -> None:
-        self.messages.append(message)
+        self._messages.append(message)
         self.size_bytes += len(message.value or b"")
 
 

@@ -92,8 +92,11 @@ class LogReader:
 
     def ends(self, *partitions: TopicPartition) -> list[int]:
         """How far each can be read, which is up to its first open transaction."""
+        return list(self.ends_by_partition(partitions).values())
+
+    def ends_by_partition(self, partitions: Sequence[TopicPartition]) -> dict[TopicPartition, int]:
         with self._lock:
-            return list(_offsets(self._consumer.end_offsets, partitions).values())
+            return _offsets(self._consumer.end_offsets, partitions)
 
     def high_watermark(self, partition: TopicPartition) -> int:
         """The end of the log, open transactions included."""
@@ -150,9 +153,15 @@ class Tail:
         self._reader = reader
         self._next: dict[TopicPartition, int] = dict.fromkeys(partitions, 0)
 
-    def unread(self) -> Iterator[Message]:
-        for partition, end in zip(list(self._next), self._reader.ends(*self._next), strict=True):
-            if end > (start := self._next[partition]):
+    @property
+    def partitions(self) -> list[TopicPartition]:
+        return list(self._next)
+
+    def unread(self, ends: Mapping[TopicPartition, int] | None = None) -> Iterator[Message]:
+        """`ends` saves a request if the caller has just asked for them."""
+        ends = ends or self._reader.ends_by_partition(self.partitions)
+        for partition in self.partitions:
+            if (end := ends[partition]) > (start := self._next[partition]):
                 for expected, message in enumerate(self._reader.read(partition, start, end), start):
                     self.has_gaps |= message.offset != expected
                     yield message

@@ -245,10 +245,11 @@ class StreamTask:
         if outbox.has_alerts:
             # While catching up, checkpoints get a fifth of the time at most.
             return not len(self.inbox) or waited_s >= 4 * self._rest_s
-        if outbox.messages:
-            return outbox.size_bytes > _OUTBOX_FULL_BYTES or waited_s >= max(
-                _OUTBOX_WAIT_S, 10 * self._rest_s
-            )
+        if outbox.size_bytes > _OUTBOX_FULL_BYTES:
+            return True
+        # Nobody waits for other messages, so a task that is catching up sends them with its usual checkpoint.
+        if not (outbox.is_empty or len(self.inbox)) and waited_s >= max(_OUTBOX_WAIT_S, 10 * self._rest_s):
+            return True
         return self._unsaved and waited_s >= (self._services.settings.kafka.checkpoint_s or self._interval_s)
 
     def _do_chores(self) -> None:

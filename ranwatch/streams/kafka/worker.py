@@ -133,7 +133,7 @@ class Worker:
             broker_session_timeout=kafka.session_timeout_s,
             broker_heartbeat_interval=min(kafka.session_timeout_s / 4, 1.0),
             broker_request_timeout=max(40.0, kafka.session_timeout_s),
-            consumer_max_fetch_size=4 << 20,
+            consumer_max_fetch_size=8 << 20,
             consumer_metadata_max_age_ms=METADATA_MAX_AGE_MS,
             stream_buffer_maxsize=1,
             stream_wait_empty=False,
