@@ -32,7 +32,7 @@ def history_frame(readings: Sequence[TimedReadings]) -> pl.DataFrame:
     columns = {
         "time_ms": np.array(starts_ms)[part_of_row],
         "period_ms": np.subtract(ends_ms, starts_ms)[part_of_row],
-        "cell_id": pl.concat([part.cell_ids for part in parts]),
+        "cell_id": pl.concat([part.cell_ids for part in parts], rechunk=True),
         "kpi": pl.Series([part.kpi for part in parts]).gather(part_of_row),
         "observed": np.concatenate([part.observed for part in parts]),
         "expected": np.concatenate([part.expected for part in parts]),
@@ -44,7 +44,7 @@ def history_messages(frame: pl.DataFrame) -> Iterator[bytes]:
     """Values for the history topic, as Arrow streams. A row may be sent twice; the later one stands."""
     for rows in frame.iter_slices(_ROWS_PER_MESSAGE):
         buffer = BytesIO()
-        rows.write_ipc_stream(buffer, compression="lz4", compat_level=pl.CompatLevel.oldest())
+        rows.write_ipc_stream(buffer, compression="lz4")
         yield buffer.getvalue()
 
 
