@@ -53,7 +53,7 @@ def fit(
     from tensorly.decomposition import parafac
 
     cells = _main_cells(slices)
-    tensor = slices.dense(cells)
+    tensor = np.ascontiguousarray(slices.dense(cells))
     tensor /= np.linalg.norm(tensor)
     rank = int(np.clip(estimate_rank(tensor), *ranks))
     cell_factors, time_factors = _starting_factors(tensor, cells, rank, earlier, random)
@@ -75,9 +75,8 @@ def project(model: CpModel, slices: Slices, new_step: bool) -> tuple[CpModel, Fl
 
     With `new_step`, the last time factors are solved first, from what the earlier steps say of the users.
     """
-    spread = np.zeros((slices.cell_count, model.rank), np.float32)
-    spread[model.cells] = model.cell_factors
-    heard = (slices.levels_db @ spread).reshape(len(slices), slices.steps, model.rank).astype(np.float64)
+    heard = slices.dense(model.cells).reshape(slices.known.size, -1) @ model.cell_factors
+    heard = heard.reshape(len(slices), slices.steps, model.rank).astype(np.float64)
     cell_factors, time_factors = model.cell_factors.astype(np.float64), model.time_factors.astype(np.float64)
     gram, known = cell_factors.T @ cell_factors, slices.known
     if new_step and (guides := _guides(known)).any():
@@ -86,7 +85,7 @@ def project(model: CpModel, slices: Slices, new_step: bool) -> tuple[CpModel, Fl
         model = CpModel(model.cells, model.cell_factors, time_factors.astype(np.float32))
     embeddings = embed(project_users(heard, known, gram, time_factors), known, gram, time_factors)
     # A projection is orthogonal to its residual, so the slices need not be rebuilt.
-    explained = np.vdot(embeddings, embeddings) / np.vdot(slices.levels_db.data, slices.levels_db.data)
+    explained = np.vdot(embeddings, embeddings) / np.vdot(slices.levels_db, slices.levels_db)
     return model, embeddings, float(np.clip(1 - explained, 0, 1))
 
 
@@ -102,7 +101,9 @@ def _leading(descending: Floats, share: float) -> int:
 
 
 def _main_cells(slices: Slices) -> Ints:
-    energy = np.bincount(slices.levels_db.indices, slices.levels_db.data**2).astype(np.float64)
+    energy = np.bincount(slices.cells, np.einsum("kt,kt->k", slices.levels_db, slices.levels_db)).astype(
+        np.float64
+    )
     heard = np.flatnonzero(energy)
     heard = heard[np.argsort(-energy[heard], kind="stable")]
     return np.sort(heard[: min(MAX_CELLS, _leading(energy[heard], _ENERGY_IN_CELLS))]).astype(np.int32)

@@ -17,8 +17,7 @@ from ranwatch.models.mobility.slices import (
     rank_within,
     recency,
     renumber,
-    row_of_entries,
-    row_sums,
+    shares,
     strongest,
 )
 
@@ -53,7 +52,9 @@ def confirm(slices: Slices, labels: Ints, proposed: Ints, settled: Flags, min_si
     confirmed = np.where((labels != NONE) & (lenient < reach[labels]), labels, NONE)
     if len(asking := np.flatnonzero((proposed != labels) & (proposed != NONE))):
         offers = proposed[asking]
-        offered = _paired_distances(slices.take(asking), Slices.averaging(totals, reporting).take(offers))
+        users, groups = slices.take(asking), totals.divided(reporting)
+        levels_db = groups.levels_beside(users, offers)
+        offered = _paired_distances(users, levels_db, groups.energy[offers], groups.known[offers])
         better = (offered < reach[offers]) & ((offered < distances[asking]) | (confirmed[asking] == NONE))
         confirmed[asking[better]] = offers[better]
     sizes = np.bincount(confirmed + 1)
@@ -69,7 +70,7 @@ def merge(slices: Slices, labels: Ints) -> Ints:
     totals, reporting = slices.totals(labels, count)
     spreads = _medians(_distances_from_others(slices, labels, totals, reporting), labels, count)
     limits = np.clip(MERGE_SPREADS * spreads, *MERGE_LIMITS)
-    groups = Slices.averaging(totals, reporting)
+    groups = totals.divided(reporting)
     for _ in range(_MERGE_ROUNDS):
         first, second, distances = _close_pairs(groups, groups, MERGE_LIMITS[1], lag=1)
         first, second, distances = np.r_[first, second], np.r_[second, first], np.r_[distances, distances]
@@ -101,37 +102,33 @@ def _distance(products: Floats, first_energy: Floats, second_energy: Floats) -> 
     return np.sqrt(2 - 2 * cosines.clip(0, 1))
 
 
-def _paired_distances(first: Slices, second: Slices) -> Floats:
-    """Between the slices in the same place. A lag is tried only for pairs that are not close anyway."""
-    distances = _lagged_distances(first, second, 0)
-    if len(far := np.flatnonzero(distances > REACH_LIMITS[0])):
-        first, second = first.take(far), second.take(far)
-        distances[far] = np.min(
-            [distances[far], *(_lagged_distances(first, second, n) for n in (-1, 1))], axis=0
-        )
-    return distances
+def _paired_distances(slices: Slices, levels_db: Floats, energy: Floats, known: Flags) -> Floats:
+    """From each slice to a partner, which is given by its levels beside the slice's tracks, its energy and
+    its known steps. A lag counts only for pairs that are not close anyway."""
+    steps, distances = np.arange(slices.steps), []
+    for lag in (0, -1, 1):
+        source = (steps + lag) % slices.steps
+        weights = recency(slices.steps) * (source == steps + lag)
+        # What rolls over from one track into the next has no weight.
+        products = (slices.levels_db * np.roll(levels_db, -lag)) @ weights
+        shared = slices.known & known[:, source]
+        energies = ((one * shared) @ weights for one in (slices.energy, energy[:, source]))
+        distances.append(_distance(np.bincount(slices.owners, products, len(slices)), *energies))
+    return np.where(distances[0] > REACH_LIMITS[0], np.minimum.reduce(distances), distances[0])
 
 
-def _lagged_distances(first: Slices, second: Slices, lag: int) -> Floats:
-    source = np.arange(first.steps) + lag
-    inside = source.clip(0, first.steps - 1)
-    others = second.levels_db
-    if lag:
-        others = others[(np.arange(len(second))[:, None] * first.steps + inside).ravel()]
-    both = first.levels_db.multiply(others)
-    shared = first.known & second.known[:, inside] & (source == inside)
-    terms = (row_sums(both, both.data).reshape(shared.shape), first.energy, second.energy[:, inside])
-    weights = shared * recency(first.steps)
-    return _distance(*(np.einsum("ut,ut->u", term, weights) for term in terms))
-
-
-def _distances_from_others(slices: Slices, labels: Ints, totals: sparse.csr_array, reporting: Ints) -> Floats:
+def _distances_from_others(slices: Slices, labels: Ints, totals: Slices, reporting: Ints) -> Floats:
     """From each member to the mean of its group without it, so that no user confirms itself."""
     grouped = np.flatnonzero(labels != NONE)
     members, own = slices.take(grouped), labels[grouped]
-    others = Slices.averaging(totals[slices.rows(own)] - members.levels_db, reporting[own] - members.known)
+    share = shares(reporting[own] - members.known)
+    total_db = totals.levels_beside(members, own)
+    rest_db = total_db - members.levels_db
+    # The member's leaving changes the group's energy only in the cells that the member heard.
+    energy = np.maximum(totals.energy[own] - members.summed(total_db**2 - rest_db**2), 0) * share**2
+    rest_db *= share.take(members.owners, axis=0)
     distances = np.full(len(labels), UNRELATED)
-    distances[grouped] = _paired_distances(members, others)
+    distances[grouped] = _paired_distances(members, rest_db, energy, share > 0)
     return distances
 
 
@@ -150,7 +147,7 @@ def _close_pairs(first: Slices, second: Slices, limit: float, lag: int) -> tuple
     columns = _flattened(second, 0, lag).T.tocsr()
     for ahead in range(lag + 1):
         products = _flattened(first, ahead, lag) @ columns
-        one, other = row_of_entries(products), products.indices
+        one, other = np.arange(len(first)).repeat(np.diff(products.indptr)), products.indices
         early, late = slice(first.steps - ahead), slice(ahead, None)
         shared = first.known[one, early] & second.known[other, late]
         distances = _distance(
@@ -167,7 +164,10 @@ def _close_pairs(first: Slices, second: Slices, limit: float, lag: int) -> tuple
 
 def _flattened(slices: Slices, delay: int, room: int) -> sparse.csr_array:
     """A row for each slice, `delay` steps later in a window that is `room` steps longer."""
-    levels = slices.levels_db
-    columns = levels.indices + (row_of_entries(levels) % slices.steps + delay) * slices.cell_count
+    heard = np.flatnonzero(slices.levels_db != 0)
+    track, step = np.divmod(heard, slices.steps)
+    columns = slices.cells[track] * (slices.steps + room) + step + delay
     shape = (len(slices), (slices.steps + room) * slices.cell_count)
-    return sparse.csr_array((levels.data, columns, levels.indptr[:: slices.steps].copy()), shape=shape)
+    return sparse.csr_array(
+        (slices.levels_db.ravel()[heard], columns, track.searchsorted(slices.starts)), shape=shape
+    )

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ranwatch.core.arrays import Flags, Floats, Ints
-from ranwatch.models.mobility.slices import strongest
+from ranwatch.models.mobility.slices import numbered, strongest
 
 ASSUMED_NOISE_DB = 2.0
 """The error of one report, for users who report too seldom to show their own."""
@@ -28,7 +28,7 @@ class TimeStep(NamedTuple):
 def average_reports(users: Ints, cells: Ints, levels_db: Floats, user_count: int, slots: int) -> TimeStep:
     """The mean of what was reported, so lost reports and uneven times bias nothing."""
     width = int(cells.max(initial=0)) + 1
-    links, link = np.unique(users.astype(np.int64) * width + cells, return_inverse=True)
+    links, link = numbered(users.astype(np.int64) * width + cells)
     user, cell = np.divmod(links, width)
     reports = np.bincount(link)
     mean_db = np.bincount(link, levels_db) / reports
@@ -53,19 +53,20 @@ def at_rest(cells: Ints, levels_db: Floats, error_db2: Floats, known: Flags, sti
     # A mover may linger under one cell, so the best cells of its first, middle and last steps are watched.
     moments = np.column_stack([(so_far > part * (so_far[:, -1:] - 1)).argmax(axis=1) for part in (0, 0.5, 1)])
     watched = (np.arange(len(known))[:, None], moments, slice(_WATCHED_CELLS))
-    shape = (len(known), 3 * _WATCHED_CELLS, 1)
-    watched_cells = cells[watched].reshape(shape)
-    series_db = np.zeros((*shape[:2], known.shape[1]), np.float32)
-    for slot in range(cells.shape[2]):
-        series_db += (cells[:, None, :, slot] == watched_cells) * levels_db[:, None, :, slot]
-    series_db *= levels_db[watched].reshape(shape) > 0
+    # Users are the last axis from here on, since NumPy is slow along a short one.
+    shape = (len(known), 3 * _WATCHED_CELLS)
+    watched_cells = cells[watched].reshape(shape).T.copy()
+    series_db = np.zeros((known.shape[1], *watched_cells.shape), np.float32)
+    for slot_cells, slot_db in zip(cells.T.copy(), levels_db.T.copy(), strict=True):
+        series_db += (slot_cells[:, None] == watched_cells) * slot_db[:, None]
+    series_db *= levels_db[watched].reshape(shape).T > 0
 
-    heard = np.count_nonzero(series_db, axis=2)
-    mean_db = np.einsum("uct->uc", series_db) / np.maximum(heard, 1)
-    scatter = np.einsum("uct,uct->uc", series_db, series_db) - heard * mean_db**2
-    freedom = (mean_db * np.maximum(heard - 1, 0)).sum(axis=1)
-    variance_db2 = (mean_db * scatter).sum(axis=1) / np.maximum(freedom, 1e-9)
-    steps = np.maximum(known.sum(axis=1), 1)
-    audible = (mean_db * heard).sum(axis=1) >= (mean_db.sum(axis=1) * steps) / 2
+    heard = np.count_nonzero(series_db, axis=0)
+    mean_db = series_db.sum(axis=0) / np.maximum(heard, 1)
+    scatter = (series_db**2).sum(axis=0) - heard * mean_db**2
+    freedom = (mean_db * np.maximum(heard - 1, 0)).sum(axis=0)
+    variance_db2 = (mean_db * scatter).sum(axis=0) / np.maximum(freedom, 1e-9)
+    steps = np.maximum(so_far[:, -1], 1)
+    audible = (mean_db * heard).sum(axis=0) >= (mean_db.sum(axis=0) * steps) / 2
     still: Flags = variance_db2 <= still_db**2 + 2 * (error_db2 * known).sum(axis=1) / steps
     return still & audible

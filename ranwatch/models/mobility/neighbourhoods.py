@@ -5,7 +5,7 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from ranwatch.core.arrays import Ints
 from ranwatch.models.mobility.clustering import MAX_SAMPLE
-from ranwatch.models.mobility.slices import NONE, Slices, strongest, strongest_of
+from ranwatch.models.mobility.slices import NONE, Slices, strongest
 
 MAX_LOAD = 128
 """Users in a neighbourhood's fit. A single cell may exceed it."""
@@ -16,7 +16,7 @@ _MEMORY = 0.7
 
 def home_cells(slices: Slices) -> Ints:
     """(slices, 2): the two cells that each has heard best of late."""
-    best = strongest_of(slices.over_time(_MEMORY ** np.arange(slices.steps)[::-1]), 2)[0]
+    best = slices.strongest_over_time(_MEMORY ** np.arange(slices.steps)[::-1], 2)[0]
     return np.where(best == NONE, best[:, :1], best)
 
 

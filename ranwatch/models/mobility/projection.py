@@ -4,6 +4,8 @@ With cell factors A, time factors C and user factors B, a user's slice is S ≈ 
 need the data only as `heard`, each slice times A: (users, steps, rank), zero at unknown steps.
 """
 
+from functools import cache
+
 import numpy as np
 
 from ranwatch.core.arrays import Flags, Floats
@@ -11,6 +13,7 @@ from ranwatch.core.arrays import Flags, Floats
 _RIDGE = 1e-9
 """Relative. It only picks the smallest solution where too few steps are known for a single one."""
 _USERS_PER_SOLVE = 2048
+_identity = cache(np.eye)
 
 
 def project_users(heard: Floats, known: Flags, cell_gram: Floats, time_factors: Floats) -> Floats:
@@ -45,9 +48,11 @@ def embed(user_factors: Floats, known: Flags, cell_gram: Floats, time_factors: F
     This is the Khatri-Rao metric. CP components are far from orthogonal, so plain factors mislead.
     """
     root = np.linalg.cholesky(cell_gram + _ridge(cell_gram))
-    weights = user_factors[:, None, :] * time_factors * known[:, :, None]
-    return (weights.reshape(-1, len(root)) @ root).astype(np.float32).reshape(weights.shape)
+    of_steps = (time_factors.T[:, :, None] * root[:, None, :]).reshape(len(root), -1)
+    embeddings = (user_factors @ of_steps).astype(np.float32).reshape(*known.shape, len(root))
+    embeddings[~known] = 0
+    return embeddings
 
 
 def _ridge(gram: Floats) -> Floats:
-    return np.eye(len(gram)) * (_RIDGE * gram.trace() / len(gram) + 1e-30)
+    return _identity(len(gram)) * (_RIDGE * gram.trace() / len(gram) + 1e-30)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ranwatch.core.arrays import Ints
-from ranwatch.models.mobility.slices import NONE, Slices, strongest_of
+from ranwatch.models.mobility.slices import NONE, Slices, strongest
 
 _HYSTERESIS_DB = 3.0
 _TREND = np.array([-1.0, 2.0])
@@ -12,7 +12,10 @@ _TREND = np.array([-1.0, 2.0])
 
 def serving_cells(groups: Slices) -> Ints:
     """(groups, steps): the best cell, changed only for one that is clearly better, as in a handover."""
-    cells, levels_db = (part.reshape(*groups.known.shape, -1) for part in strongest_of(groups.levels_db, 2))
+    tracks, steps = groups.levels_db.nonzero()
+    moments = groups.owners[tracks] * groups.steps + steps
+    best = strongest(moments, groups.cells[tracks], groups.levels_db[tracks, steps], groups.known.size, 2)
+    cells, levels_db = (part.reshape(*groups.known.shape, -1) for part in best)
     serving = cells[:, :, 0].copy()
     close = levels_db[:, :, 0] - levels_db[:, :, 1] < _HYSTERESIS_DB
     for step in range(1, groups.steps):
@@ -28,6 +31,6 @@ def next_cells(groups: Slices, present: Ints) -> Ints:
     """The other cell that will be strongest if the trends hold, or NONE if none will be heard."""
     weights = np.zeros(groups.steps)
     weights[-len(_TREND) :] = _TREND
-    cells, levels_db = strongest_of(groups.over_time(weights), 2)
+    cells, levels_db = groups.strongest_over_time(weights, 2)
     choice = (np.arange(len(groups)), (cells[:, 0] == present).astype(np.intp))
     return np.where(levels_db[choice] > 0, cells[choice], NONE)

@@ -3,14 +3,14 @@
 A cell that a user did not report is a weak cell, and so zero. Only a step without any report is unknown.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 
 import numpy as np
 from scipy import sparse
 
 from ranwatch.core.arrays import Flags, Floats, Ints
-from ranwatch.core.sorting import run_starts
+from ranwatch.core.sorting import rising_order, run_starts
 
 NONE = -1
 """In place of a group, a neighbourhood or a cell."""
@@ -18,6 +18,7 @@ _OLDEST_WEIGHT = 0.3
 _MAX_BRIDGED_STEPS = 2
 
 
+@cache
 def recency(steps: int) -> Floats:
     """Weights for each step's energy, so that a user who changes group is followed sooner."""
     return np.linspace(_OLDEST_WEIGHT, 1, steps, dtype=np.float32)
@@ -27,6 +28,18 @@ def renumber(labels: Ints) -> tuple[Ints, Ints]:
     """Labels without gaps, and the old label of each new one."""
     old = np.unique(labels[labels != NONE])
     return np.where(labels == NONE, NONE, np.searchsorted(old, labels)), old
+
+
+def numbered(keys: Ints) -> tuple[Ints, Ints]:
+    """The distinct keys, which are from zero up, and each one's place among them. `np.unique` is slower.
+
+    >>> [part.tolist() for part in numbered(np.array([7, 4, 7]))]
+    [[4, 7], [1, 0, 1]]
+    """
+    order, places = rising_order(keys), np.empty(len(keys), np.intp)
+    is_first = run_starts(ordered := keys[order])
+    places[order] = is_first.cumsum() - 1
+    return ordered[is_first], places
 
 
 def rank_within(sorted_keys: Ints) -> Ints:
@@ -50,47 +63,30 @@ def strongest(rows: Ints, columns: Ints, values: Floats, count: int, k: int) -> 
     return best_columns, best_values
 
 
-def strongest_of(matrix: sparse.csr_array, k: int) -> tuple[Ints, Floats]:
-    return strongest(row_of_entries(matrix), matrix.indices, matrix.data, matrix.shape[0], k)
-
-
-def row_of_entries(matrix: sparse.csr_array) -> Ints:
-    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
-
-
-def row_sums(matrix: sparse.csr_array, values: Floats) -> Floats:
-    """`values` stands in for the matrix's entries."""
-    sums: Floats = np.add.reduceat(np.append(values, np.float32(0)), matrix.indptr[:-1])
-    sums[matrix.indptr[:-1] == matrix.indptr[1:]] = 0
-    return sums
-
-
-def summed(matrix: sparse.csr_array, into: Ints, weights: Floats, count: int) -> sparse.csr_array:
-    """Add each row, weighted, to row `into` of a new matrix of `count` rows."""
-    adder = sparse.csc_array(
-        (weights.astype(np.float32), into.astype(np.int32), np.arange(len(into) + 1, dtype=np.int32)),
-        shape=(count, len(into)),
-    )
-    return adder.tocsr() @ matrix
-
-
 @dataclass(frozen=True)
 class Slices:
-    """Slices of users, or the mean slices of groups."""
+    """Slices of users, or the mean slices of groups. A slice has a *track* for each cell that it heard."""
 
-    levels_db: sparse.csr_array
-    """(slices × steps, cells), with the oldest step first."""
+    owners: Ints
+    """(tracks): the slice that each belongs to. Tracks are sorted by slice, then by cell."""
+    cells: Ints
+    """(tracks)"""
+    levels_db: Floats
+    """(tracks, steps), with the oldest step first. Zero at unknown steps."""
     known: Flags
     """(slices, steps)"""
+    cell_count: int
 
     @classmethod
     def from_slots(cls, cells: Ints, levels_db: Floats, known: Flags, cell_count: int) -> "Slices":
         """`cells` and `levels_db` are (users, steps, slots). A slot at level 0 is empty."""
-        starts = np.arange(0, cells.size + 1, cells.shape[2], dtype=np.int32)
-        entries = (levels_db.astype(np.float32).ravel(), cells.astype(np.int32).ravel(), starts)
-        matrix = sparse.csr_array(entries, shape=(known.size, cell_count))
-        matrix.eliminate_zeros()
-        return cls(matrix, known)
+        filled = np.flatnonzero(levels_db != 0)
+        user = filled // (cells.shape[1] * cells.shape[2])
+        step = filled // cells.shape[2] - user * cells.shape[1]
+        keys, track = numbered(user * cell_count + cells.ravel()[filled])
+        tracks = np.zeros((len(keys), cells.shape[1]), np.float32)
+        tracks[track, step] = levels_db.ravel()[filled]
+        return cls(keys // cell_count, keys % cell_count, tracks, known, cell_count)
 
     def __len__(self) -> int:
         return len(self.known)
@@ -99,42 +95,62 @@ class Slices:
     def steps(self) -> int:
         return int(self.known.shape[1])
 
-    @property
-    def cell_count(self) -> int:
-        return int(self.levels_db.shape[1])
+    @cached_property
+    def starts(self) -> Ints:
+        """Each slice's first track, and then the number of tracks."""
+        return self.owners.searchsorted(np.arange(len(self) + 1))
 
     @cached_property
     def energy(self) -> Floats:
         """(slices, steps): the sum of squares over cells."""
-        return row_sums(self.levels_db, self.levels_db.data**2).reshape(self.known.shape)
+        return self.summed(self.levels_db**2)
 
-    def rows(self, slices: Ints) -> Ints:
-        return (slices[:, None] * self.steps + np.arange(self.steps)).ravel()
+    def summed(self, values: Floats) -> Floats:
+        """(tracks, steps) to (slices, steps)."""
+        return _sums_between(self.starts, values)
 
     def take(self, slices: Ints) -> "Slices":
-        return Slices(self.levels_db[self.rows(slices)], self.known[slices])
+        firsts = self.starts[slices]
+        counts = self.starts[slices + 1] - firsts
+        owners = np.arange(len(slices)).repeat(counts)
+        tracks = np.arange(len(owners)) + (firsts + counts - counts.cumsum())[owners]
+        levels_db = self.levels_db.take(tracks, axis=0)
+        return Slices(owners, self.cells[tracks], levels_db, self.known[slices], self.cell_count)
 
-    def totals(self, labels: Ints, count: int) -> tuple[sparse.csr_array, Ints]:
+    def totals(self, labels: Ints, count: int) -> tuple["Slices", Ints]:
         """The sum of each label's slices, and (count, steps) how many of them are known."""
-        labelled = np.repeat(labels != NONE, self.steps)
-        into = self.rows(np.maximum(labels, 0))
-        reporting = np.bincount(into[labelled & self.known.ravel()], minlength=count * self.steps)
-        return summed(self.levels_db, into, labelled * 1.0, count * self.steps), reporting.reshape(count, -1)
+        keys = labels[self.owners].astype(np.int64) * self.cell_count + self.cells
+        tracks = np.flatnonzero(keys >= 0)
+        tracks = tracks[rising_order(keys[tracks])]
+        firsts = np.flatnonzero(run_starts(keys[tracks]))
+        levels_db = _sums_between(np.append(firsts, len(tracks)), self.levels_db.take(tracks, axis=0))
+        places = (labels[:, None] * self.steps + np.arange(self.steps))[
+            self.known & (labels != NONE)[:, None]
+        ]
+        reporting = np.bincount(places, minlength=count * self.steps).reshape(count, -1)
+        owners, cells = np.divmod(keys[tracks[firsts]], self.cell_count)
+        return Slices(owners, cells, levels_db, reporting > 0, self.cell_count), reporting
 
     def means(self, labels: Ints, count: int) -> "Slices":
-        return Slices.averaging(*self.totals(labels, count))
+        totals, reporting = self.totals(labels, count)
+        return totals.divided(reporting)
 
-    @classmethod
-    def averaging(cls, totals: sparse.csr_array, reporting: Ints) -> "Slices":
-        """Divides `totals` in place."""
-        shares = ((reporting > 0) / np.maximum(reporting, 1)).astype(np.float32)
-        totals.data *= np.repeat(shares.ravel(), np.diff(totals.indptr))
-        return cls(totals, reporting > 0)
+    def divided(self, counts: Ints) -> "Slices":
+        """`counts` is (slices, steps)."""
+        return replace(self, levels_db=self.levels_db * shares(counts).take(self.owners, axis=0))
 
-    def over_time(self, weights: Floats) -> sparse.csr_array:
-        """(slices, cells): the sum over steps, with weights (steps) or (slices, steps)."""
-        into = np.repeat(np.arange(len(self)), self.steps)
-        return summed(self.levels_db, into, np.broadcast_to(weights, self.known.shape).ravel(), len(self))
+    def levels_beside(self, others: "Slices", partners: Ints) -> Floats:
+        """For each track of `others`, what its slice's partner among these heard of that cell."""
+        keys = np.append(self.owners * self.cell_count + self.cells, len(self) * self.cell_count)
+        wanted = partners[others.owners].astype(np.int64) * self.cell_count + others.cells
+        tracks = keys.searchsorted(wanted)
+        levels_db = self.levels_db.take(tracks, axis=0, mode="clip")
+        levels_db[keys[tracks] != wanted] = 0
+        return levels_db
+
+    def strongest_over_time(self, weights: Floats, k: int) -> tuple[Ints, Floats]:
+        """As `strongest`, for each slice's sum over the steps with these weights."""
+        return strongest(self.owners, self.cells, self.levels_db @ weights, len(self), k)
 
     def bridged(self) -> "Slices":
         """With short gaps filled by a straight line, so that users who report out of step can be compared."""
@@ -144,12 +160,30 @@ class Slices:
         gaps = ~self.known & (after - before - 1 <= _MAX_BRIDGED_STEPS)
         if not gaps.any():
             return self
-        rows = np.flatnonzero(gaps)
-        back, ahead = (steps - before)[gaps].astype(np.intp), (after - steps)[gaps].astype(np.intp)
-        ends = self.levels_db[np.r_[rows - back, rows + ahead]]
-        filling = summed(ends, np.tile(rows, 2), np.r_[ahead, back] / np.tile(back + ahead, 2), gaps.size)
-        return Slices(self.levels_db + filling, self.known | gaps)
+        track, step = gaps[self.owners].nonzero()
+        first, last = (ends[self.owners[track], step].astype(np.intp) for ends in (before, after))
+        levels_db = self.levels_db.copy()
+        rise_db = levels_db[track, last] - levels_db[track, first]
+        levels_db[track, step] = levels_db[track, first] + rise_db * (step - first) / (last - first)
+        return replace(self, levels_db=levels_db, known=self.known | gaps)
 
     def dense(self, cells: Ints) -> Floats:
         """(slices, steps, len(cells)), zero at unknown steps."""
-        return self.levels_db[:, cells].toarray().reshape(len(self), self.steps, len(cells))
+        # All other cells land in a last place, which is cut off.
+        places = np.full(self.cell_count, len(cells), np.int32)
+        places[cells] = np.arange(len(cells))
+        by_cell = np.zeros((len(cells) + 1, *self.known.shape), np.float32)
+        by_cell[places[self.cells], self.owners] = self.levels_db
+        return by_cell[:-1].transpose(1, 2, 0)
+
+
+def shares(counts: Ints) -> Floats:
+    """One over each count, or zero."""
+    return ((counts > 0) / np.maximum(counts, 1)).astype(np.float32)
+
+
+def _sums_between(starts: Ints, rows: Floats) -> Floats:
+    """The sum of the rows from each start to the next. `np.add.reduceat` would not give 0 for none."""
+    entries = np.ones(len(rows), np.float32), np.arange(len(rows)), starts
+    sums: Floats = sparse.csr_array(entries, shape=(len(starts) - 1, len(rows))) @ rows
+    return sums
