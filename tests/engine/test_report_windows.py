@@ -7,6 +7,7 @@ import pytest
 from ranwatch.core.calendar import DAY_MS, Calendar, epoch_ms
 from ranwatch.core.inventory import Inventory
 from ranwatch.streams.windows import sampling
+from ranwatch.streams.windows.reports import ReportWindower
 from tests.engine.feeds import CELLS, SECONDS, START_MS, Bench, periods, reports
 
 YEAR_S = 365 * 86_400
@@ -28,6 +29,14 @@ def test_a_prompt_feeds_window_closes_with_the_record_by_which_most_cells_pass_i
 def test_a_dead_cell_holds_no_window_up_and_is_not_unknown():
     bench = Bench("mdt").feed(reports(range(60))).feed(reports(range(60, 71), CELLS[1:]))
     assert (bench.spans[-1], bench.seen.unknown) == ((60_000, 5000, 45), [])
+
+
+def test_the_first_second_of_a_large_feed_takes_few_cuts(monkeypatch):
+    cuts, take = [], ReportWindower._take
+    monkeypatch.setattr(ReportWindower, "_take", lambda *given: cuts.append(take(*given)))
+    bench = Bench("mdt").feed(reports([0], [f"c{number}" for number in range(30_000)]))
+    assert len(cuts) < 100
+    assert bench.finish().spans == [(0, 5000, 30_000)]
 
 
 def test_a_late_record_is_told_apart_within_its_batch():

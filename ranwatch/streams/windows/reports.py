@@ -25,6 +25,7 @@ from ranwatch.streams.windows.windower import Windower
 
 LONGEST_DELAY_MS = 70 * MINUTE_MS
 _MOST_CUT_ROWS = 250_000
+_READ_BEFORE_GROWING = 2000
 _DELAY_MARGIN = 1.25
 _GAP_MS = 20 * SECOND_MS
 # Cells that stop reporting while others still hear them are waited for this long, if they carry this much.
@@ -76,7 +77,11 @@ class ReportWindower(Windower):
         if state.sources.clock_ms == NEVER:
             return state.first_cut_rows if len(times_ms) >= state.first_cut_rows else None
         # If most sources have stopped they never pass, so two windows' worth of records is a cut too.
-        plenty = min(int(2 * state.sources.records_per_step) + state.first_cut_rows, _MOST_CUT_ROWS)
+        plenty = int(2 * state.sources.records_per_step)
+        if not state.sources.records_per_step:
+            # Until the rate is known the cuts grow, since each has a cost for every source.
+            plenty = max(state.sources.records_read - _READ_BEFORE_GROWING, 0) // 8
+        plenty = min(plenty + state.first_cut_rows, _MOST_CUT_ROWS)
         grace_ms = self.settings.grace_s * SECOND_MS
         target_ms = ((state.sources.clock_ms - grace_ms) // WINDOW_MS + 1) * WINDOW_MS + grace_ms
         behind = self.progress_ms() < target_ms
