@@ -16,6 +16,8 @@ from ranwatch.streams.windows.start_up import LONGEST_FIRST_FILE_MS
 
 _FORWARD_WAIT_S = 2.0
 _FLOWING_S = 75.0
+# Fewer than the most that a site can have, which `start_up` allows for: to mistake several sites for one
+# costs a quarter of an hour here, and there only `_FLOWING_S`.
 _USUAL_CELLS_OF_A_SITE = 9
 _USUAL_BURST_S = 20 * 60
 _LONGEST_BURST_S = 26 * 3600
