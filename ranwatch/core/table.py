@@ -48,13 +48,15 @@ class Table(Columns, kw_only=True):
     def __post_init__(self) -> None:
         given, blank = self.records, _blank_record(type(self))
         if given.dtype is not blank.dtype:
-            self.records = blank.repeat(len(given))
+            self.records = self.blank(len(given))
             for name in set(given.dtype.names or ()) & set(blank.dtype.names or ()):
                 self.records[name] = given[name]
 
     @classmethod
     def blank(cls, length: int) -> Records:
-        return _blank_record(cls).repeat(length)
+        record = _blank_record(cls)
+        # NumPy repeats records several times slower than Python repeats bytes.
+        return np.frombuffer(bytearray(record.tobytes()) * length, record.dtype)
 
     @classmethod
     def of(cls, **values: Any) -> Self:

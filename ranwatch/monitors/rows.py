@@ -12,7 +12,7 @@ from ranwatch.core.arrays import Floats
 from ranwatch.core.cell_index import UNKNOWN, CellIndex
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Rows:
     """A stretch of the records that closed together. Each conversion runs once for all of them, since in a
     small region the call costs more than a window's values. The arrays are shared, and so read-only.
@@ -28,20 +28,18 @@ class Rows:
     _records: pl.DataFrame
     _start: int = 0
     _stop: int | None = None
-    _values: dict[Hashable, NDArray[Any]] = field(default_factory=dict)
-    _hashes: dict[tuple[str, ...], NDArray[np.uint64]] = field(default_factory=dict)
+    _values: dict[Hashable, Any] = field(default_factory=dict)
     _numbers: dict[tuple[str, CellIndex], NDArray[np.intp]] = field(default_factory=dict)
-    _names: list[tuple[str, ...]] = field(default_factory=list)
 
     def stretch(self, start: int, stop: int) -> "Rows":
-        return Rows(self._records, start, stop, self._values, self._hashes, self._numbers, self._names)
+        return Rows(self._records, start, stop, self._values, self._numbers)
 
     @property
     def names(self) -> tuple[str, ...]:
         """Of all columns."""
-        if not self._names:
-            self._names.append(tuple(self._records.columns))
-        return self._names[0]
+        if "names" not in self._values:
+            self._values["names"] = tuple(self._records.columns)
+        return self._values["names"]
 
     def values(self, names: tuple[str, ...]) -> NDArray[np.float64]:
         """Shape (names, rows). NaN for a missing value, and for a column that is absent or no measurement."""
