@@ -2,7 +2,6 @@
 
 from collections.abc import Container
 from contextlib import suppress
-from functools import partial
 from io import BytesIO
 
 import msgspec
@@ -10,49 +9,56 @@ import numpy as np
 import polars as pl
 
 from ranwatch.core.arrays import Ints
-from ranwatch.core.frames import constant
 from ranwatch.core.records import SCHEMAS, TIME_COLUMNS
-from ranwatch.formats.json_columns import Kind, Kinds, read_columns
 from ranwatch.formats.validate import ARRIVED, ARRIVED_COLUMN, MAX_KPI_COLUMNS, TICKS, literal_name
 
 MAX_LINE_BYTES = 8 << 20
 # Written by ranwatch itself: a tick, a recorded region, a copy for a bordering region (false on an original
 # whose copies have been made), and the partition that a record was forwarded from.
 MARKS = {"_tick": pl.String(), "_region": pl.String(), "_guest": pl.Boolean(), "_via": pl.Int64()}
-_KINDS_OF_MARKS: dict[pl.DataType, Kind] = {pl.String(): "text", pl.Boolean(): "flag", pl.Int64(): "whole"}
 MAX_BATCH_COLUMNS = 10_000
 _MAX_BATCH_CELLS = 50_000_000
 """A frame has room for every column in every row, so a batch of very many lines gets fewer columns."""
 _KEPT_TEXT_BYTES = 100_000
+_SCANNED_BYTES = 1 << 18
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _NULL = msgspec.Raw(b"null")
 _UNREADABLE = (msgspec.MsgspecError, RecursionError, UnicodeError)
 
 
-def decode_lines(stream: str, data: bytes, starts: Ints | None = None) -> pl.DataFrame:
-    """One row per line that is not blank, numbered from 1 in `_line`. A bad line has a `_problem`.
-
-    A caller that has the `line_starts` passes them on.
-    """
-    if starts is None:
-        starts = line_starts(data := data.rstrip())
-    with suppress(ValueError, OverflowError, *_UNREADABLE):
-        frame = read_columns(data, starts, partial(_kinds_of, stream), MAX_KPI_COLUMNS)
-        if frame is not None and frame.height == len(starts):
-            required = {field.name for field in SCHEMAS[stream].fields if field.required}
-            absent = [
-                constant(name, None, pl.String, frame.height)
-                for name in sorted(required - set(frame.columns))
-            ]
-            return _with_true_marks(
-                frame.hstack([*absent, pl.Series("_line", np.arange(1, len(starts) + 1))])
-            )
+def decode_lines(stream: str, data: bytes, line_count: int | None = None) -> pl.DataFrame:
+    """One row per line that is not blank, numbered from 1 in `_line`. A bad line has a `_problem`."""
+    data = data.rstrip()
+    line_count = line_count or count_newlines(data) + 1
+    with suppress(pl.exceptions.PolarsError, *_UNREADABLE):
+        frame = _read_uniform(stream, data)
+        if frame is not None and frame.height == line_count:
+            return frame.hstack([pl.Series("_line", np.arange(1, line_count + 1))])
     return _read_line_by_line(stream, data)
 
 
 def count_newlines(data: bytes) -> int:
     """Five times as fast as `bytes.count`."""
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+
+
+def contains(data: bytes, text: bytes, rare_pair: bytes) -> bool:
+    """`text in data`, several times as fast if the two bytes `rare_pair`, which it holds, are not there.
+
+    >>> [contains(data, b"abc", b"bc") for data in (b"", b"abc", b" abc", b"bc")]
+    [False, True, True, False]
+    """
+    return bool(_count_pair(data, rare_pair)) and text in data
+
+
+def _count_pair(data: bytes, pair: bytes) -> int:
+    wanted, count = np.frombuffer(pair, np.uint16), 0
+    # A pair starts at an even place or at an odd one. Both passes over a block find it in the cache.
+    for block in range(0, len(data) - 1, _SCANNED_BYTES):
+        for start in (block, block + 1):
+            length = min(_SCANNED_BYTES, len(data) - start) // 2
+            count += int(np.count_nonzero(np.frombuffer(data, np.uint16, length, start) == wanted))
+    return count
 
 
 def line_starts(data: bytes) -> Ints:
@@ -107,23 +113,48 @@ def _spelt(times_ms: pl.Series) -> pl.Series:
     )
 
 
-def _kinds_of(stream: str, line: bytes) -> Kinds:
-    """Raises ValueError if a key has to be respelt, which is done line by line."""
-    schema, values, kinds = SCHEMAS[stream], _OBJECT.decode(line), Kinds()
-    declared = (*schema.fields, ARRIVED, *(schema.occasional if stream == "mdt" else ()))
-    fields = {field.name: field for field in declared}
-    for key, value in values.items():
-        if _spelling(key, fields) != key:
-            raise ValueError("a key is spelt in another way")
-        if key in MARKS:
-            kinds[key] = _KINDS_OF_MARKS[MARKS[key]]
-        elif not key or key.startswith("_") or not (key in fields or schema.open_ended):
-            kinds[key] = "ignored"
-        elif bytes(value).startswith(b'"') or (key in fields and fields[key].kind == "text"):
-            kinds[key] = "text"
-        else:
-            kinds[key] = "number"
-    return kinds
+def _read_uniform(stream: str, data: bytes) -> pl.DataFrame | None:
+    """The quick way, for a batch that is spelt and typed like its first record."""
+    start = 0
+    while data.startswith(b'{"_tick"', start) and (next_start := data.find(b"\n", start) + 1):
+        start = next_start
+    first_line = data[start : data.find(b"\n", start) + 1 or None]
+    first = _OBJECT.decode(first_line)
+    fields = {field.name: field for field in SCHEMAS[stream].fields}
+    fields |= {ARRIVED.name: ARRIVED} if ARRIVED.name in first else {}
+    if stream == "mdt" and contains(data, b'_pci"', b'i"'):
+        fields |= {field.name: field for field in SCHEMAS[stream].occasional}
+    if len(first) > MAX_KPI_COLUMNS or any(_spelling(key, fields) != key for key in first):
+        return None
+    open_ended = SCHEMAS[stream].open_ended
+    names = first if open_ended and "_tick" not in first else fields
+    quoted = {key for key, value in first.items() if bytes(value).startswith(b'"')}
+    textual = quoted | {name for name, field in fields.items() if field.kind == "text"}
+    schema: dict[str, pl.DataType] = {
+        name: pl.String() if name in textual else pl.Float64() for name in names if not name.startswith("_")
+    }
+    # A column costs time even if no line has it.
+    marks = MARKS if _count_pair(data, b'"_') else {}
+    frame = pl.read_ndjson(data, schema=schema | marks)
+    ticks = frame["_tick"].count() if marks else 0
+
+    required = (name for name, field in fields.items() if field.required)
+    if any(name not in schema or frame[name].null_count() > ticks for name in required):
+        return None
+    if open_ended and not _has_only_keys(frame, data):
+        return None
+    return _with_true_marks(frame)
+
+
+def _has_only_keys(frame: pl.DataFrame, data: bytes) -> bool:
+    """Whether the frame accounts for every key in the data, so that no line has a column that it lacks."""
+    unexplained = _count_pair(data, b'":') - sum(len(column) - column.null_count() for column in frame)
+    if unexplained:
+        # Of JSON's values only null starts with this letter.
+        characters = np.frombuffer(data, np.uint8)
+        ends_key = (characters[1:-1] == ord(":")) & (characters[:-2] == ord('"'))
+        unexplained -= int(np.count_nonzero(ends_key & (characters[2:] == ord("n"))))
+    return not unexplained or bool(unexplained == data.count(b'": null'))
 
 
 def _read_line_by_line(stream: str, data: bytes) -> pl.DataFrame:
@@ -161,8 +192,7 @@ def _read_line_by_line(stream: str, data: bytes) -> pl.DataFrame:
             problems.append((number, f"not a usable JSON object: {error}", line))
         else:
             keys |= dict.fromkeys(key for key in unseen if key and not key.startswith("_"))
-            # Of a key that is given twice, only the last value is left.
-            rows.append((number, msgspec.json.encode(found)))
+            rows.append((number, line))
 
     frames = _read_halving(rows, dict.fromkeys(keys, pl.String()) | MARKS, problems)
     spellings: dict[str, list[str]] = {}

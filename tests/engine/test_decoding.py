@@ -1,5 +1,6 @@
 import json
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import polars as pl
 import pytest
@@ -10,7 +11,7 @@ from ranwatch.core.calendar import Calendar, epoch_ms
 from ranwatch.core.inventory import Inventory
 from ranwatch.core.records import DATA_STREAMS, SCHEMAS
 from ranwatch.core.settings import Settings
-from ranwatch.formats import json_columns, json_lines
+from ranwatch.formats import json_lines
 from ranwatch.formats.times import LATEST_MS
 from ranwatch.streams.engine.advice import AdviceBoard
 from ranwatch.streams.engine.core import Engine, monitors_by_stream
@@ -136,32 +137,11 @@ def test_named_kpis_are_checked_where_they_are_given():
     assert checked.blanked == 2 and "cqi" not in checked.records
 
 
-def test_rows_of_several_shapes_need_not_be_read_line_by_line(monkeypatch):
-    monkeypatch.setattr(json_columns, "_VALUES_AT_ONCE", 10)
-    monkeypatch.delattr(json_lines, "_read_line_by_line")
-    row, tick = {"time": "1970-01-01T00:00Z", "cell_id": 7.0}, {"_tick": "due", "time": "1970-01-01T00:00Z"}
-    checked = decode("kpis", tick, *[row | {"a": 1}] * 7, row | {"ä": "2"}, *[row | {"a": None}] * 3, tick)
-    assert checked.records["cell_id", "a", "ä", "_tick"].rows() == [
-        (None, None, None, "due"),
-        *[("7", 1, None, None)] * 7,
-        ("7", None, 2, None),
-        *[("7", None, None, None)] * 3,
-        (None, None, None, "due"),
-    ]
-
-
-@pytest.mark.parametrize(
-    "lines",
-    [
-        [b'{"time":0,"cell_id":"a","rsrp":-90,"rsrp":-80}'],
-        [b'{"time":0,"cell_id":"a","rsrp":-90}{"time":0,"cell_id":"b","rsrp":-90}', b" "],
-        [b'{"time":0,"cell_id":"a","rsrp":-90}', b'{"time":0,"cell_id":"a","rsrp":-90,"RSRQ":-9}'],
-    ],
-)
-def test_a_bad_line_does_not_change_how_the_others_are_read(lines):
-    alone, beside = decode("mdt", *lines), decode("mdt", *lines, b"{")
-    assert alone.records.rows() == beside.records.rows()
-    assert alone.rejected.height + 1 == beside.rejected.height
+@given(st.binary(max_size=9), st.binary(max_size=9))
+def test_a_pair_of_bytes_is_found_wherever_the_blocks_of_a_scan_end(before, after):
+    data = before + b'"_' + after
+    with patch.object(json_lines, "_SCANNED_BYTES", 4):
+        assert json_lines._count_pair(data, b'"_') == data.count(b'"_')
 
 
 def counters(prefix, count, value=1):

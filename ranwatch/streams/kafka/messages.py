@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ranwatch.core.frames import constant, distinct, with_column
 from ranwatch.core.inventory import Inventory
 from ranwatch.core.records import DEFAULT_REGION, SCHEMAS, canonical
-from ranwatch.formats.json_lines import decode_lines, kept_text, line_starts
+from ranwatch.formats.json_lines import contains, decode_lines, kept_text, line_starts
 from ranwatch.formats.validate import MAX_TEXT_BYTES, Checked, validate
 from ranwatch.formats.ves import VES_MARK, ves_records
 from ranwatch.streams.engine.failures import FAILURES
@@ -92,7 +92,7 @@ def read_values(stream: str, values: list[bytes | None], offsets: NDArray[np.int
     """Raw columns with `_position`."""
     texts: list[bytes] = [value or b"" for value in values] if None in values else values  # type: ignore[assignment]
     data = b"\n".join(texts)
-    if stream == "kpis" and VES_MARK in data:
+    if stream == "kpis" and contains(data, VES_MARK, b"tH"):
         return _with_ves_events(texts, offsets)
     positions, starts = offsets * LINES_PER_OFFSET, line_starts(data)
     if len(starts) > len(texts):
@@ -100,7 +100,7 @@ def read_values(stream: str, values: list[bytes | None], offsets: NDArray[np.int
             starts = line_starts(data := b"\n".join(tidy))
         first_lines = np.asarray(starts.searchsorted(np.r_[0, np.cumsum([len(text) + 1 for text in tidy])]))
         positions = np.repeat(positions - first_lines[:-1], np.diff(first_lines)) + np.arange(len(starts))
-    raw = decode_lines(stream, data, starts)
+    raw = decode_lines(stream, data, len(starts))
     lines = raw.drop_in_place("_line").to_numpy()
     return raw.hstack([pl.Series("_position", positions[lines - 1])])
 
