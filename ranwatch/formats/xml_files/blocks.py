@@ -19,7 +19,10 @@ from ranwatch.formats.xml_files.parsing import SAFE_PARSING, declaration_first, 
 
 _BLOCK_BYTES = 1_000_000
 _DECLARED_ENCODING = re.compile(rb"""\s*<\?xml\s[^>]*encoding\s*=\s*["']([\w.-]+)""")
-_ALL_BUT_TAG_AND_LINE_MARKS = bytes(set(range(256)) - set(b"<\n"))
+_LATIN_ALIAS = re.compile("^ISO-Latin", re.IGNORECASE)
+_LOST_LINE = b"\x01"
+"""Stands for a line's end in a comment until it is counted, as that may be amid a value. XML forbids it."""
+_ALL_BUT_TAG_AND_LINE_MARKS = bytes(set(range(256)) - set(b"<\n" + _LOST_LINE))
 _ASIDE_START = re.compile(rb"<[!?]")
 _ASIDE = re.compile(
     rb"""<!--.*?--> | <\?.*?\?> | <!\[CDATA\[(?P<text>.*?)]]>
@@ -60,7 +63,8 @@ def blocks_of(file: InputFile) -> Iterator[Block]:
         if len(starts):
             # A mark before a tag is a line's end, unless it is an earlier tag's start.
             lines = line + starts - np.arange(len(starts))
-            yield Block(file, _with_ends_escaped(text[text.find(b"<") :], len(starts)), lines, is_last)
+            text = text[text.find(b"<") :].replace(_LOST_LINE, b"")
+            yield Block(file, _with_ends_escaped(text, len(starts)), lines, is_last)
         line += len(marks) - len(starts)
         check_held_size(file, line, len(rest))
 
@@ -90,6 +94,7 @@ def _decoder_of(file: InputFile) -> codecs.IncrementalDecoder:
     """JSON tells UTF-16 and UTF-32 by the same signs as XML."""
     declared = _DECLARED_ENCODING.match(file.first_bytes)
     name = declared[1].decode() if declared else json.detect_encoding(file.first_bytes)
+    name = _LATIN_ALIAS.sub("latin", name).replace("latin-", "latin")
     try:
         "".encode(name)  # This refuses codecs such as zlib, which are not for text.
         return codecs.getincrementaldecoder(name)("replace")
@@ -109,7 +114,7 @@ def _without_asides(text: bytes) -> tuple[bytes, bytes]:
         parts.append(text[done : start.start()])
         if not (aside := _ASIDE.match(text, start.start())):
             return b"".join(parts), text[start.start() :]
-        content = aside["text"] or b"\n" * aside[0].count(b"\n")
+        content = aside["text"] or _LOST_LINE * aside[0].count(b"\n")
         parts.append(content.replace(b"&", b"&amp;").replace(b"<", b"&lt;"))
         done = aside.end()
     return b"".join([*parts, text[done:]]), b""

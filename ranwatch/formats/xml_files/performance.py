@@ -18,13 +18,19 @@ from ranwatch.formats.xml_files.parsing import duration_s, means_true, time_ms
 from ranwatch.formats.xml_files.tags import Attributes, Tags, last_before, tag_tables
 
 ROOTS = ("measCollecFile", "measDataFile", "MeasDataFile")
+_ELEMENTS = (
+    *ROOTS, "fileHeader", "fileSender", "fileFooter", "measCollec", "measData", "MeasData", "managedElement",
+    "measEntity", "measInfo", "job", "granPeriod", "repPeriod", "measTypes", "measType", "measValue",
+    "measResults", "r", "suspect",
+)  # fmt: skip
 _MAX_P = 1 << 31
 """A counter's key is the number of its `measInfo` times this, plus its p."""
 
 
 def performance_values(files: Iterable[InputFile], timezone: str) -> Iterator[WrittenValues]:
     """The files' roots must be among `ROOTS`. Each object also has its `_file`."""
-    for tags in tag_tables(files, ("measData", "measInfo", "measValue")):
+    for tags in tag_tables(files, ("measData", "measInfo", "measValue"), _ELEMENTS):
+        _refuse_hidden_measurements(tags)
         if not len(places := tags.named("measValue")):
             continue
         group_of_object = _owners(tags, places, "a measValue", "measInfo")
@@ -36,6 +42,15 @@ def performance_values(files: Iterable[InputFile], timezone: str) -> Iterator[Wr
         if (unknown := np.append(name_keys, -1).take(found) != keys).any():
             raise tags.invalid(places[object_of[unknown.argmax()]], "a result has a p that no measType has")
         yield WrittenValues(objects, names, object_of, name_codes.take(found), texts)
+
+
+def _refuse_hidden_measurements(tags: Tags) -> None:
+    """If an unknown element is wrapped around real measurements, leaving it out would lose them unnoticed."""
+    if len(hidden := tags.hidden("measValue")):
+        are_real = tags.read(hidden, lambda given: "measObjLdn" in given, bool)
+        if are_real.any():
+            cause = "a measValue is in a vendor's own element or namespace, whose meaning is unknown"
+            raise tags.invalid(hidden[are_real.argmax()], cause)
 
 
 def _objects(tags: Tags, places: Ints, group_of_object: Ints, timezone: str) -> pl.DataFrame:

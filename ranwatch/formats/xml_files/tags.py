@@ -4,13 +4,13 @@ A CSV reader whose line end is "<" and whose separator is ">" gives each tag and
 An element is then known by its place: the number of its start tag in the table.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from html import unescape
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 from xml.parsers import expat
 
 import numpy as np
 import polars as pl
+from lxml import etree
 from numpy.typing import NDArray
 
 from ranwatch.core.arrays import Flags, Ints
@@ -18,22 +18,28 @@ from ranwatch.core.errors import InputError
 from ranwatch.formats.tables.files import InputFile
 from ranwatch.formats.vendors.measurements import factorised
 from ranwatch.formats.xml_files.blocks import Block, blocks_of, check_held_size
+from ranwatch.formats.xml_files.extensions import Outline, extension_tags
 
 Attributes = dict[str, str]
 _TABLE_BYTES = 4_000_000
 _MAX_DEPTH = 256
-_NAME = pl.col("tag").str.extract(r"^/?[^\s/]*", 0).str.replace(r"^(/?)[^:]*:", "$1")
+_NAME = pl.col("tag").str.extract(r"^/?[^\s/]*", 0).str.replace(r"^(/?)[^:]*:", "$1").alias("name")
 """Without its namespace prefix. An end tag's name begins with "/"."""
+_PREFIX = pl.col("tag").str.extract(r"^/?([^\s/:]*):").fill_null("").alias("prefix")
 _IS_END = pl.col("tag").str.starts_with("/").alias("is_end")
 _IS_EMPTY = pl.col("tag").str.ends_with("/").alias("is_empty")
 
 
-def tag_tables(files: Iterable[InputFile], nested: Sequence[str]) -> Iterator["Tags"]:
+def tag_tables(
+    files: Iterable[InputFile], nested: Sequence[str], standard: Collection[str]
+) -> Iterator["Tags"]:
     """Many small files share a table, and a large file takes many.
 
     `nested` names the elements that repeat, from the outside in. Each of them is left out of the tables after
     the one that it ends in. All else in a file comes again, so a table has the context of its elements.
     An innermost element comes once, and whole.
+
+    `standard` names all the format's elements. Any other is a vendor's own, and is hidden with its content.
     """
     blocks: list[Block] = []
     size_bytes = 0
@@ -41,17 +47,17 @@ def tag_tables(files: Iterable[InputFile], nested: Sequence[str]) -> Iterator["T
         blocks.append(block)
         size_bytes += len(block.text)
         if size_bytes > _TABLE_BYTES or not block.is_last:
-            tags = Tags(blocks)
+            tags = Tags(blocks, standard)
             blocks, size_bytes = [] if block.is_last else [tags.hand_on(nested)], 0
             yield tags
     if blocks:
-        yield Tags(blocks)
+        yield Tags(blocks, standard)
 
 
 class Tags:
     """The tags of some blocks, in document order. Each file's tags begin with its root."""
 
-    def __init__(self, blocks: Sequence[Block]) -> None:
+    def __init__(self, blocks: Sequence[Block], standard: Collection[str]) -> None:
         self._text = b"".join(block.text for block in blocks)
         self.lines = np.concatenate([block.lines for block in blocks])
         firsts = [n for n, block in enumerate(blocks) if n == 0 or blocks[n - 1].is_last]
@@ -69,17 +75,29 @@ class Tags:
         ).rechunk()
         # Most tags are spelt alike, so each spelling is examined once.
         spellings, self._spelling_of = factorised(tags.fill_null("") if tags.has_nulls() else tags)
-        names, is_end, is_empty = spellings.to_frame("tag").select(_NAME, _IS_END, _IS_EMPTY)
-        self._spellings, self._is_empty = spellings.to_numpy(), is_empty.to_numpy()
-        distinct, name_of_spelling = factorised(names)
+        examined = spellings.to_frame("tag").with_columns(_NAME, _PREFIX, _IS_END, _IS_EMPTY)
+        self._spellings, self._is_empty = spellings.to_numpy(), examined["is_empty"].to_numpy()
+        distinct, self._name_of_spelling = factorised(examined["name"])
         self._name_codes = {name: code for code, name in enumerate(distinct)}
         code_type = np.min_scalar_type(len(distinct))
-        self._name_of = name_of_spelling.astype(code_type).take(self._spelling_of)
-        self._check_depth(is_end.to_numpy())
+        self._name_of = self._name_of_spelling.astype(code_type).take(self._spelling_of)
+        depths = self._checked_depths(examined["is_end"].to_numpy())
+        may_declare = (spellings.str.contains("xmlns", literal=True) & ~examined["is_end"]).to_numpy()
+        declaring = np.flatnonzero(may_declare.take(self._spelling_of))
+        outline = Outline(examined, self._spelling_of, depths, self.roots)
+        self._hidden = extension_tags(outline, standard, declaring, list(self.read(declaring, dict, object)))
+        self._name_of[self._hidden] = len(distinct)
 
     def named(self, name: str) -> Ints:
-        """The places of the elements with this name, whatever their namespace."""
-        return np.flatnonzero(self._name_of == self._name_codes.get(name, len(self._name_codes)))
+        """The places of the elements with this name, other than a vendor's own."""
+        if name not in self._name_codes:
+            return np.zeros(0, np.int64)
+        return np.flatnonzero(self._name_of == self._name_codes[name])
+
+    def hidden(self, name: str) -> Ints:
+        """The places of the elements with this name that are a vendor's own, or lie inside one."""
+        names = self._name_of_spelling[self._spelling_of[self._hidden]]
+        return self._hidden[names == self._name_codes.get(name, -1)]
 
     def owners(self, places: Ints, name: str) -> Ints:
         """For each of the sorted places, which of the elements with this name it lies in, or -1."""
@@ -94,7 +112,7 @@ class Tags:
             texts = texts.set(pl.Series(is_empty), None)
         if len(places) and b"&" in self._text:
             escaped = texts.filter(texts.str.contains("&", literal=True)).unique()
-            texts = texts.replace({text: unescape(text) for text in escaped})
+            texts = texts.replace({text: _unescaped(text) for text in escaped})
         return texts
 
     def read(self, places: Ints, value_of: Callable[[Attributes], object], dtype: type) -> NDArray[Any]:
@@ -146,13 +164,19 @@ class Tags:
         ends = np.append(end_tags, len(self._name_of))[np.searchsorted(end_tags, starts)]
         return starts, np.where(self._is_empty[self._spelling_of[starts]], starts, ends)
 
-    def _check_depth(self, is_end: Flags) -> None:
-        """lxml does this only while it builds a tree. Its memory grows with the depth all the same."""
+    def _checked_depths(self, is_end: Flags) -> Ints:
+        """lxml limits the depth only while it builds a tree. Its memory grows with the depth all the same."""
         steps = np.where(is_end, -1, ~self._is_empty).astype(np.int32)
         depths = steps.take(self._spelling_of).cumsum(dtype=np.int32)
         if depths.max() > _MAX_DEPTH:
             cause = f"not valid XML: its depth is over the limit of {_MAX_DEPTH} levels"
             raise self.invalid(int((depths > _MAX_DEPTH).argmax()), cause)
+        return depths
+
+
+def _unescaped(text: str) -> str:
+    """HTML's rules differ for some characters. A faulty text is left to the check of the whole file."""
+    return etree.fromstring(f"<text>{text}</text>", etree.XMLParser(recover=True)).text or ""
 
 
 def last_before(places: Ints, starts: Ints) -> Ints:
