@@ -93,7 +93,7 @@ class Arrivals:
     def mark_handled(self, names: Iterable[str]) -> None:
         """They wait again only if they change."""
         for name in names:
-            del self._waiting_since_s[name]
+            self._waiting_since_s.pop(name, None)
 
     def _walk(self, now_s: float) -> list[str]:
         """Gives the files that the last listing of their folder lacked."""

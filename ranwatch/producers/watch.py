@@ -21,9 +21,11 @@ from ranwatch.core.errors import InputError
 from ranwatch.core.records import DATA_STREAMS, canonical
 from ranwatch.core.settings import Settings
 from ranwatch.formats.tables.files import InputFile
+from ranwatch.formats.tables.times import OpenDateOrderError
 from ranwatch.formats.validate import ARRIVED_COLUMN
 from ranwatch.formats.vendors.cell_ids import CellIds
 from ranwatch.producers.arrivals import Arrivals, Version, version_of
+from ranwatch.producers.importers.date_orders import DateOrders
 from ranwatch.producers.importers.importer import Importer
 from ranwatch.producers.importers.kinds import COUNTER_KINDS, kind_of
 from ranwatch.producers.importers.options import ImportOptions
@@ -94,6 +96,9 @@ class Watcher:
         self._tell = tell
         self._ledger = Ledger(self._state)
         self._cell_ids = CellIds.read(self._state)
+        self._date_orders = DateOrders(self._state)
+        self._undated: dict[str, Version] = {}
+        """The files that were set aside because nothing had yet settled the order of day and month."""
         self._arrivals = Arrivals(folder, self._state, settings.imports.settle_s, self._ledger.sent())
         self._next_send_s = -inf
         self._readings_told: set[tuple[str, ...]] = set()
@@ -113,12 +118,13 @@ class Watcher:
             cells = canonical("cells", inventory())
             self._cell_ids.note_inventory(cells["cell_id"].to_list())
             batches: list[_Batch] = []
-            for files in self._in_groups(ready):
+            for files in chain(self._in_groups(ready), self._undated_if_settled(ready)):
                 for batch in self._read(files, cells, spool):
                     batches.append(batch)
                     cells = pl.concat([cells, *_frames(batch.parts, "cells")])
             if self._cell_ids.has_news:
                 self._cell_ids.write(self._state)
+            self._date_orders.save()
             _send([part for batch in batches for part in batch.parts], destination)
         sent = {name: ready[name] for batch in batches for name in batch.names}
         self._ledger.record(sent)
@@ -144,6 +150,14 @@ class Watcher:
         for start in range(0, len(counters), _FILES_READ_TOGETHER):
             yield counters[start : start + _FILES_READ_TOGETHER]
 
+    def _undated_if_settled(self, ready: dict[str, Version]) -> Iterator[list[_Ready]]:
+        """Gives them another try, and adds them to `ready`, if the lot so far has settled some date order."""
+        if self._date_orders.has_news:
+            again, self._undated = self._undated, {}
+            unchanged = {name: one for name, one in again.items() if version_of(self._folder / name) == one}
+            ready |= unchanged
+            yield from self._in_groups(unchanged)
+
     def _read(self, files: list[_Ready], cells: pl.DataFrame, spool: Spool) -> list[_Batch]:
         """A whole file is read before any of it is sent, so a fault at its end sends nothing.
 
@@ -155,7 +169,9 @@ class Watcher:
             parts.append((stream, spool.keep(frame)))
 
         names, reason = [one.name for one in files], None
-        importer = Importer(self._options, self._settings, cells, self._cell_ids, partial(keep, _REJECTED))
+        importer = Importer(
+            self._options, self._settings, cells, self._cell_ids, self._date_orders, partial(keep, _REJECTED)
+        )
         try:
             with closing(importer):
                 for stream, records in chain(*importer.records(one.file for one in files)):
@@ -167,6 +183,8 @@ class Watcher:
             raise
         except InputError as error:
             reason = str(error)
+            if isinstance(error, OpenDateOrderError):
+                self._undated[names[0]] = files[0].version
         except Exception as error:  # One odd file must not stop the feed at every restart.
             reason = f"{names[0]}: it could not be read ({type(error).__name__})"
         has_changed = any(version_of(one.file.path) != one.version for one in files)

@@ -3,11 +3,13 @@
 import gzip
 from concurrent.futures import ThreadPoolExecutor
 
+import polars as pl
 import pytest
 
 from ranwatch.cli.import_files import _files_in
+from ranwatch.core.errors import InputError
 from ranwatch.producers.trace.reader import Trace
-from tests.importing.files import imported, written
+from tests.importing.files import MDC, imported, written, zipped
 
 FIRST = "time,cell_id,users,a\n3600,A,1,2\n"
 
@@ -75,3 +77,73 @@ def test_the_folders_inside_a_folder_are_named_as_left_out(tmp_path, capsys):
     (tmp_path / "node7").mkdir()
     file = written(tmp_path / "a.csv", FIRST)
     assert _files_in(tmp_path) == [file] and "Left out: the folders 'node7'" in capsys.readouterr().err
+
+
+EXPORT = "Start Time,End Time,cell_id,users\n02.03.2026 08:00,02.03.2026 09:00,A,1\n"
+DMY, HELSINKI = "imports.date_order=dmy", "timezone=Europe/Helsinki"
+
+
+def content_of(trace):
+    return {path.name: path.read_bytes() for path in trace.iterdir()}
+
+
+@pytest.mark.parametrize(
+    ("content", "correction"),
+    [
+        (EXPORT, {"settings": [DMY, HELSINKI]}),
+        (EXPORT, {"settings": ["imports.date_order=mdy"]}),
+        (EXPORT, {"settings": [DMY], "maps": {"time": "End Time"}}),
+        (zipped({"a.csv": EXPORT}), {"settings": [DMY, HELSINKI]}),
+        (MDC.replace("+0200", ""), {"settings": [HELSINKI]}),
+    ],
+    ids=["zone", "date order", "end", "archive", "counters"],
+)
+def test_a_file_is_not_added_again_at_other_times(tmp_path, content, correction):
+    trace = imported(tmp_path, content, settings=[DMY]).trace
+    assert "Check" not in imported(tmp_path, content, out=trace, settings=[DMY]).text
+    before = content_of(trace)
+    with pytest.raises(InputError, match=r"already has this file.* in UTC.*into a new trace"):
+        imported(tmp_path, content, out=trace, **correction)
+    assert content_of(trace) == before
+    (trace / "kpis.csv.gz").unlink()
+    assert imported(tmp_path, content, out=trace, **correction)["kpis"].height
+
+
+@pytest.mark.parametrize("content", [FIRST, "time,cell_id,users\n2026-03-02T08:00Z,A,1\n", MDC], ids=len)
+def test_another_zone_is_harmless_for_times_that_have_their_own(tmp_path, content):
+    trace = imported(tmp_path, content).trace
+    assert "Check" not in imported(tmp_path, content, out=trace, settings=[HELSINKI]).text
+
+
+def test_a_possible_second_copy_is_named(tmp_path):
+    trace = imported(tmp_path, EXPORT, settings=[DMY]).trace
+    renamed = imported(tmp_path, EXPORT, out=trace, maps={"cell_id": "x-{cell_id}"})
+    assert "was imported before with other times or cell ids" in renamed.text
+    longer = imported(tmp_path, EXPORT + "03.03.2026 08:00,,A,2\n", out=trace, settings=[HELSINKI])
+    assert "('Start Time' in UTC, dmy) and not as now ('Start Time' in Europe/Helsinki, dmy)" in longer.text
+
+
+def day(date, kpis="a,b,c"):
+    return f"time,cell_id,{kpis}\n{date} 00:00,A{',1' * len(kpis.split(','))}\n"
+
+
+def dates_of(done):
+    return done["kpis"]["time_ms"].cast(pl.Datetime("ms")).dt.strftime("%F").to_list()
+
+
+def test_the_date_order_of_one_file_holds_for_others_of_its_kind(tmp_path):
+    trace = imported(tmp_path, day("12/01/2026"), day("12/22/2026")).trace
+    done = imported(tmp_path, day("1/4/2027", "a,b,c,d"), out=trace)
+    assert dates_of(done) == ["2026-12-01", "2026-12-22", "2027-01-04"] and "dates are mdy" in done.text
+    for other in (day("04.01.2027"), day("04/01/27"), day("04/01/2027", "x,y,z")):
+        with pytest.raises(InputError, match="may have the day or the month first; add --date-order"):
+            imported(tmp_path, other, out=trace)
+    assert dates_of(imported(tmp_path, day("22/01/2027"), out=trace))[-1] == "2027-01-22"
+    with pytest.raises(InputError, match="other files like this one differ in that; add --date-order"):
+        imported(tmp_path, day("02/03/2027"), out=trace)
+
+
+def test_a_date_that_reads_the_same_in_both_orders_settles_nothing(tmp_path):
+    trace = imported(tmp_path, day("01/01/2027")).trace
+    with pytest.raises(InputError, match="may have the day or the month first"):
+        imported(tmp_path, day("01/02/2027"), day("02/02/2027"), out=trace)

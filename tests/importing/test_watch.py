@@ -214,3 +214,18 @@ def test_a_file_that_was_removed_leaves_the_ledger(feed):
     (feed.folder / ".hidden").rename(path)
     feed.poll()
     assert feed.delivered == [1, 1]
+
+
+def test_the_date_order_that_a_file_settles_holds_for_those_before_and_after(feed):
+    def arrives(number, date):
+        written(feed.folder / f"{number}.csv", f"time,cell_id,a\n{date} 08:00,A,{number}\n")
+        feed.poll()
+
+    arrives(2, "12.11.2026")
+    arrives(1, "05.12.2026")
+    assert feed.delivered == [] and "add --date-order" in feed.told[-1]
+    arrives(3, "22.12.2026")
+    assert feed.delivered == [2, 1, 3] and not list((feed.folder / "ranwatch" / "rejected").iterdir())
+    feed.restart()
+    arrives(4, "04.01.2027")
+    assert feed.delivered == [2, 1, 3, 4]

@@ -1,5 +1,6 @@
 """Dates and times as people write them, respelt as ISO 8601 or epoch seconds."""
 
+import re
 from collections.abc import Callable, Iterator
 from functools import cached_property
 
@@ -26,12 +27,29 @@ _PLAIN_SECONDS = (3e7, 2e9)
 _COMPACT_HOUR = r"^(20[0-3][0-9])(0[1-9]|1[0-2])(0[1-9]|[12][0-9]|3[01])([01][0-9]|2[0-3])$"
 
 
+OtherOrders = Callable[[str], set[str]]
+"""The orders that other files of the same kind have had, for dates of a spelling such as "9.9.99"."""
+
+
+class OpenDateOrderError(InputError):
+    """Nothing shows whether the day or the month is first. Another file of the same kind may yet."""
+
+
 class TimeReader:
     """Reads one column. Where a value is ambiguous it looks through the whole column, once."""
 
     def __init__(
-        self, whole_column: Callable[[], Iterator[pl.Series]], date_order: str | None, label: str
+        self,
+        whole_column: Callable[[], Iterator[pl.Series]],
+        date_order: str | None,
+        label: str,
+        other_orders: OtherOrders = lambda spelling: set(),
     ) -> None:
+        self.settled: dict[str, str] = {}
+        """The dates' spelling with their order, once the user or a date has settled that."""
+        self.is_order_borrowed = False
+        self._other_orders = other_orders
+        self._spelling = ""
         self._whole_column = whole_column
         self._given_order = date_order
         self._label = label
@@ -55,7 +73,9 @@ class TimeReader:
     def _respelt(self, written: pl.Series) -> pl.Series:
         is_hours = written.str.contains(_COMPACT_HOUR).any() and self._holds_compact_hours
         parts = _parts(written.str.replace(_COMPACT_HOUR, "$1-$2-$3 $4") if is_hours else written)
-        order = self._order if parts["open"].any() else "ymd"
+        if len(open_dates := parts.filter("open")["text"]) and not self._spelling:
+            self._spelling = _spelling_of(open_dates.sort()[0])
+        order = self._order if len(open_dates) else "ymd"
         a, b, c, number = pl.col("a"), pl.col("b"), pl.col("c"), pl.col("number")
         order_of_row = (
             pl.when(a.str.len_chars() == 4).then(pl.lit("ymd"))
@@ -92,8 +112,12 @@ class TimeReader:
 
     @cached_property
     def _order(self) -> str:
-        if self._given_order:
-            return self._given_order
+        if order := self._given_order or self._shown_order():
+            self.settled[self._spelling] = order
+        return order or "dmy"
+
+    def _shown_order(self) -> str | None:
+        """None if every order gives the same dates."""
         a, b = (pl.col(name).cast(pl.Int32) for name in "ab")
         example = None
         for column in self._whole_column():
@@ -103,20 +127,34 @@ class TimeReader:
             day_first = dates.filter(full_year, a.is_between(13, 31), b <= 12)["written"]
             month_first = dates.filter(full_year, b.is_between(13, 31), a <= 12)["written"]
             if len(day_first) and len(month_first):
-                raise self._ambiguous(f"{day_first[0]!r} has the day first and {month_first[0]!r} the month")
+                cause = f"{day_first[0]!r} has the day first and {month_first[0]!r} the month"
+                raise InputError(self._asking_for_order(cause))
             if len(day_first) or len(month_first):
                 return "dmy" if len(day_first) else "mdy"
             doubtful = dates.filter(~full_year | (a != b) & (a <= 12) & (b <= 12))
             example = example or doubtful["written"].first()
-        if example:
-            raise self._ambiguous(f"{example!r} may have the day or the month first")
-        return "dmy"
+        if not example:
+            return None
+        if len(others := self._other_orders(self._spelling)) == 1:
+            self.is_order_borrowed = True
+            return min(others)
+        cause = f"{example!r} may have the day or the month first"
+        cause += ", and other files like this one differ in that" if others else ""
+        raise OpenDateOrderError(self._asking_for_order(cause))
 
-    def _ambiguous(self, cause: str) -> InputError:
-        return InputError(
+    def _asking_for_order(self, cause: str) -> str:
+        return (
             f"{self._label}: {cause}; add --date-order dmy or --date-order mdy "
             "(to replay: --set imports.date_order=dmy)"
         )
+
+
+def _spelling_of(date: str) -> str:
+    """
+    >>> _spelling_of("4.01.2027 08:00"), _spelling_of("12/22/26")
+    ('9.9.99', '9/9/9')
+    """
+    return re.sub(r"\d\d?", "9", "".join(re.findall(r"\D*\d+", date)[:3]))
 
 
 def _parts(written: pl.Series) -> pl.DataFrame:

@@ -1,6 +1,6 @@
 """Counter files in XML, and VES events, to raw records. Many small files are turned into rows together."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
 from operator import itemgetter
 
@@ -28,6 +28,7 @@ from ranwatch.formats.xml_files.mdc import mdc_objects
 from ranwatch.formats.xml_files.omes import omes_objects
 from ranwatch.formats.xml_files.performance import performance_values
 from ranwatch.producers.importers.options import ImportOptions
+from ranwatch.producers.importers.readings import Reading
 from ranwatch.producers.importers.report import Report
 
 COUNTER_STREAMS = ("kpis", "handovers")
@@ -59,6 +60,7 @@ class CounterFiles:
         self._maps = options.maps
         self._timezone = timezone
         self._report = report
+        self._first_start_ms: dict[str, int] = {}
 
     def frames(self, files: list[tuple[InputFile, str]]) -> Iterator[tuple[str, pl.DataFrame]]:
         """Each file comes with its kind. Each frame has `_file` and comes with its stream."""
@@ -88,6 +90,14 @@ class CounterFiles:
         if self.objects_read and self.objects_read == self._report.left_out[NO_CELLS]:
             self._report.warn("no object is a cell; if some are, name them as in --map cell_id={object}")
 
+    def readings(self, files: Iterable[InputFile]) -> Iterator[Reading]:
+        """Those of the files that had measurements. Ask once `frames` has ended."""
+        clock, naming = f"local times in {self._timezone}", {self._maps.get("cell_id", "")}
+        for file in files:
+            if (start_ms := self._first_start_ms.get(str(file))) is not None:
+                for stream in self._streams:
+                    yield Reading(file, str(file), stream, clock, times_ms=start_ms, cell_ids=naming)
+
     def description(self) -> list[str]:
         if not self.objects_read:
             return ["valid, and without measurements"]
@@ -111,6 +121,8 @@ class CounterFiles:
 
     def _measurements(self, written: WrittenValues) -> Measurements:
         self.objects_read += written.objects.height
+        for label, start_ms in written.objects.group_by("_file").agg(pl.first("start_ms")).iter_rows():
+            self._first_start_ms.setdefault(label, start_ms)
         try:
             return self._rows.measurements(written)
         except LongVectorError as error:

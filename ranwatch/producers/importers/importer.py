@@ -1,7 +1,9 @@
 """Files of any known kind to canonical records. `import` and `publish --watch` both read through it."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -24,10 +26,12 @@ from ranwatch.formats.xml_files.mro import mro_table
 from ranwatch.formats.xml_files.trace_records import trace_table
 from ranwatch.producers.importers.cell_names import with_agreed_ids, with_damaged_ids_marked
 from ranwatch.producers.importers.counter_files import CounterFiles
+from ranwatch.producers.importers.date_orders import DateOrders
 from ranwatch.producers.importers.kinds import ARCHIVE_KINDS, COUNTER_KINDS, kind_of
 from ranwatch.producers.importers.mapping import HELPER_FIELDS, known_names
 from ranwatch.producers.importers.options import ImportOptions
 from ranwatch.producers.importers.pseudonyms import Pseudonyms
+from ranwatch.producers.importers.readings import Reading
 from ranwatch.producers.importers.report import UNREADABLE_VALUES, Report
 from ranwatch.producers.importers.reports import with_cells_for_pcis, with_strongest_three
 from ranwatch.producers.importers.table_records import TableRecords
@@ -52,6 +56,7 @@ class Importer:
         settings: Settings,
         cells: pl.DataFrame,
         cell_ids: CellIds,
+        date_orders: DateOrders,
         on_rejected: Callable[[pl.DataFrame], object],
     ) -> None:
         """PCIs are looked up in `cells` and in any site plan that is read.
@@ -59,12 +64,15 @@ class Importer:
         `on_rejected` gets the bad rows, each with its file, line and reason.
         """
         self.report = Report()
+        self.readings: list[Reading] = []
         self.pseudonyms = Pseudonyms(settings.imports.key_file) if settings.imports.pseudonyms else None
         self._options = options
         self._settings = settings
         self._names = load_names(settings.imports.names_file)
         self._cells = _latest_rows(canonical("cells", cells))
         self._cell_ids = cell_ids
+        self._date_orders = date_orders
+        self._unsearched: deque[tuple[InputFile, str]] = deque()
         self._sites: dict[str, str] = {}
         self._on_rejected = on_rejected
         self._last_rejected = ""
@@ -77,6 +85,9 @@ class Importer:
         """Gives the tables' records and the counter files' records. Each frame comes with its stream."""
         given = [(file, self._contents(file)) for file in files]
         counters = [pair for _, contents in given for pair in contents if pair[1] in COUNTER_KINDS]
+        self._unsearched.extend(
+            pair for _, contents in given for pair in contents if pair[1] not in COUNTER_KINDS
+        )
         tables = (records for file, contents in given for records in self._of_contents(file, contents))
         return tables, self._of_counters(counters)
 
@@ -141,6 +152,7 @@ class Importer:
         if has_cells and self.report.accepted.total() == before:
             raise self._no_records(str(files[0][0]))
         self._sites |= counters.sites
+        self.readings += counters.readings(file for file, _ in files)
         description = counters.description()
         for file, _ in files:
             self.report.describe(str(file), description)
@@ -152,13 +164,13 @@ class Importer:
         understood = False
         for table in self._tables(file, kind):
             try:
-                reader = TableRecords(table, self._names, self._options, self._settings.imports)
+                reader = self._reader(table, self._other_orders)
             except UnknownColumnsError as error:
                 unknown.append(error)
                 report.describe(table.label, ["left out: it lacks the columns needed"])
                 continue
             understood = True
-            yield from self._of_table(reader, table.label)
+            yield from self._of_table(reader, file, table)
             report.describe(table.label, reader.description() + self._how_read(file, kind, reader))
         if unknown and not understood:
             raise UnknownColumnsError(" | ".join(dict.fromkeys(map(str, unknown[:5]))))
@@ -166,14 +178,33 @@ class Importer:
         if report.accepted.total() + report.left_out[NO_CELLS] == read_before:
             raise self._no_records(str(file), report.rejected > rejected_before)
 
-    def _of_table(self, reader: TableRecords, label: str) -> Records:
+    def _reader(self, table: Table, orders_of: Callable[[Table, str], set[str]]) -> TableRecords:
+        return TableRecords(
+            table, self._names, self._options, self._settings.imports, partial(orders_of, table)
+        )
+
+    def _other_orders(self, table: Table, spelling: str) -> set[str]:
+        """If no earlier file has settled the order of day and month, another table of this import may."""
+        while not (orders := self._date_orders.of(table.columns, spelling)) and self._unsearched:
+            # A bad file is reported when its turn comes.
+            with suppress(InputError):
+                for other in self._tables(*self._unsearched.popleft()):
+                    with suppress(UnknownColumnsError):
+                        shown = self._reader(other, lambda *_: set()).find_date_orders()
+                        self._date_orders.note(other.columns, shown)
+        return orders
+
+    def _of_table(self, reader: TableRecords, file: InputFile, table: Table) -> Records:
         stream = reader.stream
+        reading = Reading(file, table.label, stream, "", columns=table.columns)
         filled: set[str] = set()
         for raw in reader.frames(self.report.left_out):
             if raw.is_empty():
                 continue
             raw = self._completed(reader, raw)
-            records = self._checked(stream, raw, label)
+            records = self._checked(stream, raw, table.label)
+            reading.clock = reading.clock or reader.clock(raw, self._settings.timezone)
+            reading.include(records)
             filled.update(column.name for column in records if column.count())
             self._warn_of_doubtful_ids(stream, records)
             if "ue_id" in records:
@@ -181,6 +212,10 @@ class Importer:
             if stream == "cells":
                 self._cells = _latest_rows(pl.concat([self._cells, records]))
             yield stream, records
+        if filled:
+            self._date_orders.note(table.columns, reader.date_orders())
+            reading.date_order = min(reader.date_orders().values(), default=None)
+            self.readings.append(reading)
         schema = SCHEMAS[stream]
         checked = [*schema.fields, *(schema.occasional if stream == "kpis" else ())]
         for field in (field for field in checked if filled and field.column not in filled):

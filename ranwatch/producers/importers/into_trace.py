@@ -20,8 +20,10 @@ from ranwatch.formats.tables.table import MAX_TRACE_KPIS
 from ranwatch.formats.validate import ARRIVED
 from ranwatch.formats.vendors.cell_ids import CELL_IDS_NAME, CellIds
 from ranwatch.producers.importers.coverage import WatchableCells
+from ranwatch.producers.importers.date_orders import DateOrders
 from ranwatch.producers.importers.importer import Importer
 from ranwatch.producers.importers.options import ImportOptions
+from ranwatch.producers.importers.readings import TraceReadings
 from ranwatch.producers.importers.report import Report
 from ranwatch.producers.importers.stream_notes import StreamNote, read_notes, write_notes
 from ranwatch.producers.trace.manifest import MANIFEST_NAME, write_calendar
@@ -44,19 +46,23 @@ def import_files(
     with _locked_folder(out), TemporaryFile() as rejected:
         with TraceWriter(out) as writer:
             old = Trace(out, settings)
-            cell_ids = _cell_ids_of(old)
+            cell_ids, date_orders, readings = _cell_ids_of(old), DateOrders(out), TraceReadings(out)
             importer = Importer(
                 options,
                 settings,
                 old.cells,
                 cell_ids,
+                date_orders,
                 lambda rows: rejected.write(rows.write_ndjson().encode()),
             )
             with closing(importer):
                 _refuse_key_inside(out, importer)
                 adder = _Adder(old, writer)
                 importer.report.coverage = adder.add(importer, files, options.stream)
+                readings.add(importer.readings, importer.report)
         cell_ids.write(out)
+        date_orders.save()
+        readings.save()
         write_notes(out, adder.notes())
         if rejected.tell():
             rejected.seek(0)

@@ -3,7 +3,9 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property, partial
+from itertools import islice
 
 import polars as pl
 
@@ -14,7 +16,7 @@ from ranwatch.formats.neighbours import numbers_of
 from ranwatch.formats.tables.numbers import Decimal, decimal_mark
 from ranwatch.formats.tables.rows import plain_rows
 from ranwatch.formats.tables.table import LINE, PROBLEM, Table, listed
-from ranwatch.formats.tables.times import TimeReader
+from ranwatch.formats.tables.times import OpenDateOrderError, OtherOrders, TimeReader
 from ranwatch.formats.times import to_epoch_ms
 from ranwatch.formats.vendors.counters import NO_CELLS
 from ranwatch.formats.vendors.names import Names
@@ -28,6 +30,7 @@ from ranwatch.producers.importers.table_kpis import UNRELIABLE, TableKpis
 OTHER_ID = "_other_id_"
 """With a number, the name of a column that holds the cells' other names or numbers."""
 _SAMPLE_ROWS = 2000
+_SAMPLE_TIMES = 20
 _NO_AZIMUTH = "(?i)^(omni.*|indoor|ibs|das|全向|室分|室内)$"
 _UNKNOWN_CELL = ["2147483647", "9223372036854775807", "268435455", "-1"]
 """What Android reports for a cell whose identity it has not read."""
@@ -36,7 +39,14 @@ _UNKNOWN_CELL = ["2147483647", "9223372036854775807", "268435455", "-1"]
 class TableRecords:
     """Reads one table. Making it raises UnknownColumnsError if the table lacks the columns needed."""
 
-    def __init__(self, table: Table, names: Names, options: ImportOptions, settings: ImportSettings) -> None:
+    def __init__(
+        self,
+        table: Table,
+        names: Names,
+        options: ImportOptions,
+        settings: ImportSettings,
+        other_orders: OtherOrders,
+    ) -> None:
         self._table = table
         self._options = options
         self._settings = settings
@@ -48,7 +58,9 @@ class TableRecords:
         self._drop_metres_without_origin()
         self._kpis = TableKpis(table, self.mapping, names, options.only) if self.stream == "kpis" else None
         self._times = {
-            name: TimeReader(partial(self._whole_column, name), settings.date_order, table.label)
+            name: TimeReader(
+                partial(self._whole_column, name), settings.date_order, table.label, other_orders
+            )
             for name in self._sources
             if self.mapping.kinds[name] == "time"
         }
@@ -59,6 +71,25 @@ class TableRecords:
             self._kpis.begin(self._decimal, self._rows_and_times)
         frames = (self._records(rows, left_out) for rows in self._rows(left_out))
         return one_row_per_report(frames, left_out) if self._has_a_row_per_neighbour() else frames
+
+    def date_orders(self) -> dict[str, str]:
+        """By the spelling of dates, the order that the rows so far have needed."""
+        return {spelling: order for one in self._times.values() for spelling, order in one.settled.items()}
+
+    def find_date_orders(self) -> dict[str, str]:
+        """Reads nothing but the times."""
+        for name, reader in self._times.items():
+            with suppress(OpenDateOrderError):
+                for column in islice(self._whole_column(name), 1):
+                    reader.plain(column)
+        return self.date_orders()
+
+    def clock(self, raw: pl.DataFrame, timezone: str) -> str:
+        """In words, what decides the times of these raw records, beside the order of day and month."""
+        columns = [column for name in self._times for column in self._sources[name].columns]
+        samples = (raw[name].drop_nulls().head(_SAMPLE_TIMES) for name in self._times if name in raw)
+        are_local = any(not to_epoch_ms(one, "UTC").equals(to_epoch_ms(one, "Etc/GMT-1")) for one in samples)
+        return (listed(columns) or "a constant") + (f" in {timezone}" if are_local else "")
 
     def chosen(self) -> dict[str, str]:
         """Each field's source, in words."""
@@ -71,6 +102,10 @@ class TableRecords:
         layout, used = self.mapping.layout, self.mapping.columns_of()
         lines = [f"read as {self.stream}" + (f", in the layout of {layout.name}" if layout else "")]
         lines += [f"{name} = {source}" for name, source in self._sources.items()]
+        if any(reader.is_order_borrowed for reader in self._times.values()):
+            lines.append(
+                f"dates are {min(self.date_orders().values())}, as in other files with these columns"
+            )
         if self._kpis:
             lines += self._kpis.description()
             used.update(self._kpis.others_found, *(found[0].columns for found in self._kpis.sources.values()))
