@@ -7,7 +7,7 @@ from hypothesis.extra.numpy import arrays
 from ranwatch.models.drift import DriftTest
 from ranwatch.models.patterns import som
 from ranwatch.models.patterns.daily import DayStatistics
-from ranwatch.models.patterns.features import LogScale
+from ranwatch.models.patterns.features import LogScale, Space
 from ranwatch.models.stable_ids import keep_ids
 from ranwatch.monitors.patterns.descriptions import describe
 
@@ -39,6 +39,19 @@ def test_the_log_scale_keeps_narrow_negative_and_huge_values():
     decoded = scale.statistics(scale.profiles(statistics))[:, 0]
     assert decoded[:, :2] == pytest.approx(means[:, :2], abs=0.005)
     assert decoded[:, 2:] == pytest.approx(means[:, 2:], rel=0.005)
+
+
+def test_a_copy_of_a_kpi_in_any_unit_changes_no_distance():
+    def distances(statistics):
+        scale = LogScale.blank().select(np.full(statistics.shape[-1], -1))
+        scale.learn(statistics[:, 0])
+        days = scale.profiles(statistics)
+        points = Space.fit(days).points(days[:, 0])
+        return np.linalg.norm(points - points[0], axis=1)
+
+    statistics = np.random.default_rng(0).lognormal(size=(30, 5, 4, 3)).astype(np.float32)
+    with_copies = np.concatenate([statistics, statistics[..., :2] * np.float32([1, 100])], axis=-1)
+    assert distances(with_copies) == pytest.approx(distances(statistics), rel=1e-3)
 
 
 def merged_as_the_paper_says(neurons, threshold):

@@ -94,6 +94,9 @@ class Space(msgspec.Struct):
         variance = np.where(varies, between + within, 1)
         # A statistic counts by how much of its variance tells cells apart, rather than days.
         weight = np.where(varies, np.maximum(np.sqrt(between / variance), _LEAST_WEIGHT), 0)
+        # An import keeps a vendor's column beside the KPI that is copied from it. The two share one weight.
+        spreads = np.concatenate([between, within])
+        weight /= np.sqrt(np.isclose(spreads[..., None], spreads[:, None], 1e-4, 0).all(axis=0).sum(axis=0))
         space = cls(or_zero(mean), np.sqrt(variance), weight)
 
         points = space.points(cells)
