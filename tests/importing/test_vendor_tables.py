@@ -189,3 +189,13 @@ def test_the_command_reports_and_refuses(tmp_path):
     assert "--date-order" in ranwatch(*arguments, status=2).stderr
     assert not (tmp_path / "trace").exists()
     assert "Added 1 kpis records" in ranwatch(*arguments, "--date-order", "dmy").stdout
+
+
+def test_a_recognised_column_keeps_its_own_name_too_and_a_mapped_one_does_not(tmp_path):
+    text = "time,cell_id,RRC Setup Attempts,Foo\n0,A,100,4\n"
+    done = imported(tmp_path, text)
+    assert done["kpis"]["rrc_attempts", "RRC Setup Attempts"].rows() == [(100, 100)]
+    assert "own names: 'RRC Setup Attempts'\n  1 other KPIs: 'Foo'" in done.text
+    kpis = imported(tmp_path, text, maps={"rrc_attempts": "RRC Setup Attempts", "bar": "Foo"})["kpis"]
+    assert kpis["rrc_attempts", "bar"].rows() == [(100, 4)]
+    assert not {"RRC Setup Attempts", "Foo"} & set(kpis.columns)

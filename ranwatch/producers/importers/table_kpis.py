@@ -72,12 +72,18 @@ class TableKpis:
 
     def description(self) -> list[str]:
         lines = [f"{kpi} = {'; else '.join(map(str, found[:4]))}" for kpi, found in self.sources.items()]
-        if self.others_found:
-            lines.append(f"{len(self.others_found)} other KPIs: {listed(list(self.others_found), 8)}")
+        copied = {found[0].columns[0] for found in self.sources.values() if found[0].is_column}
+        if originals := [name for name in self.others_found if name in copied]:
+            lines.append(f"also kept under their own names: {listed(originals, 8)}")
+        if others := [name for name in self.others_found if name not in copied]:
+            lines.append(f"{len(others)} other KPIs: {listed(others, 8)}")
         return lines
 
     def _other_columns(self, table: Table) -> list[str]:
-        """The best column for users, volume or availability is renamed. Those for other KPIs also stay."""
+        """A column that --map names is renamed, as is the best one for users, volume or availability.
+
+        Those that are recognised as other KPIs also stay, since programs may read them by the vendor's name.
+        """
         mapping, known = self._mapping, self._names.sources("kpis")
         describing = (text for name in ("node", "period", "ue_id", "site_id") for text in known[name])
         labels = {
@@ -85,6 +91,11 @@ class TableKpis:
         }
         renamed = [
             self.sources[field.name][0] for field in SCHEMAS["kpis"].fields if field.name in self.sources
+        ]
+        renamed += [
+            found[0]
+            for name, found in self.sources.items()
+            if name in mapping.declared and found[0].is_column
         ]
         taken = mapping.columns_of() | {
             name for one in (*renamed, *mapping.other_ids) for name in one.columns
