@@ -17,6 +17,20 @@ _SCALE = 2.0**112
 
 
 @jitable
+def from_half(bits: int) -> float:
+    """For the bits of a finite float16."""
+    return float(np.uint32((bits & _SIGN) << 16 | (bits & _SIZE) << 13).view(np.float32)) * _SCALE
+
+
+@jitable
+def to_half(value: float) -> int:
+    """The bits of the nearest float16, or of NaN for what does not fit."""
+    bits = np.int64(np.float32(abs(value) / _SCALE).view(np.uint32))
+    size = int((bits + 0xFFF + (bits >> 13 & 1)) >> 13)
+    return _SIZE if size >= _INFINITY else size | _SIGN * (value < 0)
+
+
+@jitable
 def slot_of(ring: Halves, step: int) -> int:
     slot = step % len(ring[1])
     return slot if ring[1][slot] == step else NO_SLOT
@@ -28,7 +42,7 @@ def value_in(ring: Halves, slot: int, cell: int) -> float:
     bits = ring[0][slot, cell]
     if slot == NO_SLOT or bits & _SIZE >= _INFINITY:
         return np.nan
-    return float(np.uint32((bits & _SIGN) << 16 | (bits & _SIZE) << 13).view(np.float32)) * _SCALE
+    return from_half(bits)
 
 
 @jitable
@@ -42,6 +56,4 @@ def put_value(ring: Halves, step: int, cell: int, value: float) -> None:
     """Rounds to the nearest, and stores NaN for what does not fit. A step that is not held is dropped."""
     slot = slot_of(ring, step)
     if slot != NO_SLOT:
-        bits = np.int64(np.float32(abs(value) / _SCALE).view(np.uint32))
-        size = (bits + 0xFFF + (bits >> 13 & 1)) >> 13
-        ring[0][slot, cell] = _SIZE if size >= _INFINITY else size | _SIGN * (value < 0)
+        ring[0][slot, cell] = to_half(value)
