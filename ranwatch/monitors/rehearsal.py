@@ -24,7 +24,7 @@ def rehearse(monitors: Iterable[MonitorType]) -> None:
     sources, targets = zip(*permutations(_CELLS, 2), strict=True)
     relations = pl.DataFrame({"source_cell_id": sources, "target_cell_id": targets})
     samples = {
-        "kpis": pl.DataFrame({"cell_id": _CELLS}).with_columns(users=5.0, dl_volume=9.0),
+        "kpis": pl.DataFrame({"cell_id": _CELLS}).with_columns(users=5.0, dl_volume=9.0, cqi=9.0),
         "handovers": relations.with_columns(attempts=9, successes=9),
     }
     for monitor_type in monitors:

@@ -4,30 +4,24 @@ Each day keeps two figures for an indicator, its mean and its worst period. Orde
 of those ignore a fault of a day or two, and take in a habit, such as a crowded evening, within days.
 """
 
+import msgspec
 import numpy as np
 
-from ranwatch.core.arrays import Flags, Floats, Ints, has_any
+from ranwatch.core.arrays import Flags, Floats, Ints
 from ranwatch.core.columns import Columns, column
-from ranwatch.monitors.degradations.indicators import COUNT, DAYS_NEEDED, FLOOR, MARGIN, NOISE, RATES, STEP
-from ranwatch.monitors.degradations.measures import Measures
+from ranwatch.monitors.degradations.days import DAYS, Days
+from ranwatch.monitors.degradations.indicators import COUNT, DAYS_NEEDED, FLOOR, MARGIN, RATES, STEP
 
-DAYS = 15
-"""Today and the two weeks before it."""
-_WEIGHT, _MEAN, _WORST = range(3)
 _LEAST_WEIGHT = np.where(np.arange(COUNT) < RATES.stop, 0.02, 0.5)[:, None]
 """A day counts if its periods are worth this many hours of a busy cell. A rate needs about 100 attempts."""
-_DAILY_FROM_HOURS = 20
-_CHANCE_DEVIATIONS = 1.5
 _TOLERATED_DAYS = 28
-_CELLS_AT_ONCE = 2048
+_CELLS_AT_ONCE = 512
 
 
 class Baselines(Columns):
     """Badness by indicator and cell. Days are ordinals of local dates, and each cell has its own."""
 
-    dates: Ints = column(np.int32, 0, DAYS)
-    """The day that each slot holds. A day's slot is its ordinal modulo `DAYS`."""
-    daily: Floats = column(np.float16, 0, DAYS, 3, COUNT)
+    days: Days = msgspec.field(default_factory=Days)
     fitted_on: Ints = column(np.int32, 0)
     put_off: Flags = column(np.bool_, False, COUNT)
     """The entry was frozen at the last fit, and is fitted once its trouble has passed."""
@@ -41,29 +35,6 @@ class Baselines(Columns):
     """A level that has been accepted as normal."""
     tolerated_until: Ints = column(np.int32, 0)
 
-    def learn(self, cells: Ints, day: int, hours: float, measures: Measures, usable: Flags) -> None:
-        """Adds one period to its day, in any order. A daily row replaces an earlier one."""
-        slot = day % DAYS
-        held = self.dates[slot, cells]
-        usable = usable & ~np.isnan(measures.badness)
-        figures = self.daily[slot].take(cells, axis=-1).astype(np.float32)
-        if has_any(held != day):
-            usable &= held <= day
-            figures[..., held < day] = 0
-            self.dates[slot, cells] = np.maximum(held, day)
-        weight, mean, worst = figures
-        if hours >= _DAILY_FROM_HOURS:
-            weight[usable] = 0
-        added = np.where(usable, hours * NOISE**2 / (NOISE**2 + measures.variance * min(hours, 1)), 0)
-        # A period with little volume can look bad by chance, which must not blunt the cell's busy hours.
-        own_variance = measures.variance.copy()
-        own_variance[RATES.stop :] *= min(hours, 1)
-        surely = measures.badness - _CHANCE_DEVIATIONS * np.sqrt(own_variance)
-        np.copyto(worst, np.maximum(surely, -1000), where=usable & ((weight == 0) | (surely > worst)))
-        weight += added
-        mean += np.where(added > 0, (measures.badness - mean) * (added / np.maximum(weight, 1e-30)), 0)
-        self.daily[slot][..., cells] = figures
-
     def fit(self, cells: Ints, day: int, frozen: Flags) -> None:
         """Works the limits out from the days before this one. `frozen` entries keep what they have."""
         for start in range(0, len(cells), _CELLS_AT_ONCE):
@@ -73,25 +44,24 @@ class Baselines(Columns):
     def tolerate(self, cells: Ints, badness: Floats) -> None:
         """Takes these levels, shape (indicators, cells) with NaN for none, as normal for some weeks."""
         self.tolerated[:, cells] = np.fmax(self.tolerated[:, cells], badness)
-        self.tolerated_until[cells] = self.dates[:, cells].max(axis=0) + _TOLERATED_DAYS
+        self.tolerated_until[cells] = self.days.dates[cells].max(axis=1) + _TOLERATED_DAYS
         self.limit[:, cells] = np.maximum(self.limit[:, cells], np.fmax(badness + MARGIN, -np.inf))
 
     def worst_between(self, cells: Ints, first_day: int, last_day: int) -> Floats:
-        dates, daily = self.dates[:, None, cells], self.daily[..., cells]
-        chosen = (dates >= first_day) & (dates <= last_day) & (daily[:, _WEIGHT] > 0)
-        return np.fmax.reduce(np.where(chosen, daily[:, _WORST], np.nan)).astype(np.float32)
+        dates, (weights, _, worsts) = self.days.dates[cells, None], self.days.figures(cells)
+        chosen = (dates >= first_day) & (dates <= last_day) & (weights > 0)
+        return np.fmax.reduce(np.where(chosen, worsts, np.nan), axis=-1).astype(np.float32).T
 
     def _fit(self, cells: Ints, day: int, frozen: Flags) -> None:
-        dates = self.dates[:, cells]
+        dates, (weights, means, worsts) = self.days.dates[cells], self.days.figures(cells)
         # Days after this one were misdated, and would keep their slots for good.
-        self.dates[:, cells] = np.where(dates > day + 1, 0, dates)
-        daily = self.daily.take(cells, axis=-1).astype(np.float32)
-        counts = ((dates < day) & (dates > day - DAYS))[:, None] & (daily[:, _WEIGHT] >= _LEAST_WEIGHT)
-        known = counts.sum(axis=0)
-        means, worsts = (np.where(counts, daily[:, figure], np.nan) for figure in (_MEAN, _WORST))
+        self.days.dates[cells] = np.where(dates > day + 1, 0, dates)
+        counts = ((dates < day) & (dates > day - DAYS))[:, None] & (weights >= _LEAST_WEIGHT)
+        known = counts.sum(axis=-1).T
+        means, worsts = np.where(counts, means, np.nan), np.where(counts, worsts, np.nan)
         usual = _ranked(means, (known - 1) // 2)
         # A market day or a Sunday crowd comes once a week.
-        weekly = np.minimum(worsts[(day - 7) % DAYS], worsts[(day - 14) % DAYS])
+        weekly = np.minimum(worsts[..., (day - 7) % DAYS], worsts[..., (day - 14) % DAYS]).T
         bad_day = np.fmax(_ranked(worsts, known - 1 - known // 4), weekly)
 
         expired = cells[self.tolerated_until[cells] < day]
@@ -115,6 +85,6 @@ class Baselines(Columns):
 
 
 def _ranked(values: Floats, rank: Ints) -> Floats:
-    """The value at this rank along the first axis, counted from the lowest. NaN where there are none."""
-    ordered = np.sort(np.ascontiguousarray(values.reshape(len(values), -1).T))
-    return ordered[np.arange(len(ordered)), np.maximum(rank, 0).ravel()].reshape(rank.shape)
+    """The value at this rank among the days, from the lowest, or NaN. Shape (indicators, cells)."""
+    ordered = np.sort(values.reshape(-1, DAYS))
+    return ordered[np.arange(len(ordered)), np.maximum(rank.T, 0).ravel()].reshape(-1, COUNT).T

@@ -10,7 +10,7 @@ from ranwatch.core.calendar import DAY_MS, HOUR_MS, Calendar
 from ranwatch.core.settings import Settings
 from ranwatch.monitors.base import Assessment, Finding, Gauge, Json, Monitor, Readings, Status, Window
 from ranwatch.monitors.degradations import reports
-from ranwatch.monitors.degradations.baselines import DAYS
+from ranwatch.monitors.degradations.days import DAYS, Span, learn_rows
 from ranwatch.monitors.degradations.episodes import MUTED, EpisodeChanges, indicator_scores
 from ranwatch.monitors.degradations.findings import finding
 from ranwatch.monitors.degradations.grouping import Grouper
@@ -21,8 +21,6 @@ from ranwatch.monitors.degradations.state import DegradationState, Trouble
 from ranwatch.monitors.degradations.thresholds import threshold_scores, threshold_values
 from ranwatch.monitors.roster import CellRoster
 
-_LEARNS_FROM_EPISODE_MS = DAY_MS
-"""So trouble that comes every evening becomes a habit, and one long fault does not."""
 _REGIONAL_GROWTH = 1.25
 _CHRONIC_IN_VIEW = 500
 
@@ -61,19 +59,15 @@ class DegradationMonitor(Monitor[DegradationState, DegradationSettings]):
     def learn_history(self, window: Window) -> None:
         if window.records.is_empty():
             return
-        state, day = self.state, _day(window)
+        state, span = self.state, Span.of(window)
         rows, cells = self._admit(window)
         if not len(cells):
             return
         today = state.baselines.fitted_on[cells]
-        in_reach = (today == 0) | (np.abs(day - today) < DAYS)
-        episodes = state.episodes
-        in_long_fault = episodes.is_open[:COUNT, cells] & (
-            window.start_ms - episodes.since_ms[:COUNT, cells] >= _LEARNS_FROM_EPISODE_MS
-        )
+        in_reach = (today == 0) | (np.abs(span.day - today) < DAYS)
         rows = np.arange(window.records.height)[rows][in_reach]
-        self._learn(window, cells[in_reach], measure(window, rows), ~in_long_fault[:, in_reach])
-        state.has_new_history[cells[in_reach & (day < today)]] = True
+        self._learn(span, cells[in_reach], measure(window, rows), is_history=True)
+        state.has_new_history[cells[in_reach & (span.day < today)]] = True
 
     def dismiss(self, cells: Sequence[str], start_ms: int, end_ms: int) -> None:
         numbers, episodes = self._roster.numbers_of(cells), self.state.episodes
@@ -138,11 +132,12 @@ class DegradationMonitor(Monitor[DegradationState, DegradationSettings]):
         usable = cells >= 0
         if window.in_maintenance:
             usable &= ~np.isin(cells, self._roster.numbers_of(window.in_maintenance))
-        return (np.flatnonzero(usable), cells[usable]) if has_any(~usable) else (slice(None), cells)
+        return np.flatnonzero(usable) if has_any(~usable) else slice(None), cells[usable]
 
     def _judge(self, window: Window, rows: Ints | slice, cells: Ints) -> list[Readings]:
         state, episodes, baselines = self.state, self.state.episodes, self.state.baselines
-        self._fit_limits(cells, window)
+        span = Span.of(window)
+        self._fit_limits(cells, span)
         measures, was_open = measure(window, rows), episodes.is_open.take(cells, axis=1)
         scores = indicator_scores(measures, baselines, cells, was_open[:COUNT], window.length_ms / HOUR_MS)
         state.judged_until_ms[cells[~np.isnan(scores).all(axis=0)]] = window.end_ms
@@ -167,19 +162,16 @@ class DegradationMonitor(Monitor[DegradationState, DegradationSettings]):
         if has_any(step.is_bad):
             self._note_bad_periods(cells, step, measures, observed, usual, expected)
 
-        usable = np.ones((1, 1), bool)
         if has_any(was_open) or has_any(step.is_open) or state.waiting:
             self._group(cells, step, cells[heard_ms < window.end_ms], window)
-            age_ms = window.start_ms - episodes.since_ms[:COUNT].take(cells, axis=1)
-            usable = ~step.is_open[:COUNT] | (age_ms < _LEARNS_FROM_EPISODE_MS)
-        self._learn(window, cells, measures, usable)
+        self._learn(span, cells, measures, is_history=False)
         ids = window.records.get_column("cell_id")
         ids = ids if isinstance(rows, slice) else ids.gather(rows)
         return [Readings(INDICATORS[row].kpi, ids, observed[row], expected[row]) for row in present]
 
-    def _fit_limits(self, cells: Ints, window: Window) -> None:
+    def _fit_limits(self, cells: Ints, span: Span) -> None:
         """Fits the limits of cells whose day is new, whose history has grown, or whose trouble has passed."""
-        state, day = self.state, _day(window)
+        state, day = self.state, span.day
         due = (state.baselines.fitted_on[cells] != day) | state.has_new_history[cells]
         put_off = state.baselines.put_off.take(cells, axis=1)
         if has_any(put_off):
@@ -192,7 +184,7 @@ class DegradationMonitor(Monitor[DegradationState, DegradationSettings]):
         is_open = episodes.is_open[:COUNT, cells]
         if is_open.any():
             lasted = (
-                window.start_ms - episodes.since_ms[:COUNT, cells] >= self.settings.new_normal_days * DAY_MS
+                span.start_ms - episodes.since_ms[:COUNT, cells] >= self.settings.new_normal_days * DAY_MS
             )
             settled = is_open & lasted & (episodes.peak[:COUNT, cells] <= CHRONIC)
             if (some := settled.any(axis=0)).any():
@@ -236,9 +228,11 @@ class DegradationMonitor(Monitor[DegradationState, DegradationSettings]):
         numbers = state.episodes.alert[rows, cells[columns]]
         state.to_report += np.unique(numbers[numbers > 0]).tolist()
 
-    def _learn(self, window: Window, cells: Ints, measures: Measures, usable: Flags) -> None:
-        state, day = self.state, _day(window)
-        state.baselines.learn(cells, day, window.length_ms / HOUR_MS, measures, usable)
+    def _learn(self, span: Span, cells: Ints, measures: Measures, is_history: bool) -> None:
+        state, episodes, day = self.state, self.state.episodes, span.day
+        values = measures.observed, measures.badness, measures.variance
+        days = state.baselines.days.records
+        learn_rows(days, cells, span, is_history, *values, episodes.is_open, episodes.since_ms)
         state.has_kpis[cells] |= ~np.isnan(measures.observed).all(axis=0)
         first = state.first_day[cells]
         state.first_day[cells] = np.where(first > 0, np.minimum(first, day), day)
@@ -281,7 +275,3 @@ class DegradationMonitor(Monitor[DegradationState, DegradationSettings]):
         return finding(
             trouble, cells, self._roster.names(cells), own, self.state.episodes, self.settings.thresholds
         )
-
-
-def _day(window: Window) -> int:
-    return window.calendar.local_hour((window.start_ms + window.end_ms) // 2) // 24

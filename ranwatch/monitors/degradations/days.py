@@ -1,0 +1,201 @@
+"""Each cell's last days: an indicator's mean and its worst period, which a correction can change.
+
+All periods of two weeks would take too much memory, so a replaced value cannot be subtracted from its day.
+Instead a day keeps a few periods one by one: the worst of each third of the day, the worst correction, and
+samples at three fixed times. A correction replaces its period among those, and the day's figures are worked
+out anew from them, unless they still agree. A day without corrections is exact.
+"""
+
+from math import isinf, isnan, sqrt
+from typing import NamedTuple
+
+import numpy as np
+
+from ranwatch.core.arrays import Flags, Floats, Ints
+from ranwatch.core.calendar import DAY_MS, HOUR_MS
+from ranwatch.core.compiled import jitable, kernel
+from ranwatch.core.halves import from_half, to_half
+from ranwatch.core.table import Field, Record, Records, Table
+from ranwatch.monitors.base import Window
+from ranwatch.monitors.degradations.indicators import CHRONIC, COUNT, NOISE, RATES
+
+DAYS = 15
+"""Today and the two weeks before it."""
+_RATES_END = RATES.stop
+_LEARNS_FROM_EPISODE_MS = DAY_MS
+"""So trouble that comes every evening becomes a habit, and one long fault does not."""
+_DAILY_FROM_HOURS = 20
+_CHANCE_DEVIATIONS = 1.5
+
+_THIRD_MINUTES = 8 * 60
+_SAMPLE_MINUTES = (10 * 60, 15 * 60, 20 * 60)
+"""Cells are busy then, and busy periods weigh most in a day's mean."""
+_OF_CORRECTIONS = 3
+"""The place of the worst correction, after the worst periods of the thirds."""
+_TICK_MINUTES = 6
+"""So a time of day fits in a byte."""
+_CODE_STEP = np.maximum(NOISE / 2, 1 / 127)
+"""A kept badness is a byte that counts such steps from `CHRONIC`."""
+_NO_CODE = -128
+
+
+class Span(NamedTuple):
+    """A period on the local calendar."""
+
+    start_ms: int
+    hours: float
+    day: int
+    """The ordinal of its midpoint's date."""
+    minute: int
+    """Of its midpoint, from midnight."""
+
+    @classmethod
+    def of(cls, window: Window) -> "Span":
+        middle = window.calendar.local((window.start_ms + window.end_ms) // 2)
+        minute = 60 * middle.hour + middle.minute
+        return cls(window.start_ms, window.length_ms / HOUR_MS, middle.toordinal(), minute)
+
+
+class Days(Table):
+    """A record for each cell. A day's slot is its ordinal modulo `DAYS`."""
+
+    dates = Field[Ints](np.int32, 0, DAYS)
+    """The day that each slot holds."""
+    halves = Field[Ints](np.uint16, 0, DAYS, COUNT, 3)
+    """The weight in hours of a busy cell, the mean and the worst, as the bits of float16."""
+    quarters = Field[Ints](np.uint8, 0, DAYS, 12)
+    """A bit for each quarter of an hour that has had a row."""
+    latest_minute = Field[Ints](np.int16, -1, DAYS, COUNT)
+    """Of the periods that had a value. Columns may come apart, and periods may be under a quarter."""
+    samples = Field[Ints](np.int8, _NO_CODE, DAYS, COUNT, len(_SAMPLE_MINUTES))
+    worsts = Field[Ints](np.int8, _NO_CODE, DAYS, COUNT, _OF_CORRECTIONS + 1)
+    worst_ticks = Field[Ints](np.uint8, 0, DAYS, COUNT, _OF_CORRECTIONS + 1)
+
+    def figures(self, cells: Ints) -> Floats:
+        """Shape (3, cells, indicators, days): the weights, means and worsts."""
+        return self.halves[cells].view(np.float16).transpose(3, 0, 2, 1).astype(np.float32, order="C")
+
+
+@kernel
+def learn_rows(
+    all_days: Records,
+    cells: Ints,
+    span: Span,
+    is_history: bool,
+    observed: Floats,
+    badnesses: Floats,
+    variances: Floats,
+    is_open: Flags,
+    since_ms: Ints,
+) -> None:
+    """Takes one period into its day, in any order. The last two arguments are those of `Episodes`."""
+    slot, quarter, hours = span.day % DAYS, span.minute // 15, span.hours
+    sample = _sample_in(span)
+    for place, cell in enumerate(cells):
+        days = all_days[cell]
+        if days.dates[slot] > span.day:
+            continue
+        is_new_day, days.dates[slot] = days.dates[slot] < span.day, span.day
+        if is_new_day:
+            for byte in range(12):
+                days.quarters[slot, byte] = 0
+        had_row = is_history and (days.quarters[slot, quarter >> 3] >> (quarter & 7)) & 1 == 1
+        days.quarters[slot, quarter >> 3] |= 1 << (quarter & 7)
+
+        for row in range(COUNT):
+            badness, variance = float(badnesses[row, place]), variances[row, place]
+            # A count of no attempts has no rate and an infinite variance, and replaces a value too.
+            is_given = not isnan(observed[row, place]) or isinf(variance)
+            if is_new_day or (is_given and hours >= _DAILY_FROM_HOURS):
+                _clear(days, slot, row)
+            if not is_given:
+                continue
+            if is_open[row, cell] and span.start_ms - since_ms[row, cell] >= _LEARNS_FROM_EPISODE_MS:
+                badness = np.nan
+            # A period with little volume can look bad by chance, which must not blunt the cell's busy hours.
+            own_variance = variance * (1.0 if row < _RATES_END else min(hours, 1.0))
+            surely = badness - _CHANCE_DEVIATIONS * sqrt(own_variance)
+            added = hours * NOISE[row, 0] ** 2 / (NOISE[row, 0] ** 2 + variance * min(hours, 1.0))
+
+            is_correction = had_row and span.minute <= days.latest_minute[slot, row]
+            days.latest_minute[slot, row] = max(days.latest_minute[slot, row], span.minute)
+            if sample >= 0:
+                days.samples[slot, row, sample] = _code(row, badness)
+            _keep_if_worst(days, slot, row, span.minute, _code(row, surely), is_correction)
+            weight, mean, worst = _figures(days, slot, row)
+            if is_correction:
+                mean, worst = _corrected(days, slot, row, mean, worst, badness)
+                weight = weight if isnan(badness) else max(weight, added)
+                if isnan(mean + worst):
+                    weight = mean = worst = 0.0
+            elif not isnan(badness):
+                worst = max(surely, -1000.0) if weight == 0 or surely > worst else worst
+                weight += added
+                mean += (badness - mean) * added / max(weight, 1e-30)
+            for figure, value in enumerate((weight, mean, worst)):
+                days.halves[slot, row, figure] = to_half(value)
+
+
+@jitable
+def _figures(days: Record, slot: int, row: int) -> tuple[float, float, float]:
+    halves = days.halves
+    return from_half(halves[slot, row, 0]), from_half(halves[slot, row, 1]), from_half(halves[slot, row, 2])
+
+
+@jitable
+def _sample_in(span: Span) -> int:
+    """The sample whose time is in this period, or -1."""
+    for sample, minute in enumerate(_SAMPLE_MINUTES):
+        if -30 * span.hours <= minute - span.minute < 30 * span.hours:
+            return sample
+    return -1
+
+
+@jitable
+def _clear(days: Record, slot: int, row: int) -> None:
+    days.latest_minute[slot, row] = -1
+    for place in range(3):
+        days.halves[slot, row, place], days.samples[slot, row, place] = 0, _NO_CODE
+    for place in range(_OF_CORRECTIONS + 1):
+        days.worsts[slot, row, place] = _NO_CODE
+
+
+@jitable
+def _code(row: int, badness: float) -> int:
+    steps = (badness - CHRONIC[row, 0]) / _CODE_STEP[row, 0]
+    return _NO_CODE if isnan(steps) else int(min(max(steps, -127.0), 127.0) + 127.5) - 127
+
+
+@jitable
+def _keep_if_worst(days: Record, slot: int, row: int, minute: int, code: int, is_correction: bool) -> None:
+    third, tick = minute // _THIRD_MINUTES, minute // _TICK_MINUTES
+    if code > days.worsts[slot, row, third] or (is_correction and tick == days.worst_ticks[slot, row, third]):
+        days.worsts[slot, row, third], days.worst_ticks[slot, row, third] = code, tick
+    # While a day is sent again, a wrong value that is still to be replaced hides the right ones in its third.
+    # So corrections have a place of their own, which begins anew when they go back in time.
+    own = _OF_CORRECTIONS
+    if is_correction and (code > days.worsts[slot, row, own] or tick <= days.worst_ticks[slot, row, own]):
+        days.worsts[slot, row, own], days.worst_ticks[slot, row, own] = code, tick
+
+
+@jitable
+def _corrected(
+    days: Record, slot: int, row: int, mean: float, worst: float, badness: float
+) -> tuple[float, float]:
+    """The mean and the worst by the kept periods, or NaN. Without samples, `badness` stands for the mean."""
+    count, total, lowest, highest, worst_code = 0, 0, 127, _NO_CODE, _NO_CODE
+    for place in range(len(_SAMPLE_MINUTES)):
+        code = days.samples[slot, row, place]
+        if code != _NO_CODE:
+            count, total, lowest, highest = count + 1, total + code, min(lowest, code), max(highest, code)
+    for place in range(_OF_CORRECTIONS + 1):
+        worst_code = max(worst_code, days.worsts[slot, row, place])
+    zero, step = CHRONIC[row, 0], _CODE_STEP[row, 0]
+    median_code = total - lowest - highest if count == 3 else total / max(count, 1)
+    kept_mean = zero + median_code * step if count else badness
+    kept_worst = np.nan if worst_code == _NO_CODE else zero + worst_code * step
+    # Where the two agree, the day's own figures are the finer ones.
+    return (
+        mean if abs(mean - kept_mean) <= NOISE[row, 0] else kept_mean,
+        worst if abs(worst - kept_worst) <= 0.6 * step else kept_worst,
+    )
