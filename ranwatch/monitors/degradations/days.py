@@ -7,21 +7,19 @@ out anew from them, unless they still agree. A day without corrections is exact.
 """
 
 from math import isinf, isnan, sqrt
-from typing import NamedTuple
 
 import numpy as np
 
 from ranwatch.core.arrays import Flags, Floats, Ints
-from ranwatch.core.calendar import DAY_MS, HOUR_MS
+from ranwatch.core.calendar import DAY_MS
 from ranwatch.core.compiled import jitable, kernel
 from ranwatch.core.halves import from_half, to_half
 from ranwatch.core.table import Field, Record, Records, Table
-from ranwatch.monitors.base import Window
-from ranwatch.monitors.degradations.indicators import CHRONIC, COUNT, NOISE, RATES
+from ranwatch.monitors.degradations.indicators import CHRONIC, COUNT, FIRST_THROUGHPUT, NOISE
+from ranwatch.monitors.degradations.span import Span
 
 DAYS = 15
 """Today and the two weeks before it."""
-_RATES_END = RATES.stop
 _LEARNS_FROM_EPISODE_MS = DAY_MS
 """So trouble that comes every evening becomes a habit, and one long fault does not."""
 _DAILY_FROM_HOURS = 20
@@ -37,23 +35,6 @@ _TICK_MINUTES = 6
 _CODE_STEP = np.maximum(NOISE / 2, 1 / 127)
 """A kept badness is a byte that counts such steps from `CHRONIC`."""
 _NO_CODE = -128
-
-
-class Span(NamedTuple):
-    """A period on the local calendar."""
-
-    start_ms: int
-    hours: float
-    day: int
-    """The ordinal of its midpoint's date."""
-    minute: int
-    """Of its midpoint, from midnight."""
-
-    @classmethod
-    def of(cls, window: Window) -> "Span":
-        middle = window.calendar.local((window.start_ms + window.end_ms) // 2)
-        minute = 60 * middle.hour + middle.minute
-        return cls(window.start_ms, window.length_ms / HOUR_MS, middle.toordinal(), minute)
 
 
 class Days(Table):
@@ -113,7 +94,7 @@ def learn_rows(
             if is_open[row, cell] and span.start_ms - since_ms[row, cell] >= _LEARNS_FROM_EPISODE_MS:
                 badness = np.nan
             # A period with little volume can look bad by chance, which must not blunt the cell's busy hours.
-            own_variance = variance * (1.0 if row < _RATES_END else min(hours, 1.0))
+            own_variance = variance * (1.0 if row < FIRST_THROUGHPUT else min(hours, 1.0))
             surely = badness - _CHANCE_DEVIATIONS * sqrt(own_variance)
             added = hours * NOISE[row, 0] ** 2 / (NOISE[row, 0] ** 2 + variance * min(hours, 1.0))
 

@@ -97,7 +97,10 @@ INDICATORS = (
     Indicator("ul_prb_use", "uplink PRB use", "congestion", _SHARE, _CONGESTION),
 )
 COUNT = len(INDICATORS)
+SET_UPS_END = sum(indicator.symptom == "accessibility" for indicator in INDICATORS)
 RATES, THROUGHPUTS, CQI, INTERFERENCE, PRB_USES = slice(0, 4), slice(4, 6), 6, 7, slice(8, 10)
+FIRST_THROUGHPUT, FIRST_PRB_USE = THROUGHPUTS.start, PRB_USES.start
+"""For compiled code, which knows no slices. The rates are the rows before the throughputs."""
 
 
 def _column(name: str) -> Floats:

@@ -1,15 +1,19 @@
 """From a window's counts or rates to each indicator's badness, and how far its volume lets us trust it."""
 
-from dataclasses import dataclass
+from math import exp, isnan
+from typing import NamedTuple
 
 import numpy as np
 
-from ranwatch.core.arrays import Floats, Ints
+from ranwatch.core.arrays import Floats, Ints, clip
 from ranwatch.core.calendar import HOUR_MS
+from ranwatch.core.compiled import jitable
 from ranwatch.monitors.base import Window
 from ranwatch.monitors.degradations.indicators import (
     COUNT,
     CQI,
+    FIRST_PRB_USE,
+    FIRST_THROUGHPUT,
     INDICATORS,
     INTERFERENCE,
     PRB_USES,
@@ -56,8 +60,7 @@ _ENOUGH_MBIT_S = _per_row(5, 1)
 _BUSY_BUT_SERVING = 0.8
 
 
-@dataclass(frozen=True)
-class Measures:
+class Measures(NamedTuple):
     """Arrays have shape (indicators, rows) unless said otherwise. NaN is unknown."""
 
     observed: Floats
@@ -75,11 +78,13 @@ class Measures:
     users: Floats
     """Shape (rows,). As reported, or else estimated from the set-ups."""
 
-    def in_own_unit(self, row: int, badness: Floats) -> Floats:
-        """What this badness of an indicator means at each row's load."""
-        if THROUGHPUTS.start <= row < THROUGHPUTS.stop:
-            badness = badness + self.load_allowance[row - THROUGHPUTS.start]
-        return INDICATORS[row].scale.value(badness)
+    def in_own_units(self, badness: Floats, rows: list[int]) -> Floats:
+        """What this badness of the indicators in `rows` means at each record's load."""
+        values = badness.copy()
+        values[THROUGHPUTS] += self.load_allowance
+        for row in rows:
+            values[row] = INDICATORS[row].scale.value(values[row])
+        return values
 
 
 def measure(window: Window, rows: Ints | slice) -> Measures:
@@ -138,16 +143,23 @@ def _row_by_row(table: Floats, hours: float) -> Floats:
     return np.vstack([observed, badness, variance, chance, burst, allowance, users])
 
 
-def harmed_share(measures: Measures, usual: Floats) -> Floats:
-    """The share of a cell's users, or of their service, that is lost against the usual. Shape as `usual`."""
-    badness = measures.badness
-    share = np.empty_like(badness)
-    share[RATES] = badness[RATES] ** 2 - usual[RATES] ** 2
-    share[_DROPS] = 1 - (1 - share[_DROPS]) ** _CALLS_THAT_A_USER_NOTICES
-    share[THROUGHPUTS] = -np.expm1(usual[THROUGHPUTS] - badness[THROUGHPUTS])
-    share[CQI] = (badness[CQI] - usual[CQI]) / np.maximum(10 - usual[CQI], 1)
-    # The cell's area shrinks, with path loss rising by 35 dB a decade.
-    share[INTERFERENCE] = 1 - 10 ** (-2 * (badness[INTERFERENCE] - usual[INTERFERENCE]) / 35)
-    shortfall = 1 - measures.observed[THROUGHPUTS] / _ENOUGH_MBIT_S
-    share[PRB_USES] = np.where(np.isnan(shortfall), 0.5, shortfall)
-    return share.clip(0, 1)
+@jitable
+def harmed_share(measures: Measures, row: int, place: int, usual: float) -> float:
+    """The share of a cell's users, or of their service, that one indicator loses against the usual."""
+    badness = float(measures.badness[row, place])
+    if row < FIRST_THROUGHPUT:
+        share = badness**2 - usual**2
+        if row == _DROPS:
+            share = 1 - (1 - share) ** _CALLS_THAT_A_USER_NOTICES
+    elif row < CQI:
+        share = 1 - exp(usual - badness)
+    elif row == CQI:
+        share = (badness - usual) / max(10 - usual, 1.0)
+    elif row == INTERFERENCE:
+        # The cell's area shrinks, with path loss rising by 35 dB a decade.
+        share = 1 - 10 ** (-2 * (badness - usual) / 35)
+    else:
+        link = row - FIRST_PRB_USE
+        shortfall = 1 - measures.observed[FIRST_THROUGHPUT + link, place] / _ENOUGH_MBIT_S[link, 0]
+        share = 0.5 if isnan(shortfall) else shortfall
+    return clip(share, 0.0, 1.0)

@@ -5,18 +5,20 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import polars as pl
 
-from ranwatch.core.arrays import Flags, Floats, Ints, has_any
-from ranwatch.core.calendar import DAY_MS, HOUR_MS, Calendar
+from ranwatch.core.arrays import Flags, Ints, has_any
+from ranwatch.core.calendar import DAY_MS, Calendar
 from ranwatch.core.settings import Settings
 from ranwatch.monitors.base import Assessment, Finding, Gauge, Json, Monitor, Readings, Status, Window
 from ranwatch.monitors.degradations import reports
-from ranwatch.monitors.degradations.days import DAYS, Span, learn_rows
-from ranwatch.monitors.degradations.episodes import MUTED, EpisodeChanges, indicator_scores
+from ranwatch.monitors.degradations.days import DAYS, learn_rows
+from ranwatch.monitors.degradations.episodes import MUTED
 from ranwatch.monitors.degradations.findings import finding
 from ranwatch.monitors.degradations.grouping import Grouper
 from ranwatch.monitors.degradations.indicators import CHRONIC, COUNT, INDICATORS
-from ranwatch.monitors.degradations.measures import JUDGED_COLUMNS, Measures, harmed_share, measure
+from ranwatch.monitors.degradations.measures import JUDGED_COLUMNS, Measures, measure
+from ranwatch.monitors.degradations.scores import indicator_scores
 from ranwatch.monitors.degradations.settings import DegradationSettings
+from ranwatch.monitors.degradations.span import Span
 from ranwatch.monitors.degradations.state import DegradationState, Trouble
 from ranwatch.monitors.degradations.thresholds import threshold_scores, threshold_values
 from ranwatch.monitors.roster import CellRoster
@@ -139,7 +141,7 @@ class DegradationMonitor(Monitor[DegradationState, DegradationSettings]):
         span = Span.of(window)
         self._fit_limits(cells, span)
         measures, was_open = measure(window, rows), episodes.is_open.take(cells, axis=1)
-        scores = indicator_scores(measures, baselines, cells, was_open[:COUNT], window.length_ms / HOUR_MS)
+        scores = indicator_scores(measures, baselines, cells, was_open[:COUNT], span.hours)
         state.judged_until_ms[cells[~np.isnan(scores).all(axis=0)]] = window.end_ms
         observed = measures.observed
         if thresholds := self.settings.thresholds:
@@ -153,17 +155,16 @@ class DegradationMonitor(Monitor[DegradationState, DegradationSettings]):
             ]
 
         heard_ms = state.heard_until_ms[cells]
-        idle_hours = (np.maximum(window.start_ms - heard_ms, 0) / HOUR_MS).astype(np.float32)
-        step = episodes.advance(cells, scores, idle_hours, window)
+        episodes.advance(cells, scores, heard_ms, span)
         state.heard_until_ms[cells], state.period_ms[cells] = window.end_ms, window.length_ms
         usual = baselines.usual.take(cells, axis=1)
-        present = np.flatnonzero(~np.isnan(measures.observed).all(axis=1)).tolist()
-        expected = {row: measures.in_own_unit(row, usual[row]) for row in present}
-        if has_any(step.is_bad):
-            self._note_bad_periods(cells, step, measures, observed, usual, expected)
+        present = (~np.isnan(measures.observed).all(axis=1)).nonzero()[0].tolist()
+        expected = measures.in_own_units(usual, present)
+        episodes.note_bad_periods(cells, scores, measures, usual, observed, expected)
 
-        if has_any(was_open) or has_any(step.is_open) or state.waiting:
-            self._group(cells, step, cells[heard_ms < window.end_ms], window)
+        is_open = episodes.is_open.take(cells, axis=1)
+        if has_any(was_open) or has_any(is_open) or state.waiting:
+            self._group(cells, was_open, is_open, cells[heard_ms < window.end_ms], window)
         self._learn(span, cells, measures, is_history=False)
         ids = window.records.get_column("cell_id")
         ids = ids if isinstance(rows, slice) else ids.gather(rows)
@@ -192,41 +193,19 @@ class DegradationMonitor(Monitor[DegradationState, DegradationSettings]):
         # A fault must not raise its own limit.
         state.baselines.fit(cells, day, episodes.are_under_way(cells))
 
-    def _note_bad_periods(
-        self,
-        cells: Ints,
-        step: EpisodeChanges,
-        measures: Measures,
-        observed: Floats,
-        usual: Floats,
-        expected: dict[int, Floats],
+    def _group(
+        self, cells: Ints, was_open: Flags, is_open: Flags, with_new_period: Ints, window: Window
     ) -> None:
-        episodes = self.state.episodes
-        with np.errstate(all="ignore"):
-            shares = harmed_share(measures, usual)
-        for row in np.flatnonzero(step.is_bad.any(axis=1)).tolist():
-            columns = np.flatnonzero(step.is_bad[row])
-            own = cells[columns]
-            episodes.observed[row, own] = observed[row, columns]
-            if row < COUNT:
-                episodes.peak[row, own] = np.fmax(episodes.peak[row, own], measures.badness[row, columns])
-                episodes.expected[row, own] = expected[row][columns]
-                episodes.harmed_share[row, own] = shares[row, columns]
-                # Those who fail to get in are not among the connected users.
-                admitted = 1 - shares[row, columns] if INDICATORS[row].symptom == "accessibility" else 1
-                episodes.users[row, own] = measures.users[columns] / np.maximum(admitted, 0.2)
-
-    def _group(self, cells: Ints, step: EpisodeChanges, with_new_period: Ints, window: Window) -> None:
         state = self.state
-        rows, columns = np.nonzero(step.closed)
-        if len(rows):
+        opened, closed = is_open & ~was_open, was_open & ~is_open
+        if has_any(closed):
+            rows, columns = closed.nonzero()
             self._grouper.release(rows, cells[columns])
-        if step.opened.any() or state.waiting:
+        if has_any(opened) or state.waiting:
             overdue = np.intersect1d(with_new_period, state.waiting) if state.waiting else cells[:0]
-            self._grouper.assign(cells[step.opened.any(axis=0)], overdue, window)
-        rows, columns = np.nonzero(step.is_open)
-        numbers = state.episodes.alert[rows, cells[columns]]
-        state.to_report += np.unique(numbers[numbers > 0]).tolist()
+            self._grouper.assign(cells[opened.any(axis=0)], overdue, window)
+        numbers = state.episodes.alert.take(cells[is_open.any(axis=0)], axis=1)
+        state.to_report += set(numbers[numbers > 0].tolist())
 
     def _learn(self, span: Span, cells: Ints, measures: Measures, is_history: bool) -> None:
         state, episodes, day = self.state, self.state.episodes, span.day

@@ -34,4 +34,4 @@ def threshold_scores(thresholds: Sequence[Threshold], values: Floats, is_open: F
     )
     breached = (values > above) | (values < below)
     scores = np.where(breached, np.where(is_open, 1, 1 / periods), np.where(is_open, -1 / periods, -1))
-    return np.where(np.isnan(values), np.nan, scores)
+    return np.where(np.isnan(values), np.nan, scores).astype(np.float32)
