@@ -44,24 +44,25 @@ class Baselines(Columns):
     def tolerate(self, cells: Ints, badness: Floats) -> None:
         """Takes these levels, shape (indicators, cells) with NaN for none, as normal for some weeks."""
         self.tolerated[:, cells] = np.fmax(self.tolerated[:, cells], badness)
-        self.tolerated_until[cells] = self.days.dates[cells].max(axis=1) + _TOLERATED_DAYS
+        self.tolerated_until[cells] = self.days.dates(cells).max(axis=0) + _TOLERATED_DAYS
         self.limit[:, cells] = np.maximum(self.limit[:, cells], np.fmax(badness + MARGIN, -np.inf))
 
     def worst_between(self, cells: Ints, first_day: int, last_day: int) -> Floats:
-        dates, (weights, _, worsts) = self.days.dates[cells, None], self.days.figures(cells)
+        dates, (weights, _, worsts) = self.days.dates(cells)[:, None], self.days.figures(cells)
         chosen = (dates >= first_day) & (dates <= last_day) & (weights > 0)
-        return np.fmax.reduce(np.where(chosen, worsts, np.nan), axis=-1).astype(np.float32).T
+        return np.fmax.reduce(np.where(chosen, worsts, np.nan)).astype(np.float32)
 
     def _fit(self, cells: Ints, day: int, frozen: Flags) -> None:
-        dates, (weights, means, worsts) = self.days.dates[cells], self.days.figures(cells)
+        dates, (weights, means, worsts) = self.days.dates(cells), self.days.figures(cells)
         # Days after this one were misdated, and would keep their slots for good.
-        self.days.dates[cells] = np.where(dates > day + 1, 0, dates)
+        if dates.max() > day + 1:
+            self.days.forget_after(cells, day + 1)
         counts = ((dates < day) & (dates > day - DAYS))[:, None] & (weights >= _LEAST_WEIGHT)
-        known = counts.sum(axis=-1).T
+        known = counts.sum(axis=0)
         means, worsts = np.where(counts, means, np.nan), np.where(counts, worsts, np.nan)
         usual = _ranked(means, (known - 1) // 2)
         # A market day or a Sunday crowd comes once a week.
-        weekly = np.minimum(worsts[..., (day - 7) % DAYS], worsts[..., (day - 14) % DAYS]).T
+        weekly = np.minimum(worsts[(day - 7) % DAYS], worsts[(day - 14) % DAYS])
         bad_day = np.fmax(_ranked(worsts, known - 1 - known // 4), weekly)
 
         expired = cells[self.tolerated_until[cells] < day]
@@ -85,6 +86,7 @@ class Baselines(Columns):
 
 
 def _ranked(values: Floats, rank: Ints) -> Floats:
-    """The value at this rank among the days, from the lowest, or NaN. Shape (indicators, cells)."""
-    ordered = np.sort(values.reshape(-1, DAYS))
-    return ordered[np.arange(len(ordered)), np.maximum(rank.T, 0).ravel()].reshape(-1, COUNT).T
+    """The value at this rank along the first axis, counted from the lowest. NaN where there are none."""
+    ordered = values.reshape(len(values), -1).T.copy()
+    ordered.sort()
+    return ordered[np.arange(len(ordered)), np.maximum(rank, 0).ravel()].reshape(rank.shape)

@@ -8,14 +8,18 @@ out anew from them, unless they still agree. A day without corrections is exact.
 
 from math import isinf, isnan, sqrt
 
+import msgspec
 import numpy as np
 
 from ranwatch.core.arrays import Flags, Floats, Ints
 from ranwatch.core.calendar import DAY_MS
+from ranwatch.core.columns import Columns
 from ranwatch.core.compiled import jitable, kernel
 from ranwatch.core.halves import from_half, to_half
 from ranwatch.core.table import Field, Record, Records, Table
+from ranwatch.monitors.degradations.episodes import Episodes
 from ranwatch.monitors.degradations.indicators import CHRONIC, COUNT, FIRST_THROUGHPUT, NOISE
+from ranwatch.monitors.degradations.measures import Measures
 from ranwatch.monitors.degradations.span import Span
 
 DAYS = 15
@@ -37,29 +41,55 @@ _CODE_STEP = np.maximum(NOISE / 2, 1 / 127)
 _NO_CODE = -128
 
 
-class Days(Table):
-    """A record for each cell. A day's slot is its ordinal modulo `DAYS`."""
+class Day(Table):
+    """One day of each cell."""
 
-    dates = Field[Ints](np.int32, 0, DAYS)
-    """The day that each slot holds."""
-    halves = Field[Ints](np.uint16, 0, DAYS, COUNT, 3)
+    date = Field[Ints](np.int32, 0)
+    """An ordinal. Cells differ in it, since their rows come at different times."""
+    halves = Field[Ints](np.uint16, 0, 3, COUNT)
     """The weight in hours of a busy cell, the mean and the worst, as the bits of float16."""
-    quarters = Field[Ints](np.uint8, 0, DAYS, 12)
+    quarters = Field[Ints](np.uint8, 0, 12)
     """A bit for each quarter of an hour that has had a row."""
-    latest_minute = Field[Ints](np.int16, -1, DAYS, COUNT)
+    latest_minute = Field[Ints](np.int16, -1, COUNT)
     """Of the periods that had a value. Columns may come apart, and periods may be under a quarter."""
-    samples = Field[Ints](np.int8, _NO_CODE, DAYS, COUNT, len(_SAMPLE_MINUTES))
-    worsts = Field[Ints](np.int8, _NO_CODE, DAYS, COUNT, _OF_CORRECTIONS + 1)
-    worst_ticks = Field[Ints](np.uint8, 0, DAYS, COUNT, _OF_CORRECTIONS + 1)
+    samples = Field[Ints](np.int8, _NO_CODE, COUNT, len(_SAMPLE_MINUTES))
+    worsts = Field[Ints](np.int8, _NO_CODE, COUNT, _OF_CORRECTIONS + 1)
+    worst_ticks = Field[Ints](np.uint8, 0, COUNT, _OF_CORRECTIONS + 1)
+
+
+class Days(Columns):
+    """A day's slot is its ordinal modulo `DAYS`."""
+
+    slots: list[Day] = msgspec.field(default_factory=lambda: [Day() for _ in range(DAYS)])
+
+    def learn(
+        self, cells: Ints, span: Span, is_history: bool, measures: Measures, episodes: Episodes
+    ) -> None:
+        """Takes one period into its day, in any order."""
+        values = measures.observed, measures.badness, measures.variance
+        days = self.slots[span.day % DAYS].records
+        _learn(days, cells, span, is_history, *values, episodes.is_open, episodes.since_ms)
+
+    def dates(self, cells: Ints | slice = slice(None)) -> Ints:
+        """Shape (days, cells)."""
+        return np.array([slot.date[cells] for slot in self.slots])
 
     def figures(self, cells: Ints) -> Floats:
-        """Shape (3, cells, indicators, days): the weights, means and worsts."""
-        return self.halves[cells].view(np.float16).transpose(3, 0, 2, 1).astype(np.float32, order="C")
+        """The weights, means and worsts, each of shape (days, indicators, cells)."""
+        halves = np.array([slot.halves[cells] for slot in self.slots])
+        return halves.view(np.float16).transpose(2, 0, 3, 1).astype(np.float32, order="C")
+
+    def forget_after(self, cells: Ints, day: int) -> None:
+        for slot in self.slots:
+            slot.date[cells[slot.date[cells] > day]] = 0
+
+    def _parts(self) -> list[Columns]:
+        return list(self.slots)
 
 
 @kernel
-def learn_rows(
-    all_days: Records,
+def _learn(
+    days: Records,
     cells: Ints,
     span: Span,
     is_history: bool,
@@ -69,26 +99,25 @@ def learn_rows(
     is_open: Flags,
     since_ms: Ints,
 ) -> None:
-    """Takes one period into its day, in any order. The last two arguments are those of `Episodes`."""
-    slot, quarter, hours = span.day % DAYS, span.minute // 15, span.hours
+    quarter, hours = span.minute // 15, span.hours
     sample = _sample_in(span)
     for place, cell in enumerate(cells):
-        days = all_days[cell]
-        if days.dates[slot] > span.day:
+        day = days[cell]
+        if day.date > span.day:
             continue
-        is_new_day, days.dates[slot] = days.dates[slot] < span.day, span.day
+        is_new_day, day.date = day.date < span.day, span.day
         if is_new_day:
             for byte in range(12):
-                days.quarters[slot, byte] = 0
-        had_row = is_history and (days.quarters[slot, quarter >> 3] >> (quarter & 7)) & 1 == 1
-        days.quarters[slot, quarter >> 3] |= 1 << (quarter & 7)
+                day.quarters[byte] = 0
+        had_row = is_history and (day.quarters[quarter >> 3] >> (quarter & 7)) & 1 == 1
+        day.quarters[quarter >> 3] |= 1 << (quarter & 7)
 
         for row in range(COUNT):
             badness, variance = float(badnesses[row, place]), variances[row, place]
             # A count of no attempts has no rate and an infinite variance, and replaces a value too.
             is_given = not isnan(observed[row, place]) or isinf(variance)
             if is_new_day or (is_given and hours >= _DAILY_FROM_HOURS):
-                _clear(days, slot, row)
+                _clear(day, row)
             if not is_given:
                 continue
             if is_open[row, cell] and span.start_ms - since_ms[row, cell] >= _LEARNS_FROM_EPISODE_MS:
@@ -98,14 +127,20 @@ def learn_rows(
             surely = badness - _CHANCE_DEVIATIONS * sqrt(own_variance)
             added = hours * NOISE[row, 0] ** 2 / (NOISE[row, 0] ** 2 + variance * min(hours, 1.0))
 
-            is_correction = had_row and span.minute <= days.latest_minute[slot, row]
-            days.latest_minute[slot, row] = max(days.latest_minute[slot, row], span.minute)
+            is_correction = had_row and span.minute <= day.latest_minute[row]
+            if span.minute > day.latest_minute[row]:
+                day.latest_minute[row] = span.minute
             if sample >= 0:
-                days.samples[slot, row, sample] = _code(row, badness)
-            _keep_if_worst(days, slot, row, span.minute, _code(row, surely), is_correction)
-            weight, mean, worst = _figures(days, slot, row)
+                day.samples[row, sample] = _code(row, badness)
+            _keep_if_worst(day, row, span.minute, _code(row, surely), is_correction)
+            halves = day.halves
+            weight, mean, worst = (
+                from_half(halves[0, row]),
+                from_half(halves[1, row]),
+                from_half(halves[2, row]),
+            )
             if is_correction:
-                mean, worst = _corrected(days, slot, row, mean, worst, badness)
+                mean, worst = _corrected(day, row, mean, worst, badness)
                 weight = weight if isnan(badness) else max(weight, added)
                 if isnan(mean + worst):
                     weight = mean = worst = 0.0
@@ -113,14 +148,7 @@ def learn_rows(
                 worst = max(surely, -1000.0) if weight == 0 or surely > worst else worst
                 weight += added
                 mean += (badness - mean) * added / max(weight, 1e-30)
-            for figure, value in enumerate((weight, mean, worst)):
-                days.halves[slot, row, figure] = to_half(value)
-
-
-@jitable
-def _figures(days: Record, slot: int, row: int) -> tuple[float, float, float]:
-    halves = days.halves
-    return from_half(halves[slot, row, 0]), from_half(halves[slot, row, 1]), from_half(halves[slot, row, 2])
+            halves[0, row], halves[1, row], halves[2, row] = to_half(weight), to_half(mean), to_half(worst)
 
 
 @jitable
@@ -133,12 +161,12 @@ def _sample_in(span: Span) -> int:
 
 
 @jitable
-def _clear(days: Record, slot: int, row: int) -> None:
-    days.latest_minute[slot, row] = -1
+def _clear(day: Record, row: int) -> None:
+    day.latest_minute[row] = -1
     for place in range(3):
-        days.halves[slot, row, place], days.samples[slot, row, place] = 0, _NO_CODE
+        day.halves[place, row], day.samples[row, place] = 0, _NO_CODE
     for place in range(_OF_CORRECTIONS + 1):
-        days.worsts[slot, row, place] = _NO_CODE
+        day.worsts[row, place] = _NO_CODE
 
 
 @jitable
@@ -148,29 +176,27 @@ def _code(row: int, badness: float) -> int:
 
 
 @jitable
-def _keep_if_worst(days: Record, slot: int, row: int, minute: int, code: int, is_correction: bool) -> None:
+def _keep_if_worst(day: Record, row: int, minute: int, code: int, is_correction: bool) -> None:
     third, tick = minute // _THIRD_MINUTES, minute // _TICK_MINUTES
-    if code > days.worsts[slot, row, third] or (is_correction and tick == days.worst_ticks[slot, row, third]):
-        days.worsts[slot, row, third], days.worst_ticks[slot, row, third] = code, tick
+    if code > day.worsts[row, third] or (is_correction and tick == day.worst_ticks[row, third]):
+        day.worsts[row, third], day.worst_ticks[row, third] = code, tick
     # While a day is sent again, a wrong value that is still to be replaced hides the right ones in its third.
     # So corrections have a place of their own, which begins anew when they go back in time.
     own = _OF_CORRECTIONS
-    if is_correction and (code > days.worsts[slot, row, own] or tick <= days.worst_ticks[slot, row, own]):
-        days.worsts[slot, row, own], days.worst_ticks[slot, row, own] = code, tick
+    if is_correction and (code > day.worsts[row, own] or tick <= day.worst_ticks[row, own]):
+        day.worsts[row, own], day.worst_ticks[row, own] = code, tick
 
 
 @jitable
-def _corrected(
-    days: Record, slot: int, row: int, mean: float, worst: float, badness: float
-) -> tuple[float, float]:
+def _corrected(day: Record, row: int, mean: float, worst: float, badness: float) -> tuple[float, float]:
     """The mean and the worst by the kept periods, or NaN. Without samples, `badness` stands for the mean."""
     count, total, lowest, highest, worst_code = 0, 0, 127, _NO_CODE, _NO_CODE
     for place in range(len(_SAMPLE_MINUTES)):
-        code = days.samples[slot, row, place]
+        code = np.int64(day.samples[row, place])
         if code != _NO_CODE:
             count, total, lowest, highest = count + 1, total + code, min(lowest, code), max(highest, code)
     for place in range(_OF_CORRECTIONS + 1):
-        worst_code = max(worst_code, days.worsts[slot, row, place])
+        worst_code = max(worst_code, np.int64(day.worsts[row, place]))
     zero, step = CHRONIC[row, 0], _CODE_STEP[row, 0]
     median_code = total - lowest - highest if count == 3 else total / max(count, 1)
     kept_mean = zero + median_code * step if count else badness

@@ -62,7 +62,7 @@ class Episodes(Columns):
     ) -> None:
         """Keeps the figures that a finding gives. All but `cells` have a column for each of the cells."""
         notes = self.peak, self.observed, self.expected, self.harmed_share, self.users
-        _note_bad_periods(notes, cells, scores, measures, usual, observed, expected)
+        _note_bad_periods(notes, cells, scores, measures.badness, measures.users, usual, observed, expected)
 
     def are_under_way(self, cells: Ints) -> Flags:
         """By indicator: open, or gathering evidence."""
@@ -97,7 +97,7 @@ def _add_scores(
 ) -> None:
     for row in range(len(scores)):
         for place, cell in enumerate(cells):
-            score, before, was_open = scores[row, place], float(evidence[row, cell]), is_open[row, cell]
+            score, before, was_open = scores[row, place], np.float64(evidence[row, cell]), is_open[row, cell]
             is_bad, is_muted = score > 0, before < 0
             if before > 0 and not was_open:
                 idle_hours = max(span.start_ms - heard_until_ms[place], 0) / HOUR_MS
@@ -117,7 +117,8 @@ def _note_bad_periods(
     notes: tuple[Floats, Floats, Floats, Floats, Floats],
     cells: Ints,
     scores: Floats,
-    measures: Measures,
+    badnesses: Floats,
+    connected: Floats,
     usual: Floats,
     observed: Floats,
     expected: Floats,
@@ -128,9 +129,12 @@ def _note_bad_periods(
             if scores[row, place] > 0:
                 latest_observed[row, cell] = observed[row, place]
                 if row < COUNT:
-                    share = harmed_share(measures, row, place, float(usual[row, place]))
-                    peak[row, cell] = np.fmax(peak[row, cell], measures.badness[row, place])
+                    badness = badnesses[row, place]
+                    share = harmed_share(
+                        observed[:, place], row, np.float64(badness), np.float64(usual[row, place])
+                    )
+                    peak[row, cell] = np.fmax(peak[row, cell], badness)
                     latest_expected[row, cell], shares[row, cell] = expected[row, place], share
                     # Those who fail to get in are not among the connected users.
                     admitted = max(1 - share, 0.2) if row < SET_UPS_END else 1.0
-                    users[row, cell] = measures.users[place] / admitted
+                    users[row, cell] = connected[place] / admitted

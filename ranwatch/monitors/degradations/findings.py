@@ -60,7 +60,7 @@ def finding(
     thresholds: Sequence[Threshold],
 ) -> Finding:
     """`own` marks the trouble's episodes, shape (indicators and thresholds, cells)."""
-    rows = np.flatnonzero(own.any(axis=1)).tolist()
+    rows = own.any(axis=1).nonzero()[0].tolist()
     signs = [_sign(row, cells[own[row]], episodes, thresholds) for row in rows]
     signs.sort(key=lambda sign: list(_CAUSES).index(sign.symptom))
     severity, users_affected = _harm(trouble, cells, own, episodes) if rows[0] < COUNT else ("info", None)
@@ -117,14 +117,14 @@ def _sign(row: int, cells: Ints, episodes: Episodes, thresholds: Sequence[Thresh
 def _harm(trouble: Trouble, cells: Ints, own: Flags, episodes: Episodes) -> tuple[Severity, float | None]:
     """The severity, and the users affected if the feed can tell. A cell's worst symptom counts."""
     own = own[:COUNT]
-    shares = np.where(own, episodes.harmed_share[:COUNT, cells], 0)
-    users = np.where(own, episodes.users[:COUNT, cells], 0)
+    shares = np.where(own, episodes.harmed_share[:COUNT].take(cells, axis=1), 0)
+    users = np.where(own, episodes.users[:COUNT].take(cells, axis=1), 0)
     affected = float((shares * users).max(axis=0).sum())
 
     users = users_or_guess(users)
     shares[RATES.stop :] *= _WEIGHT_OF_SLOW_SERVICE
     harm, everyone = float((shares * users).max(axis=0).sum()), float(users.max(axis=0).sum())
-    hours = (int(episodes.until_ms[:COUNT, cells][own].max()) - trouble.since_ms) / HOUR_MS
+    hours = (int(episodes.until_ms[:COUNT].take(cells, axis=1)[own].max()) - trouble.since_ms) / HOUR_MS
     return _severity(harm, everyone, hours), None if isnan(affected) else round(affected, 1)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ranwatch.core.arrays import Floats, Ints, clip
+from ranwatch.core.arrays import Floats, Ints
 from ranwatch.core.calendar import HOUR_MS
 from ranwatch.core.compiled import jitable
 from ranwatch.monitors.base import Window
@@ -100,9 +100,15 @@ def users_or_guess(users: Floats) -> Floats:
 @np.errstate(all="ignore")
 def _row_by_row(table: Floats, hours: float) -> Floats:
     """The fields of `Measures`, one below the other."""
+    fields = np.empty((5 * COUNT + 3, table.shape[1]), np.float32)
+    observed, badness, variance, chance, burst = fields[:-3].reshape(5, COUNT, -1)
     table = table.astype(np.float32)
     table[(table < _LOWEST) | (table > _HIGHEST)] = np.nan
-    observed, numerators, denominators = table[:COUNT], table[COUNT : COUNT + 4], table[COUNT + 4 : COUNT + 8]
+    observed[:], numerators, denominators = (
+        table[:COUNT],
+        table[COUNT : COUNT + 4],
+        table[COUNT + 4 : COUNT + 8],
+    )
     users, volume, availability = table[-3:]
     users = np.where(np.isnan(users), denominators[0] / (_SET_UPS_PER_USER_HOUR * hours), users)
     present = np.maximum(users_or_guess(users), _USERS_WRITTEN_AS_ZERO)
@@ -120,7 +126,8 @@ def _row_by_row(table: Floats, hours: float) -> Floats:
     rates[doubtful | (attempts == 0)] = np.nan
     observed[RATES] = rates
 
-    badness = np.stack([one.scale.badness(values) for one, values in zip(INDICATORS, observed, strict=True)])
+    for row, indicator in enumerate(INDICATORS):
+        badness[row] = indicator.scale.badness(observed[row])
     # Users share a cell's time, so each gets its capacity times the share that is idle (processor sharing).
     allowance = -np.log1p(-np.minimum(observed[PRB_USES], _FULL_LOAD))
     by_users = np.log1p(np.nan_to_num(users) / _USERS_THAT_HALVE_THROUGHPUT)
@@ -132,21 +139,22 @@ def _row_by_row(table: Floats, hours: float) -> Floats:
     badness[PRB_USES][is_full & (observed[THROUGHPUTS] >= _ENOUGH_MBIT_S)] = _BUSY_BUT_SERVING
     badness[:, availability < _LEAST_AVAILABILITY] = np.nan
 
-    variance = np.empty_like(badness)
     variance[RATES] = _FAILURES_PER_BURST / (4 * attempts)
     # The same users stay for an hour or so, and a longer period sees others.
     crowd = present * max(hours, 1) ** 0.5
     variance[RATES.stop :] = _NOISE_OF_ONE_USER**2 * ((1 + 1 / crowd) / (crowd * min(hours, 1)))
-    chance = _REACH_OF_ONE_USER / crowd
-    burst = chance.copy()
+    chance[:] = burst[:] = _REACH_OF_ONE_USER / crowd
     burst[RATES] = np.sqrt(_LONGEST_BURST / attempts)
-    return np.vstack([observed, badness, variance, chance, burst, allowance, users])
+    fields[-3:-1], fields[-1] = allowance, users
+    return fields
 
 
 @jitable
-def harmed_share(measures: Measures, row: int, place: int, usual: float) -> float:
-    """The share of a cell's users, or of their service, that one indicator loses against the usual."""
-    badness = float(measures.badness[row, place])
+def harmed_share(observed: Floats, row: int, badness: float, usual: float) -> float:
+    """The share of a cell's users, or of their service, that one indicator loses against the usual.
+
+    `observed` has the values of all indicators in that period.
+    """
     if row < FIRST_THROUGHPUT:
         share = badness**2 - usual**2
         if row == _DROPS:
@@ -160,6 +168,6 @@ def harmed_share(measures: Measures, row: int, place: int, usual: float) -> floa
         share = 1 - 10 ** (-2 * (badness - usual) / 35)
     else:
         link = row - FIRST_PRB_USE
-        shortfall = 1 - measures.observed[FIRST_THROUGHPUT + link, place] / _ENOUGH_MBIT_S[link, 0]
+        shortfall = 1 - observed[FIRST_THROUGHPUT + link] / _ENOUGH_MBIT_S[link, 0]
         share = 0.5 if isnan(shortfall) else shortfall
-    return clip(share, 0.0, 1.0)
+    return min(max(share, 0.0), 1.0)

@@ -10,7 +10,7 @@ from ranwatch.core.calendar import DAY_MS, Calendar
 from ranwatch.core.settings import Settings
 from ranwatch.monitors.base import Assessment, Finding, Gauge, Json, Monitor, Readings, Status, Window
 from ranwatch.monitors.degradations import reports
-from ranwatch.monitors.degradations.days import DAYS, learn_rows
+from ranwatch.monitors.degradations.days import DAYS
 from ranwatch.monitors.degradations.episodes import MUTED
 from ranwatch.monitors.degradations.findings import finding
 from ranwatch.monitors.degradations.grouping import Grouper
@@ -208,10 +208,8 @@ class DegradationMonitor(Monitor[DegradationState, DegradationSettings]):
         state.to_report += set(numbers[numbers > 0].tolist())
 
     def _learn(self, span: Span, cells: Ints, measures: Measures, is_history: bool) -> None:
-        state, episodes, day = self.state, self.state.episodes, span.day
-        values = measures.observed, measures.badness, measures.variance
-        days = state.baselines.days.records
-        learn_rows(days, cells, span, is_history, *values, episodes.is_open, episodes.since_ms)
+        state, day = self.state, span.day
+        state.baselines.days.learn(cells, span, is_history, measures, state.episodes)
         state.has_kpis[cells] |= ~np.isnan(measures.observed).all(axis=0)
         first = state.first_day[cells]
         state.first_day[cells] = np.where(first > 0, np.minimum(first, day), day)
@@ -248,8 +246,9 @@ class DegradationMonitor(Monitor[DegradationState, DegradationSettings]):
 
     def _finding(self, number: int, trouble: Trouble) -> Finding:
         cells = np.array(sorted(set(trouble.cells)))
-        own = self.state.episodes.alert[:, cells] == number
-        cells, own = cells[own.any(axis=0)], own[:, own.any(axis=0)]
+        own = self.state.episodes.alert.take(cells, axis=1) == number
+        if has_any(has_left := ~own.any(axis=0)):
+            cells, own = cells[~has_left], own[:, ~has_left]
         trouble.cells = cells.tolist()
         return finding(
             trouble, cells, self._roster.names(cells), own, self.state.episodes, self.settings.thresholds

@@ -42,7 +42,7 @@ def chronic_cells(state: DegradationState) -> pl.DataFrame:
 def coverage(state: DegradationState, in_use: Flags) -> tuple[list[str], pl.DataFrame]:
     """The cells that can be judged, and the others with their reasons."""
     has_limit = ~np.isnan(state.baselines.limit).all(axis=0)
-    is_new = state.baselines.days.dates.max(axis=1) - state.first_day <= _LEARNING_DAYS
+    is_new = state.baselines.days.dates().max(axis=0) - state.first_day <= _LEARNING_DAYS
     without_limit = in_use & state.has_kpis & ~has_limit
     stale = state.heard_until_ms - state.judged_until_ms > DAY_MS
     without_kpis = in_use & ~state.has_kpis
@@ -66,5 +66,5 @@ def learnt(state: DegradationState) -> float:
     known = baselines.days_known[:, has_kpis]
     progress = np.where(known > 0, known / DAYS_NEEDED, np.inf).min(axis=0)
     # A cell that is too quiet to judge will never be done, and is listed as such.
-    waited = (baselines.days.dates.max(axis=1) - state.first_day)[has_kpis] / (_LEARNING_DAYS + 1)
+    waited = (baselines.days.dates().max(axis=0) - state.first_day)[has_kpis] / (_LEARNING_DAYS + 1)
     return float(np.median(np.maximum(np.where(np.isinf(progress), 0, progress), waited)).clip(0, 1))

@@ -52,7 +52,7 @@ def _score(
     for row in range(COUNT):
         noise_variance = NOISE[row, 0] ** 2 / min(hours, 1.0)
         for place, cell in enumerate(cells):
-            usual, is_open = float(usuals[row, cell]), are_open[row, place]
+            usual, is_open = np.float64(usuals[row, cell]), are_open[row, place]
             rise, variance = measures.badness[row, place] - usual, measures.variance[row, place]
             to_limit, to_bad_day = limits[row, cell] - usual, bad_days[row, cell] - usual
             if isnan(rise + to_limit):
@@ -73,6 +73,6 @@ def _score(
                 # So its spread counts too.
                 spread = to_bad_day * min(hours / 24, 1.0) / _UPPER_QUARTILE_DEVIATIONS
                 if_mild = min(excess / (spread**2 + variance + 1e-9), _MOST_IF_MILD * min(duration, 1.0))
-                gravity = (rise - max(to_limit, measures.burst[row, place])) / SEVERE[row, 0]
+                gravity = (rise - np.maximum(to_limit, measures.burst[row, place])) / SEVERE[row, 0]
                 if_severe = min(gravity, _HIGHEST_GRAVITY) * min(duration, _LONGEST_DURATION)
                 scores[row, place] = min(score, max(if_mild, if_severe))
