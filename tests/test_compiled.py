@@ -74,12 +74,15 @@ def test_after_a_rehearsal_no_feed_waits_for_the_compiler():
 from ranwatch.monitors.registry import installed
 from ranwatch.monitors.rehearsal import rehearse
 from ranwatch.producers.simulator.scenarios.counters import counter_simulation
+from ranwatch.producers.simulator.scenarios.degradations import degradation_simulation
 from tests.harness import run
 
 rehearse(installed().values())
 print("rehearsed")
 run(counter_simulation(1, 21, days=9, faults=3))
 run(counter_simulation(2, 3, days=1, period_s=900, faults=0))
+for own in ([], ["cqi < 9"]):
+    run(degradation_simulation(1, 12, 6, 3), monitors=["degradations"], degradations={"thresholds": own})
 """
     env = os.environ | {"NUMBA_DEBUG_CACHE": "1"}
     output = subprocess.check_output([sys.executable, "-c", script], env=env, text=True)
