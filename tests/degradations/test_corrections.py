@@ -73,6 +73,13 @@ def test_a_null_corrects_nothing_and_an_outage_takes_its_values_back():
     assert fired(after(wrong, again.with_columns(availability=0.1), then=right)) == [("00A", at(108))]
 
 
+@PERIODS
+def test_days_that_first_came_as_an_outage_count_once_corrected(period_ms):
+    right = spoilt(steady(days=5, period_ms=period_ms, availability=1), 106, cqi=7)
+    driver = after(right.with_columns(availability=0.0), right, then=right, period_ms=period_ms)
+    assert fired(driver) == [("00A", at(108))]
+
+
 def test_sending_a_thin_day_again_adds_no_volume():
     rows = steady(days=5).select("time_ms", "cell_id", rrc_attempts=2.0, rrc_successes=2.0)
     status = after(rows, rows, rows, then=rows).monitor.status()

@@ -134,14 +134,13 @@ def _learn(
                 day.samples[row, sample] = _code(row, badness)
             _keep_if_worst(day, row, span.minute, _code(row, surely), is_correction)
             halves = day.halves
-            weight, mean, worst = (
-                from_half(halves[0, row]),
-                from_half(halves[1, row]),
-                from_half(halves[2, row]),
-            )
+            weight = from_half(halves[0, row])
+            mean, worst = from_half(halves[1, row]), from_half(halves[2, row])
             if is_correction:
                 mean, worst = _corrected(day, row, mean, worst, badness)
-                weight = weight if isnan(badness) else max(weight, added)
+                # The first sending may have had no volume. A period stands for a quarter of the day so far.
+                least_weight = added * max(day.latest_minute[row] / (4 * 60 * hours), 1.0)
+                weight = weight if isnan(badness) else max(weight, least_weight)
                 if isnan(mean + worst):
                     weight = mean = worst = 0.0
             elif not isnan(badness):
@@ -192,11 +191,12 @@ def _corrected(day: Record, row: int, mean: float, worst: float, badness: float)
     """The mean and the worst by the kept periods, or NaN. Without samples, `badness` stands for the mean."""
     count, total, lowest, highest, worst_code = 0, 0, 127, _NO_CODE, _NO_CODE
     for place in range(len(_SAMPLE_MINUTES)):
-        code = np.int64(day.samples[row, place])
+        code = day.samples[row, place]
         if code != _NO_CODE:
-            count, total, lowest, highest = count + 1, total + code, min(lowest, code), max(highest, code)
+            count, total = count + 1, total + code
+            lowest, highest = np.minimum(lowest, code), np.maximum(highest, code)
     for place in range(_OF_CORRECTIONS + 1):
-        worst_code = max(worst_code, np.int64(day.worsts[row, place]))
+        worst_code = np.maximum(worst_code, day.worsts[row, place])
     zero, step = CHRONIC[row, 0], _CODE_STEP[row, 0]
     median_code = total - lowest - highest if count == 3 else total / max(count, 1)
     kept_mean = zero + median_code * step if count else badness

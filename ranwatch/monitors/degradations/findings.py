@@ -60,7 +60,7 @@ def finding(
     thresholds: Sequence[Threshold],
 ) -> Finding:
     """`own` marks the trouble's episodes, shape (indicators and thresholds, cells)."""
-    rows = own.any(axis=1).nonzero()[0].tolist()
+    rows = np.flatnonzero(own.any(axis=1)).tolist()
     signs = [_sign(row, cells[own[row]], episodes, thresholds) for row in rows]
     signs.sort(key=lambda sign: list(_CAUSES).index(sign.symptom))
     severity, users_affected = _harm(trouble, cells, own, episodes) if rows[0] < COUNT else ("info", None)

@@ -158,7 +158,7 @@ class DegradationMonitor(Monitor[DegradationState, DegradationSettings]):
         episodes.advance(cells, scores, heard_ms, span)
         state.heard_until_ms[cells], state.period_ms[cells] = window.end_ms, window.length_ms
         usual = baselines.usual.take(cells, axis=1)
-        present = (~np.isnan(measures.observed).all(axis=1)).nonzero()[0].tolist()
+        present = np.flatnonzero(~np.isnan(measures.observed).all(axis=1)).tolist()
         expected = measures.in_own_units(usual, present)
         episodes.note_bad_periods(cells, scores, measures, usual, observed, expected)
 
