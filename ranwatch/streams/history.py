@@ -28,12 +28,14 @@ def history_frame(readings: Sequence[TimedReadings]) -> pl.DataFrame:
     if not readings:
         return pl.DataFrame(schema=HISTORY_SCHEMA)
     starts_ms, ends_ms, parts = zip(*readings, strict=True)
-    part_of_row = np.repeat(np.arange(len(parts)), [len(part.observed) for part in parts])
+    counts = np.array([len(part.observed) for part in parts])
     columns = {
-        "time_ms": np.array(starts_ms)[part_of_row],
-        "period_ms": np.subtract(ends_ms, starts_ms)[part_of_row],
+        "time_ms": np.repeat(starts_ms, counts),
+        "period_ms": np.subtract(ends_ms, starts_ms).repeat(counts),
         "cell_id": pl.concat([part.cell_ids for part in parts], rechunk=True),
-        "kpi": pl.Series([part.kpi for part in parts]).gather(part_of_row),
+        "kpi": pl.Series([part.kpi for part in parts]).gather(
+            np.arange(len(parts), dtype=np.uint32).repeat(counts)
+        ),
         "observed": np.concatenate([part.observed for part in parts]),
         "expected": np.concatenate([part.expected for part in parts]),
     }
