@@ -3,13 +3,16 @@
 from io import BytesIO
 from typing import Any, TypeVar
 
+import cramjam
 import msgspec
 import numpy as np
 import polars as pl
 from numpy.lib import format as npy
 
 T = TypeVar("T")
-_ARRAY, _FRAME = 1, 2
+_ARRAY, _FRAME, _COMPRESSED_ARRAY = 1, 2, 3
+# A state is copied several times on its way into a checkpoint, which costs more than compressing it first.
+_COMPRESSED_FROM_BYTES = 1 << 20
 
 
 def encode_state(state: Any) -> bytes:
@@ -27,8 +30,11 @@ def _pack(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         # What `np.save` writes, with one copy of the values where that makes three.
         npy.write_array_header_1_0(buffer, npy.header_data_from_array_1_0(value))
+        parts = [buffer.getvalue(), value.ravel("A").view(np.uint8).data]
+        if value.nbytes < _COMPRESSED_FROM_BYTES:
+            return msgspec.msgpack.Ext(_ARRAY, b"".join(parts))
         return msgspec.msgpack.Ext(
-            _ARRAY, b"".join([buffer.getvalue(), value.ravel("A").view(np.uint8).data])
+            _COMPRESSED_ARRAY, b"".join(cramjam.zstd.compress(part, level=1) for part in parts)
         )
     if isinstance(value, pl.DataFrame):
         # Writing locks a frame, and an adviser that reads it meanwhile would deadlock the interpreter.
@@ -38,7 +44,8 @@ def _pack(value: Any) -> Any:
 
 
 def _unpack(code: int, data: memoryview) -> Any:
-    return np.load(BytesIO(data), allow_pickle=False) if code == _ARRAY else pl.read_ipc_stream(BytesIO(data))
+    buffer = BytesIO(cramjam.zstd.decompress(data) if code == _COMPRESSED_ARRAY else data)
+    return pl.read_ipc_stream(buffer) if code == _FRAME else np.load(buffer, allow_pickle=False)
 
 
 def encode_json(value: Any) -> bytes:

@@ -30,3 +30,11 @@ def test_an_array_comes_back_whatever_its_layout(array):
 
 def test_saving_a_frame_that_an_adviser_is_reading_does_not_deadlock():
     subprocess.run([sys.executable, "-c", SAVING_WHILE_READ], check=True)
+
+
+def test_a_large_array_is_compressed_and_comes_back_whole():
+    large = (np.arange(600_000) % 7).reshape(1000, -1).T
+    encoded = encode_state({"large": large})
+    restored = decode_state(encoded, dict)["large"]
+    assert len(encoded) < large.nbytes / 10
+    assert restored.flags.writeable and np.array_equal(restored, large)
