@@ -30,7 +30,7 @@ def _pack(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         # What `np.save` writes, with one copy of the values where that makes three.
         npy.write_array_header_1_0(buffer, npy.header_data_from_array_1_0(value))
-        parts = [buffer.getvalue(), value.ravel("A").view(np.uint8).data]
+        parts = (buffer.getbuffer(), value.ravel("A").view(np.uint8).data)
         if value.nbytes < _COMPRESSED_FROM_BYTES:
             return msgspec.msgpack.Ext(_ARRAY, b"".join(parts))
         return msgspec.msgpack.Ext(

@@ -113,7 +113,8 @@ def _paired_distances(slices: Slices, levels_db: Floats, energy: Floats, known: 
         products = (slices.levels_db * np.roll(levels_db, -lag)) @ weights
         shared = slices.known & known[:, source]
         energies = ((one * shared) @ weights for one in (slices.energy, energy[:, source]))
-        distances.append(_distance(np.bincount(slices.owners, products, len(slices)), *energies))
+        totals = np.bincount(slices.owners, products, len(slices)).astype(np.float32)
+        distances.append(_distance(totals, *energies))
     return np.where(distances[0] > REACH_LIMITS[0], np.minimum.reduce(distances), distances[0])
 
 
