@@ -1,5 +1,6 @@
 """Opening a file, gzipped or not, within the limits on its size."""
 
+import hashlib
 import io
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -57,6 +58,12 @@ class InputFile:
         """Enough to tell most formats."""
         with self.open_bytes() as stream:
             return stream.read(_FIRST_BYTES)
+
+    @cached_property
+    def digest(self) -> bytes:
+        """Tells this file's stored content from any other's."""
+        with self.path.open("rb") as stored:
+            return hashlib.file_digest(stored, "sha256").digest()
 
     @cached_property
     def text_encoding(self) -> str:

@@ -52,9 +52,8 @@ class Reading:
             self.cell_ids.add(str(records[name].min()))
 
     def as_row(self) -> tuple[object, ...]:
-        with self.file.path.open("rb") as stored:
-            digest = hashlib.file_digest(stored, "sha256")
-        digest.update(self.label.removeprefix(str(self.file)).encode(errors="replace"))
+        sheet = self.label.removeprefix(str(self.file))
+        digest = hashlib.sha256(self.file.digest + sheet.encode(errors="replace"))
         kind = _checksum(self.columns) if self.columns else None
         fingerprint = (self.times_ms + _checksum(self.cell_ids)) % _FINGERPRINTS
         return digest.digest()[:_DIGEST_BYTES], self.stream, self.clock, self.date_order, kind, fingerprint
