@@ -3,9 +3,11 @@
 import numpy as np
 
 from ranwatch.core.arrays import Ints
-from ranwatch.core.sorting import rising_order
+from ranwatch.core.compiled import kernel
 
-_FEW_KEYS = 10_000
+KEY_SHIFT = 32
+"""A key is one cell's number shifted by this, plus the other's."""
+_NONE = np.zeros(0, np.int64)
 
 
 def places_among(keys: Ints, wanted: Ints) -> tuple[Ints, Ints]:
@@ -14,12 +16,32 @@ def places_among(keys: Ints, wanted: Ints) -> tuple[Ints, Ints]:
     >>> places_among(np.array([10, 30]), np.array([30, 20, 10, 20]))
     (array([2, 1, 0, 1]), array([20]))
     """
-    # Among many keys, searching in order keeps to the processor's cache, which more than pays for the sort.
-    order = rising_order(wanted) if len(keys) > _FEW_KEYS else slice(None)
+    cell_count = (keys.item(-1) >> KEY_SHIFT) + 1 if len(keys) else 0
     places = np.empty(len(wanted), np.intp)
-    places[order] = keys.searchsorted(wanted[order])
-    new = wanted[keys.take(places, mode="clip") != wanted] if len(keys) else wanted
-    if len(new):
-        new = np.unique(new)
-        places += new.searchsorted(wanted)
-    return places, new
+    if _find(keys, wanted, np.zeros(cell_count + 1, np.intp), places):
+        return places, _NONE
+    new = np.unique(wanted[places < 0])
+    return keys.searchsorted(wanted) + new.searchsorted(wanted), new
+
+
+@kernel
+def _find(keys: Ints, wanted: Ints, firsts: Ints, places: Ints) -> bool:
+    """Whether all wanted keys are there. The others get place -1.
+
+    `firsts` comes as zeros and gets each cell's first place, so that a search covers only that cell's keys.
+    """
+    for key in keys:
+        firsts[(key >> KEY_SHIFT) + 1] += 1
+    for cell in range(1, len(firsts)):
+        firsts[cell] += firsts[cell - 1]
+    has_all = True
+    for row, key in enumerate(wanted):
+        cell, place, count = key >> KEY_SHIFT, 0, 0
+        if cell + 1 < len(firsts):
+            place, count = firsts[cell], firsts[cell + 1] - firsts[cell]
+        while count > 1:
+            half = count >> 1
+            place, count = place + half * (keys[place + half] <= key), count - half
+        is_there = count > 0 and keys[place] == key
+        places[row], has_all = place if is_there else -1, has_all and is_there
+    return has_all

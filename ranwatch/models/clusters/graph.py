@@ -9,9 +9,9 @@ import numpy as np
 from ranwatch.core.arrays import Flags, Floats, Ints
 from ranwatch.core.calendar import DAY_MS
 from ranwatch.core.compiled import kernel
+from ranwatch.models.sorted_keys import KEY_SHIFT, places_among
 
-_SHIFT = 32
-_TARGET_BITS = (1 << _SHIFT) - 1
+_TARGET_BITS = (1 << KEY_SHIFT) - 1
 _MOST_SNAPSHOTS = 5
 _SNAPSHOT_REACH_MS = 2 * DAY_MS
 
@@ -28,7 +28,7 @@ class GraphSnapshot(msgspec.Struct, frozen=True):
     failures: np.ndarray
 
 
-class HandoverGraph(msgspec.Struct, dict=True):
+class HandoverGraph(msgspec.Struct):
     """Counts of handovers, with one entry in every array for each directed relation.
 
     Only `attempts`, `failures` and `listed` change in place.
@@ -47,12 +47,9 @@ class HandoverGraph(msgspec.Struct, dict=True):
     variance: float = 0.0
     """The decaying sum of squares by which each period's counts strayed from the relations' usual shares."""
 
-    def __post_init__(self) -> None:
-        self._indexed: Ints | None = None
-
     @property
     def source(self) -> Ints:
-        return np.asarray(self.keys >> _SHIFT)
+        return np.asarray(self.keys >> KEY_SHIFT)
 
     @property
     def target(self) -> Ints:
@@ -65,15 +62,11 @@ class HandoverGraph(msgspec.Struct, dict=True):
 
     def enter(self, source: Ints, target: Ints) -> Ints:
         """The relation of each pair. New ones start with no attempts, and move those after them."""
-        relations, wanted = np.empty(len(source), np.intp), source << _SHIFT | target
-        if self._indexed is not self.keys:
-            self._indexed, self._firsts = self.keys, np.r_[0, np.bincount(self.source).cumsum()]
-        if not _find(self.keys, self._firsts, wanted, relations):
-            new = np.unique(wanted[relations < 0])
+        relations, new = places_among(self.keys, source << KEY_SHIFT | target)
+        if len(new):
             places = self.keys.searchsorted(new)
             self._each(lambda values: np.insert(values, places, 0))
             self.keys[places + np.arange(len(new))] = new
-            return self.enter(source, target)
         return relations
 
     def add(self, relations: Ints, attempts: Floats, failures: Floats) -> None:
@@ -116,7 +109,7 @@ class HandoverGraph(msgspec.Struct, dict=True):
 
     def renumber(self, number: Ints) -> None:
         """Cell `i` becomes cell `number[i]`. The cells' order must stay the same."""
-        self.keys = number[self.source] << _SHIFT | number[self.target]
+        self.keys = number[self.source] << KEY_SHIFT | number[self.target]
 
     def _each(self, change: Callable[[np.ndarray], np.ndarray]) -> None:
         for name in ("keys", "attempts", "failures", "listed", "reference"):
@@ -124,23 +117,6 @@ class HandoverGraph(msgspec.Struct, dict=True):
         self.snapshots = [
             GraphSnapshot(old.time_ms, change(old.attempts), change(old.failures)) for old in self.snapshots
         ]
-
-
-@kernel
-def _find(keys: Ints, firsts: Ints, wanted: Ints, places: Ints) -> bool:
-    """Whether all wanted keys are there. The others get place -1. `firsts` has each source's first place."""
-    has_all = True
-    for row in range(len(wanted)):
-        key, source = wanted[row], wanted[row] >> _SHIFT
-        place = count = 0
-        if source + 1 < len(firsts):
-            place, count = firsts[source], firsts[source + 1] - firsts[source]
-        while count > 1:
-            half = count >> 1
-            place, count = place + half * (keys[place + half] <= key), count - half
-        is_there = count > 0 and keys[place] == key
-        places[row], has_all = place if is_there else -1, has_all and is_there
-    return has_all
 
 
 @kernel

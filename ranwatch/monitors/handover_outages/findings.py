@@ -6,7 +6,7 @@ from math import sqrt
 
 import numpy as np
 
-from ranwatch.core.arrays import Flags, Floats, Ints
+from ranwatch.core.arrays import Flags, Floats, Ints, has_any
 from ranwatch.models.deviance import rate_surprise
 from ranwatch.monitors.base import Finding, Json
 from ranwatch.monitors.counters.period import Period
@@ -48,7 +48,7 @@ class Findings:
     def of(self, refused: Ints, watched: Flags) -> list[Finding]:
         """`refused` are the failing relations whose target is to blame."""
         relations, lost = self.relations, self.reporter.test.runs.alarmed
-        if not (len(refused) or lost.any() or relations.runs.alarmed.any()):
+        if not (len(refused) or has_any(lost) or has_any(relations.runs.alarmed)):
             return []
         outages = self._lost_traffic((lost & watched).nonzero()[0])
         refused = refused[(watched & ~lost)[relations.target[refused]]]

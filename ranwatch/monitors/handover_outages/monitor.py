@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 import numpy as np
 
-from ranwatch.core.arrays import Flags, Floats, Ints
+from ranwatch.core.arrays import Flags, Floats
 from ranwatch.core.calendar import DAY_MS, HOUR_MS, MINUTE_MS
 from ranwatch.core.settings import Settings
 from ranwatch.monitors.base import Assessment, Gauge, Monitor, Readings, Status, Window
@@ -19,7 +19,7 @@ from ranwatch.monitors.counters.traffic import PERIODS_FOR_LEVEL, TrafficTest
 from ranwatch.monitors.days_off import DaysOff
 from ranwatch.monitors.handover_outages.borders import Borders
 from ranwatch.monitors.handover_outages.findings import Findings, WatchedSources
-from ranwatch.monitors.handover_outages.relations import Relations
+from ranwatch.monitors.handover_outages.relations import MOST_ATTEMPTS, Relations
 from ranwatch.monitors.handover_outages.settings import HandoverOutageSettings
 from ranwatch.monitors.roster import CellRoster, JudgedCells, RosterState
 
@@ -29,7 +29,6 @@ FAST_PERIOD_MS = 2 * MINUTE_MS
 """Counters this fast are judged by their last minutes until the daily cycle is known."""
 STARVED_SHARE = 0.5
 """A cell whose sources can send it less than this share of its forecast is starved by them."""
-MOST_ATTEMPTS = 1e9
 
 
 class HandoverCells(RosterState):
@@ -165,17 +164,7 @@ class HandoverOutageMonitor(Monitor[HandoverState, HandoverOutageSettings]):
         """By relation: all attempts, the attempts whose successes are known, and those successes."""
         source = self._roster.admit(window, "source_cell_id")
         target = self._roster.admit(window, "target_cell_id")
-        attempts, successes = window.rows.values(("attempts", "successes"))
-        attempts = np.minimum(attempts, MOST_ATTEMPTS)
-        successes = np.minimum(successes, attempts)
-        between_cells = (source != target) & ((source | target) >= 0)
-        if np.count_nonzero(between_cells) < len(source):
-            source, target = source[between_cells], target[between_cells]
-            attempts, successes = attempts[between_cells], successes[between_cells]
-        entries: Ints = self.state.relations.locate(source, target)
-        count = len(self.state.relations.source)
-        by_row = attempts, attempts * (successes == successes), np.fmax(successes, 0)
-        return [np.bincount(entries, counts, count).astype(np.float64, copy=False) for counts in by_row]
+        return self.state.relations.add_up(source, target, window.rows.values(("attempts", "successes")))
 
     def _unheard(self, window: Window, attempts: Floats) -> Flags:
         """The sources whose files have not come, here or in another region."""

@@ -11,7 +11,7 @@ from ranwatch.core.calendar import DAY_MS
 from ranwatch.core.columns import BLANK
 from ranwatch.core.compiled import jitable, kernel
 from ranwatch.core.table import Field, Record, Records, Table
-from ranwatch.models.sorted_keys import places_among
+from ranwatch.models.sorted_keys import KEY_SHIFT, places_among
 from ranwatch.monitors.counters.period import Period
 from ranwatch.monitors.counters.runs import Runs, end_run, extend_run, raise_alarm
 
@@ -29,7 +29,8 @@ MOST_USUAL_RATE = 0.85
 COLLAPSED_SHARE = 0.25
 SUSPICIOUS = 5.0
 EVIDENCE_NEEDED = 40.0
-_STRIDE = 2**32
+MOST_ATTEMPTS = 1e9
+_STRIDE = 1 << KEY_SHIFT
 
 
 class Relations(Table):
@@ -45,8 +46,20 @@ class Relations(Table):
     """Attempts in rows that gave their successes."""
     succeeded = Field[Floats](np.float32, 0)
 
-    def locate(self, source: Ints, target: Ints) -> Ints:
-        """Returns the entries of these relations, and adds those that are new."""
+    def add_up(self, source: Ints, target: Ints, counts: Floats) -> list[Floats]:
+        """By relation: all attempts, the attempts whose successes are known, and those successes.
+
+        `counts` has the rows' attempts and successes. Relations that are new are added.
+        """
+        between_cells = (source != target) & ((source | target) >= 0)
+        if np.count_nonzero(between_cells) < len(source):
+            source, target, counts = source[between_cells], target[between_cells], counts[:, between_cells]
+        entries = self._locate(source, target)
+        sums = list(np.zeros((3, len(self.records))))
+        _add_up_rows(entries, counts.copy(), *sums)
+        return sums
+
+    def _locate(self, source: Ints, target: Ints) -> Ints:
         keys = self.target * _STRIDE + self.source
         entries, new = places_among(keys, target * _STRIDE + source)
         if len(new):
@@ -105,6 +118,16 @@ class Relations(Table):
         runs.alarmed[blamed] = False
         runs.evidence[blamed] = np.minimum(runs.evidence[blamed], EVIDENCE_NEEDED / 2)
         return blamed
+
+
+@kernel
+def _add_up_rows(entries: Ints, counts: Floats, attempts: Floats, tried: Floats, succeeded: Floats) -> None:
+    for row, entry in enumerate(entries):
+        row_attempts, row_successes = min(counts[0, row], MOST_ATTEMPTS), counts[1, row]
+        attempts[entry] += row_attempts
+        if row_successes >= 0:
+            tried[entry] += row_attempts
+            succeeded[entry] += min(row_successes, row_attempts)
 
 
 @kernel

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ranwatch.core.arrays import Flags, Floats, Ints, has_any
+from ranwatch.core.arrays import Flags, Floats, Ints
 from ranwatch.core.compiled import kernel
 from ranwatch.core.inventory import Cells
 from ranwatch.core.settings import Settings
@@ -17,6 +17,7 @@ from ranwatch.monitors.kpi_outages.findings import KpiFindings, miscounted
 from ranwatch.monitors.kpi_outages.reading import NO_COLUMN, Reading, learn_ratios
 from ranwatch.monitors.kpi_outages.recovery import WellSubjects
 from ranwatch.monitors.kpi_outages.settings import KpiOutageSettings
+from ranwatch.monitors.kpi_outages.signals import NO_CELLS
 from ranwatch.monitors.kpi_outages.stall import judge_stall
 from ranwatch.monitors.kpi_outages.state import KpiState
 from ranwatch.monitors.kpi_outages.surroundings import Surroundings
@@ -28,7 +29,6 @@ NO_KNOWN_COLUMN = (
     "No KPI is known as traffic, so only cells that report downtime or whose rows stop are noticed. "
     "Set kpi_outages.users_column or kpi_outages.downlink_column to one of the feed's columns."
 )
-_NO_CELLS = np.zeros(0, np.intp)
 
 
 class KpiOutageMonitor(Monitor[KpiState, KpiOutageSettings]):
@@ -54,7 +54,7 @@ class KpiOutageMonitor(Monitor[KpiState, KpiOutageSettings]):
         roster.review(window)
         period = Period.of(window, state.days_off)
         numbers = roster.admit(window)
-        absent = _NO_CELLS
+        absent = NO_CELLS
         if window.missing:
             absent = roster.numbers_of(window.missing)
             absent = absent[state.latest.end_ms[absent] < window.end_ms]
@@ -65,17 +65,19 @@ class KpiOutageMonitor(Monitor[KpiState, KpiOutageSettings]):
             state.downtime.runs.end(resting[~state.downtime.runs.alarmed[resting]])
             numbers, absent = np.where(excused[: len(numbers)], -1, numbers), absent[~excused[len(numbers) :]]
 
-        reported, readings = _NO_CELLS, []
+        reported, readings = NO_CELLS, []
         seen = state.signals.read(window, period, numbers, self.settings.availability_column, live=True)
         if len(seen.cells):
             state.days_off.observe(period.hour, period.length_ms, seen.cells, seen.traffic)
             reported = self._judge_downtime(period, seen)
             readings = self._readings(window, period, seen, self._judge_traffic(period, seen))
-        blank = seen.cells[seen.is_blank]
-        self._judge_absence(period, blank, Sign.BLANK_ROW)
-        self._judge_absence(period, absent, Sign.NO_ROW)
-        absent = np.concatenate([blank, absent])
-        findings = self._findings(window, period, np.concatenate([reported, absent]))
+        cells = reported
+        if len(seen.blank_cells) or len(absent):
+            self._judge_absence(period, seen.blank_cells, Sign.BLANK_ROW)
+            self._judge_absence(period, absent, Sign.NO_ROW)
+            absent = np.concatenate([seen.blank_cells, absent])
+            cells = np.concatenate([reported, absent])
+        findings = self._findings(window, period, cells)
         well = WellSubjects(state, roster, reported, absent)
         return Assessment(findings, well, ended_ms=self._end_times, readings=readings)
 
@@ -87,7 +89,7 @@ class KpiOutageMonitor(Monitor[KpiState, KpiOutageSettings]):
             numbers = np.where(self._in_maintenance(window, numbers), -1, numbers)
         period = Period.of(window, state.days_off)
         seen = state.signals.read(window, period, numbers, self.settings.availability_column, live=False)
-        self._forget_traffic(seen.cells[seen.changed])
+        self._forget_traffic(seen.changed_cells)
         state.days_off.observe(period.hour, period.length_ms, seen.cells, seen.traffic)
         cells, runs = seen.cells, state.traffic.runs
         # A late row from within an outage is no more usual than the rows around it.
@@ -139,16 +141,18 @@ class KpiOutageMonitor(Monitor[KpiState, KpiOutageSettings]):
 
     def _judge_downtime(self, period: Period, seen: Reading) -> Ints:
         """Of the cells whose rows are not blank, which it returns."""
-        state, has_values = self.state, ~seen.is_blank
-        if len(cells := seen.cells[has_values]):
+        state, cells, shares = self.state, seen.cells, seen.down_share.copy()
+        if len(seen.blank_cells):
+            cells, shares = cells[~seen.is_blank], shares[~seen.is_blank]
+        if len(cells):
             state.latest_end_ms = max(state.latest_end_ms, period.end_ms)
-            state.downtime.judge(period, cells, seen.down_share[has_values], Sign.REPORTED)
+            state.downtime.judge(period, cells, shares, Sign.REPORTED)
         return cells
 
     def _judge_traffic(self, period: Period, seen: Reading) -> Floats:
         """Returns the traffic that was expected."""
         state, test, cells = self.state, self.state.traffic, seen.cells
-        self._forget_traffic(cells[seen.changed])
+        self._forget_traffic(seen.changed_cells)
         # Users stay for minutes, so a short period tells more than its length suggests.
         observation = test.observe(period, cells, LOOKS_PER_HOUR * period.length_h**0.75)
         observation.traffic, observation.starved = seen.traffic, state.downtime.runs.alarmed[cells]
@@ -171,8 +175,8 @@ class KpiOutageMonitor(Monitor[KpiState, KpiOutageSettings]):
         if len(given_up := roster.all_given_up()):
             state.latest.in_feed_fault[given_up] = False
             cells = cells[~roster.given_up(cells)]
-        downtime, traffic, stall = self._runs
-        if not has_any(alarmed := downtime.alarmed[cells] | traffic.alarmed[cells] | stall.alarmed[cells]):
+        alarmed = np.empty(len(cells), np.bool_)
+        if not _find_alarms(alarmed, cells, *[runs.records for runs in self._runs]):
             return []
         if not self._surroundings.is_current(window.cells):
             self._surroundings = Surroundings(roster, window.cells)
@@ -220,6 +224,16 @@ def _finish_rows(
         judge_stall(stall_tests[cell], stall_runs[cell], seen.values, signals[cell].per_user, period)
         if traffic_runs[cell].periods == stall_runs[cell].periods == 0:
             learn_ratios(signals[cell], seen, period.length_h)
+
+
+@kernel
+def _find_alarms(alarmed: Flags, cells: Ints, downtime: Records, traffic: Records, stall: Records) -> int:
+    """Fills in which of the cells have an alarm in any of these runs, and returns how many."""
+    count = 0
+    for row, cell in enumerate(cells):
+        alarmed[row] = downtime[cell].alarmed or traffic[cell].alarmed or stall[cell].alarmed
+        count += alarmed[row]
+    return count
 
 
 def _only(readings: Readings, rows: Flags) -> Readings:

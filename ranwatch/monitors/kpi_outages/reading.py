@@ -31,6 +31,8 @@ class Reading(Table):
     """Their places in the window."""
     leads: list[int]
     """The columns that lead for any of these cells, and `NO_COLUMN` if one has none."""
+    blank_cells: Ints
+    changed_cells: Ints
 
     values = Field[Floats](np.float64, np.nan, OTHER)
     """Of the known columns, with amounts per hour awake."""
@@ -60,13 +62,13 @@ def read_rows(
     levels: Flags,
     all_signals: Records,
     all_totals: Records,
-) -> int:
+) -> tuple[int, bool]:
     """All but the traffic. `table` is by row: availability, seconds asleep and locked, and `Signals.columns`.
 
     `levels` tells which of those columns are means over the period, and no amounts. Returns a bit for each
-    column that leads, the lowest for `NO_COLUMN`.
+    column that leads, the lowest for `NO_COLUMN`, and whether any row is blank or changed.
     """
-    leads = 0
+    leads, any_odd = 0, False
     for row, seen in enumerate(readings):
         values, signals, totals = table[row], all_signals[cells[row]], all_totals[cells[row]]
         seen.is_blank = True
@@ -94,7 +96,8 @@ def read_rows(
                 seen.leading = value
             if signal < OTHER:
                 seen.values[signal] = value / seen.awake_share
-    return leads
+        any_odd |= seen.is_blank or seen.changed
+    return leads, any_odd
 
 
 @kernel

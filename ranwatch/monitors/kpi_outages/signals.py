@@ -17,6 +17,7 @@ from ranwatch.monitors.kpi_outages.totals import Totals
 
 TYPICAL_USERS = 15.0
 """Volumes come in any unit. The first mean volume that the region shows is taken for this many users."""
+NO_CELLS = np.zeros(0, np.intp)
 _MOST_COLUMNS = 32
 _ON_PURPOSE = ("energy_saving_seconds", "locked_seconds")
 _LIKE_USERS = re.compile(r"erl(ang|\b|_)|(user|\bue|conn).*(avg|mean)|(avg|mean).*(user|\bue|conn)", re.I)
@@ -59,18 +60,21 @@ class Signals(Table):
     def read(self, window: Window, period: Period, numbers: Ints, availability: str, live: bool) -> Reading:
         """`numbers` are by row. Rows without one are left out."""
         rows = (numbers >= 0).nonzero()[0]
-        if not len(rows):
-            return Reading(rows, rows, [], records=Reading.blank(0))
         cells = numbers[rows]
         self._add_columns(window, rows, cells)
         table = window.rows.values((availability, *_ON_PURPOSE, *self.columns)).T.take(rows, axis=0)
         records, levels = Reading.blank(len(cells)), _levels(tuple(self.columns))
-        bits = read_rows(records, cells, table, period, live, levels, self.records, self.totals.records)
+        bits, any_odd = read_rows(
+            records, cells, table, period, live, levels, self.records, self.totals.records
+        )
         leads = [bit + NO_COLUMN for bit in range(bits.bit_length()) if bits >> bit & 1]
-        seen = Reading(cells, rows, leads, records=records)
-        if has_any(blank := seen.is_blank):
-            kpis = window.records[rows[blank]].select(pl.selectors.float())
-            blank[blank.copy()] = np.isnan(kpis.to_numpy()).all(axis=1) if kpis.width else True
+        seen = Reading(cells, rows, leads, NO_CELLS, NO_CELLS, records=records)
+        if any_odd:
+            blank = seen.is_blank.nonzero()[0]
+            # A row that has only other KPIs is not blank.
+            if (kpis := window.records[rows[blank]].select(pl.selectors.float())).width:
+                seen.is_blank[blank] = np.isnan(kpis.to_numpy()).all(axis=1)
+            seen.blank_cells, seen.changed_cells = cells[seen.is_blank], cells[seen.changed]
         self._learn_units(seen)
         units = np.array([unit or 1.0 for unit in [*self.units, 1.0]])
         read_traffic(seen.records, cells, units, period.is_long, self.records)
@@ -79,7 +83,7 @@ class Signals(Table):
     def _add_columns(self, window: Window, rows: Ints, cells: Ints) -> None:
         """Takes up the columns that look like traffic, if the known ones fail any of these cells."""
         new = [name for name in _like_traffic(window.rows.names) if name not in self.columns]
-        if not new:
+        if not (new and len(rows)):
             return
         lead, known = self.lead[cells], window.rows.values(tuple(self.columns[:OTHER]))[:, rows]
         if has_any((lead == NO_COLUMN) | (lead >= OTHER) | ~(known >= 0).any(axis=0)):
