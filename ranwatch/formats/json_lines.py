@@ -141,7 +141,7 @@ def _read_uniform(stream: str, data: bytes) -> pl.DataFrame | None:
     required = (name for name, field in fields.items() if field.required)
     if any(name not in schema or frame[name].null_count() > ticks for name in required):
         return None
-    if open_ended and not _has_only_keys(frame, data):
+    if not _has_only_keys(frame, data) and (open_ended or _has_other_spellings(data, fields)):
         return None
     return _with_true_marks(frame)
 
@@ -155,6 +155,12 @@ def _has_only_keys(frame: pl.DataFrame, data: bytes) -> bool:
         ends_key = (characters[1:-1] == ord(":")) & (characters[:-2] == ord('"'))
         unexplained -= int(np.count_nonzero(ends_key & (characters[2:] == ord("n"))))
     return not unexplained or bool(unexplained == data.count(b'": null'))
+
+
+def _has_other_spellings(data: bytes, fields: Container[str]) -> bool:
+    """Whether any line names a field with capitals or blanks. Other unknown keys are simply ignored."""
+    odd_keys = pl.Series([data]).cast(pl.String).str.extract_all(r'"[\w ]*[A-Z ][\w ]*"\s*:').explode()
+    return any(_spelling(key.split('"')[1], fields) in fields for key in odd_keys.drop_nulls().unique())
 
 
 def _read_line_by_line(stream: str, data: bytes) -> pl.DataFrame:

@@ -251,3 +251,10 @@ def test_any_input_reads_the_same_beside_a_bad_line(messages):
     assert filled[0] == filled[1]
     assert alone.blanked == beside.blanked
     assert alone.rejected["_position"].to_list() == beside.rejected["_position"].to_list()[:-1]
+
+
+@pytest.mark.parametrize("key", ["RSRQ", " rsrq"])
+def test_an_optional_key_is_read_in_any_spelling_on_any_line(key):
+    line = '{"time": "2026-03-02T08:00:00Z", "cell_id": "A", "rsrp": -90, "Vendor": 1%s}'
+    data = "\n".join([line % "", line % f', "{key}": -11']).encode()
+    assert json_lines.decode_lines("mdt", data)["rsrq"].cast(pl.Float64).to_list() == [None, -11]
