@@ -9,7 +9,6 @@ from ranwatch.core.compiled import jitable
 from ranwatch.core.halves import Halves
 from ranwatch.monitors.counters.past import (
     DAY_TYPES,
-    DAYS,
     LIKE_TODAY,
     NOW,
     UNLIKE_TODAY,
@@ -84,7 +83,7 @@ def habit_of(past: Past, hourly: Halves, period: Period, cell: int, until_hour: 
 def days_under(past: Past, traffic: float) -> int:
     """The comparable days on which this hour had less."""
     days = 0
-    for day in range(DAYS):
+    for day in range(len(past.traffic)):
         days += comparable(past, day, NOW) < traffic
     return days
 
@@ -93,7 +92,7 @@ def days_under(past: Past, traffic: float) -> int:
 def share_as_low(past: Past, traffic: float, naps_count: bool) -> float:
     """Of the comparable days, those that had no more traffic around this hour."""
     lows = 0.0
-    for day in range(DAYS):
+    for day in range(len(past.traffic)):
         for hour in range(NOW - 1, NOW + 2):
             earlier = comparable(past, day, hour)
             if earlier <= traffic and (naps_count or not earlier <= past.asleep_up_to[hour]):
@@ -116,7 +115,7 @@ def naps_at_load(past: Past, traffic: float) -> tuple[int, int]:
 def _on_comparable_days(past: Past, hour: int) -> tuple[int, float, float]:
     """Their number but at least 1, their mean traffic at this hour, and the share on which the cell slept."""
     days, total, naps = 0, 0.0, 0
-    for day in range(DAYS):
+    for day in range(len(past.traffic)):
         traffic = comparable(past, day, hour)
         if traffic >= 0:
             days, total, naps = days + 1, total + traffic, naps + (traffic <= past.asleep_up_to[hour])
@@ -154,7 +153,7 @@ def _irregular_share(past: Past) -> float:
 def _naps_before_now(past: Past) -> tuple[int, int]:
     """`Habit.naps` and `Habit.naps_that_went_on`."""
     naps = went_on = 0
-    for day in range(DAYS):
+    for day in range(len(past.traffic)):
         for hour in range(NOW - 2, NOW + 1):
             following = comparable(past, day, hour + 1)
             if comparable(past, day, hour) <= past.asleep_up_to[hour] and following >= 0:
@@ -182,7 +181,7 @@ def _spread(past: Past, mean: float, comparable_days: int, is_long: bool) -> tup
 def _steps(past: Past, hour: int, mean: float) -> tuple[float, int]:
     """The sum and the number of the steps in log traffic between consecutive days of one type."""
     product, count, later = 1.0, 0, np.nan
-    for day in range(DAYS):
+    for day in range(len(past.traffic)):
         traffic = past.traffic[day, hour]
         # Sleep is no noise, and neither is an empty hour of a cell that has users as a rule.
         is_noise = not (traffic <= past.asleep_up_to[hour] if traffic > 0 else mean > 1)

@@ -11,7 +11,7 @@ import numpy as np
 
 from ranwatch.core.arrays import Floats, Ints
 from ranwatch.core.compiled import jitable, kernel
-from ranwatch.core.halves import Halves, put_value, value_at
+from ranwatch.core.halves import NO_SLOT, Halves, put_value, slot_of, value_at, value_in
 from ranwatch.core.ring import Ring
 from ranwatch.core.table import Field, Record, Table
 from ranwatch.models.medians import insert_in_order, median_of_known
@@ -70,8 +70,8 @@ def learn_traffic(hourly: Halves, period: Period, cell: int, traffic: float) -> 
     if not traffic >= 0:
         return
     mean = min(traffic, MOST_TRAFFIC)
-    before = as_it_was(value_at(hourly, period.hour, cell))
-    if period.share_of_hour < 1 and before >= 0:
+    before = as_it_was(value_at(hourly, period.hour, cell)) if period.share_of_hour < 1 else np.nan
+    if before >= 0:
         mean = before + period.share_of_hour * (mean - before)
     for hour in range(period.first_hour, period.last_hour + 1):
         put_value(hourly, hour, cell, mean)
@@ -96,32 +96,42 @@ def is_accepted(history: Record, period: Period, traffic: float) -> bool:
 
 
 @jitable
-def usual_traffic(hourly: Halves, period: Period, cell: int, room: Floats) -> tuple[float, bool]:
+def find_earlier_days(slots: Ints, hourly: Halves, period: Period) -> tuple[Ints, Ints]:
+    """Where the history holds this hour: of days like today, and of all days. Both are parts of `slots`."""
+    count = like_count = 0
+    for like_today in (True, False):
+        for day in range(DAYS_KEPT - 1):
+            slots[count] = slot_of(hourly, period.hour - 24 * (day + 1))
+            count += slots[count] != NO_SLOT and period.like_today[day] == like_today
+        like_count = count if like_today else like_count
+    return slots[:like_count], slots[:count]
+
+
+@jitable
+def usual_traffic(hourly: Halves, days: tuple[Ints, Ints], cell: int, room: Floats) -> tuple[float, bool]:
     """The median of this hour on days like today, and whether the cell is then empty as a rule.
 
-    With too few such days, the other days stand in. NaN where too little is known. `room` is for sorting.
+    With too few such days, the other days stand in. NaN where too little is known. `days` is from
+    `find_earlier_days`, and `room` is for sorting.
     """
-    usual, days, empty_days = _median(hourly, period, cell, False, room)
-    if days >= DAYS_TO_JUDGE:
-        return usual, empty_days >= ROUTINE_SHARE * days
-    on_any_day, days, _ = _median(hourly, period, cell, True, room)
-    if days < DAYS_TO_JUDGE:
+    usual, known_days, empty_days = _median(hourly, days[0], cell, room)
+    if known_days >= DAYS_TO_JUDGE:
+        return usual, empty_days >= ROUTINE_SHARE * known_days
+    on_any_day, known_days, _ = _median(hourly, days[1], cell, room)
+    if known_days < DAYS_TO_JUDGE:
         return np.nan, False
     usual = np.fmin(on_any_day, usual)
     return usual, usual == 0
 
 
 @jitable
-def _median(
-    hourly: Halves, period: Period, cell: int, any_day: bool, ordered: Floats
-) -> tuple[float, int, int]:
-    """Of this hour on earlier days. Also the number of those days, and of the empty ones."""
+def _median(hourly: Halves, slots: Ints, cell: int, ordered: Floats) -> tuple[float, int, int]:
+    """Also the number of days on which it is known, and of the empty ones."""
     days = empty_days = 0
-    for day in range(DAYS_KEPT - 1):
-        if any_day or period.like_today[day]:
-            traffic = value_at(hourly, period.hour - 24 * (day + 1), cell)
-            if traffic >= 0:
-                insert_in_order(ordered, days, traffic)
-                days += 1
-                empty_days += traffic == 0
+    for slot in slots:
+        traffic = value_in(hourly, slot, cell)
+        if traffic >= 0:
+            insert_in_order(ordered, days, traffic)
+            days += 1
+            empty_days += traffic == 0
     return (ordered[(days - 1) // 2] + ordered[days // 2]) / 2 if days else np.nan, days, empty_days

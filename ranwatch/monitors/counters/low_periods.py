@@ -69,9 +69,9 @@ def judge_cells(
     trails: Records,
     histories: Records,
     hourly: Halves,
-    past: Past,
+    room: Past,
 ) -> None:
-    lay_out_days(past, hourly, period)
+    past = lay_out_days(room, hourly, period)
     for row, seen in enumerate(observations):
         cell = cells[row]
         test, run = tests[cell], runs[cell]

@@ -10,7 +10,7 @@ import numpy as np
 
 from ranwatch.core.arrays import Floats, Ints
 from ranwatch.core.compiled import jitable
-from ranwatch.core.halves import Halves, slot_of, value_in
+from ranwatch.core.halves import NO_SLOT, Halves, slot_of, value_in
 from ranwatch.core.table import Field, Record, Records, Table
 from ranwatch.monitors.counters.history import as_it_was
 from ranwatch.monitors.counters.period import DAYS_KEPT, NIGHT_HOURS, Period
@@ -58,7 +58,9 @@ class Past(NamedTuple):
 
 
 @jitable
-def lay_out_days(past: Past, hourly: Halves, period: Period) -> None:
+def lay_out_days(past: Past, hourly: Halves, period: Period) -> Past:
+    """Returns the part of it that reaches as far back as the history does."""
+    days = 0
     for day in range(DAYS):
         for hour in range(24):
             step = _step(period, day, hour)
@@ -66,6 +68,8 @@ def lay_out_days(past: Past, hourly: Halves, period: Period) -> None:
             like_today = days_back == 0 or (days_back <= DAYS and period.like_today[days_back - 1])
             past.day_type[day, hour] = LIKE_TODAY if like_today else UNLIKE_TODAY
             past.slots[day, hour] = slot_of(hourly, step)
+            days = days if past.slots[day, hour] == NO_SLOT else day + 1
+    return Past(past.traffic[:days], past.day_type, past.slots, past.sums, past.asleep_up_to)
 
 
 @jitable
@@ -76,7 +80,7 @@ def read_past(past: Past, hourly: Halves, period: Period, cell: int, until_hour:
     """
     _copy_hours(past, hourly, period, cell, until_hour)
     total, hours, days_now, first_empty, last_empty = 0.0, 0, 0, 24 * DAYS, -24 * DAYS
-    for day in range(DAYS):
+    for day in range(len(past.traffic)):
         days_now += past.traffic[day, NOW] >= 0
         for hour in range(24):
             traffic = past.traffic[day, hour]
@@ -109,14 +113,14 @@ def _step(period: Period, day: int, hour: int) -> int:
 @jitable
 def _copy_hours(past: Past, hourly: Halves, period: Period, cell: int, until_hour: int) -> None:
     has_outages = False
-    for day in range(DAYS):
+    for day in range(len(past.traffic)):
         for hour in range(24):
             is_before = _step(period, day, hour) < until_hour
             stored = value_in(hourly, past.slots[day, hour], cell) if is_before else np.nan
             past.traffic[day, hour], has_outages = stored, has_outages | (stored < 0)
     if has_outages:
         are_habit = _outages_recur(past.traffic, period)
-        for day in range(DAYS):
+        for day in range(len(past.traffic)):
             for hour in range(24):
                 if past.traffic[day, hour] < 0:
                     past.traffic[day, hour] = as_it_was(past.traffic[day, hour]) if are_habit else np.nan
@@ -125,7 +129,7 @@ def _copy_hours(past: Past, hourly: Halves, period: Period, cell: int, until_hou
 @jitable
 def _outages_recur(stored: Floats, period: Period) -> bool:
     days = nights = 0
-    for day in range(7):
+    for day in range(min(7, len(stored))):
         starts = starts_at_night = False
         for hour in range(1, 24):
             # An outage starts with the first of its hours, and counts once however long it lasts.
@@ -141,7 +145,7 @@ def _outages_recur(stored: Floats, period: Period) -> bool:
 @jitable
 def _highest(past: Past, hour: int, least: float) -> float:
     highest = least
-    for day in range(DAYS):
+    for day in range(len(past.traffic)):
         highest = np.fmax(highest, past.traffic[day, hour])
     return highest
 
@@ -151,7 +155,7 @@ def _add_up(past: Past, hour: int) -> None:
     for day_type in DAY_TYPES:
         sums: Record = past.sums[day_type, hour]
         sums.days = sums.traffic = sums.naps = sums.days_awake = sums.traffic_awake = 0
-    for day in range(DAYS):
+    for day in range(len(past.traffic)):
         traffic, sums = past.traffic[day, hour], past.sums[past.day_type[day, hour], hour]
         if traffic >= 0:
             sums.days += 1

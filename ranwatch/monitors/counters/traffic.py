@@ -18,7 +18,7 @@ from ranwatch.core.compiled import kernel
 from ranwatch.core.halves import Halves
 from ranwatch.core.table import Field, Records, Table
 from ranwatch.monitors.counters.explanations import STATES
-from ranwatch.monitors.counters.history import HOURS_KEPT, TrafficHistory, usual_traffic
+from ranwatch.monitors.counters.history import HOURS_KEPT, TrafficHistory, find_earlier_days, usual_traffic
 from ranwatch.monitors.counters.low_periods import Terms, judge_cells, surprise_at
 from ranwatch.monitors.counters.observation import Observation
 from ranwatch.monitors.counters.past import Past
@@ -59,7 +59,7 @@ class TrafficTest(Table, dict=True):
     def observe(self, period: Period, cells: Ints, counts_per_unit: float = 1.0) -> Observation:
         """With what each cell's own past leads us to expect. The caller adds its traffic and its peers."""
         records = Observation.blank(len(cells))
-        _forecast(records, cells, period, self.records, self.history.hourly.as_halves(), np.empty(DAYS_KEPT))
+        _forecast(records, cells, period, self.records, self.history.hourly.as_halves(), *self._room)
         return Observation(period, cells, counts_per_unit, records=records)
 
     def compare_with_peers(self, seen: Observation) -> float:
@@ -110,17 +110,28 @@ class TrafficTest(Table, dict=True):
         return z_scores
 
     @cached_property
+    def _room(self) -> tuple[Ints, Floats]:
+        return np.empty(DAYS_KEPT, np.intp), np.empty(DAYS_KEPT)
+
+    @cached_property
     def _past(self) -> Past:
         return Past.blank()
 
 
 @kernel
 def _forecast(
-    observations: Records, cells: Ints, period: Period, tests: Records, hourly: Halves, room: Floats
+    observations: Records,
+    cells: Ints,
+    period: Period,
+    tests: Records,
+    hourly: Halves,
+    slots: Ints,
+    room: Floats,
 ) -> None:
+    days = find_earlier_days(slots, hourly, period)
     for row, seen in enumerate(observations):
         test = tests[cells[row]]
-        seen.usual, seen.usually_empty = usual_traffic(hourly, period, cells[row], room)
+        seen.usual, seen.usually_empty = usual_traffic(hourly, days, cells[row], room)
         seen.expected = seen.usual * test.level
         # Until the daily cycle is known, short periods are forecast by the last minutes alone.
         if not seen.usual >= 0 and period.length_ms < HOUR_MS and test.periods_learnt >= PERIODS_FOR_LEVEL:
