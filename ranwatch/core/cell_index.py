@@ -13,9 +13,20 @@ from ranwatch.core.arrays import Hashes
 UNKNOWN = -1
 _FEW_IDS = 700
 """Up to here a dictionary beats the fixed cost of the array calls."""
+_MANY_IDS = 90_000
 _SLOTS_PER_ID, _SPARE_SLOTS = 4, 8192
 """The spare slots leave a small index next to no collisions, each of which costs a pass."""
 _LARGEST_HASH = np.uint64(2**64 - 1)
+
+
+def id_hashes(ids: pl.Series) -> Hashes:
+    """Polars' hashes, so never save them. `hash_rows` starts sooner and `hash` runs faster, and they agree:
+
+    >>> ids = pl.Series(["a", None] * _MANY_IDS)
+    >>> id_hashes(ids)[:2].tolist() == id_hashes(ids[:2]).tolist()
+    True
+    """
+    return (ids.hash() if len(ids) > _MANY_IDS else ids.to_frame().hash_rows()).to_numpy()
 
 
 class CellIndex:
@@ -38,11 +49,10 @@ class CellIndex:
         """`UNKNOWN` for a null or unlisted id."""
         if len(ids) <= _FEW_IDS:
             return np.fromiter(map(self.number_of.get, ids.to_list(), repeat(UNKNOWN)), np.intp, len(ids))
-        # The same values as `Series.hash`, which spends 50 µs on planning a query.
-        return self.find_hashed(ids.to_frame().hash_rows().to_numpy())
+        return self.find_hashed(id_hashes(ids))
 
     def find_hashed(self, hashes: Hashes) -> NDArray[np.intp]:
-        """The same for the ids' `Series.hash`. It scans the sorted hashes that have the same top bits."""
+        """The same for the ids' `id_hashes`. It scans the sorted hashes that have the same top bits."""
         known, numbers, first, shift = self._index
         place = first.take((hashes >> shift).view(np.int64))
         found = known.take(place)
@@ -58,7 +68,7 @@ class CellIndex:
     @cached_property
     def _index(self) -> tuple[Hashes, NDArray[np.intp], NDArray[np.intp], np.uint64]:
         in_use = self.ids.is_not_null().to_numpy().nonzero()[0]
-        hashes = self.ids.hash().to_numpy()[in_use]
+        hashes = id_hashes(self.ids)[in_use]
         order = hashes.argsort()
         bits = (_SLOTS_PER_ID * len(hashes) + _SPARE_SLOTS).bit_length()
         shift = np.uint64(64 - bits)

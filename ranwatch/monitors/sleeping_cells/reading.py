@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 
 from ranwatch.core.arrays import Floats, Hashes, Ints
+from ranwatch.core.cell_index import id_hashes
 from ranwatch.core.records import NEIGHBOURS, TRIGGERS
 from ranwatch.models.diffusion.classifier import FAILURE, FEATURES, HANDOVER
 from ranwatch.monitors.base import Window
@@ -18,10 +19,9 @@ _LEVEL_COLUMNS = ("rsrp", *(f"{neighbour}_rsrp" for neighbour in NEIGHBOURS))
 _USERS_PER_CELL = 20
 """Where a window holds more than this on average, a sample of its users is enough."""
 _FEWEST_SAMPLED = 2048
-_MANY_RECORDS = 15_000
 _SAME_SAMPLE_MS = 300_000
 """A step in RSRP shows only if the same users are in one window's sample and the next."""
-_, _HANDOVER_HASH, _FAILURE_HASH = pl.Series(TRIGGERS).hash().to_numpy()
+_, _HANDOVER_HASH, _FAILURE_HASH = id_hashes(pl.Series(TRIGGERS))
 _ANONYMOUS_DEGREES = 0.002
 _MOST_CELLS_OF_A_USER = 4
 """In one window. A single id at more cells is a placeholder, as anonymised feeds have."""
@@ -35,9 +35,7 @@ class WindowReader:
         self._columns: dict[str, Floats] = {}
         # One call for all the text, since in a small window each call to Polars costs more than its work.
         texts = pl.concat([window.records.get_column(name) for name in ("ue_id", "trigger", *_CELL_COLUMNS)])
-        # Both give the same values. `hash_rows` starts sooner, as it plans no query, and `hash` runs faster.
-        hashed = texts.hash() if window.records.height > _MANY_RECORDS else texts.to_frame().hash_rows()
-        hashes = hashed.to_numpy().reshape(-1, window.records.height)
+        hashes = id_hashes(texts).reshape(-1, window.records.height)
         self._users: Hashes = hashes[0]
         self.cells: Hashes = hashes[2:]
         """The hashed ids of each record's serving cell and neighbours, shape (4, records)."""

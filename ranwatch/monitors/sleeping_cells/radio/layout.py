@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from ranwatch.core.arrays import Flags, Floats, Ints
+from ranwatch.core.cell_index import id_hashes
 from ranwatch.core.inventory import EARTH_RADIUS_M, Cells
 from ranwatch.monitors.sleeping_cells.arrays import NO_CELL, Places
 
@@ -70,7 +71,7 @@ class ListedAntennas:
         self.place_m = places_m(table["latitude"].to_numpy(), table["longitude"].to_numpy(), origin)
         all_round = table["horizontal_beamwidth"].to_numpy() > _WIDEST_SECTOR_DEG
         self.azimuth_deg = np.where(all_round, np.nan, table["azimuth"].to_numpy() % 360)
-        self.id_hashes = table["cell_id"].hash().to_numpy()
+        self.id_hashes = id_hashes(table["cell_id"])
         earfcn = table["earfcn"].to_numpy()
         self.earfcn = np.where(earfcn < 2**30, earfcn + 1, 0).astype(np.int64)
         """Plus one, and 0 if unknown."""
