@@ -44,15 +44,17 @@ def add_one(records, entry):
 
 
 def test_machine_code_is_reused_until_a_function_or_constant_in_another_file_changes(tmp_path):
-    def run(factor, step):
+    def run(factor, step, **variables):
         (tmp_path / "helper.py").write_text(HELPER.format(factor))
         (tmp_path / "steps.py").write_text(f"STEP = {step}")
-        env = os.environ | {"NUMBA_DEBUG_CACHE": "1"}
+        env = os.environ | {"NUMBA_DEBUG_CACHE": "1", **variables}
         lines = subprocess.check_output([sys.executable, "-B", tmp_path / "main.py"], env=env, text=True)
         return int(lines.split()[-1]), "data loaded" in lines
 
     (tmp_path / "main.py").write_text(MAIN)
     assert [run(2, 1), run(2, 1), run(3, 1), run(3, 2)] == [(21, False), (21, True), (31, False), (32, False)]
+    # With this setting Numba finds no place for a cache, as on a read-only machine.
+    assert run(3, 2, NUMBA_CACHE_LOCATOR_CLASSES="IPythonCacheLocator") == (32, False)
 
 
 def test_a_kernel_changes_records_in_place_and_refuses_a_wrong_index():

@@ -55,7 +55,7 @@ class Relations(Table):
         if np.count_nonzero(between_cells) < len(source):
             source, target, counts = source[between_cells], target[between_cells], counts[:, between_cells]
         entries = self._locate(source, target)
-        sums = list(np.zeros((3, len(self.records))))
+        sums: list[Floats] = list(np.zeros((3, len(self.records))))
         _add_up_rows(entries, counts.copy(), *sums)
         return sums
 
