@@ -17,9 +17,8 @@ def test_the_wheel_holds_every_file_and_its_demo_finds_an_outage(tmp_path):
     subprocess.run(build, cwd=ROOT, check=True, capture_output=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
-        sources = (
-            path for path in (ROOT / "ranwatch").rglob("*") if path.is_file() and path.suffix != ".pyc"
-        )
+        files = (path for path in (ROOT / "ranwatch").rglob("*") if path.is_file())
+        sources = (path for path in files if path.parent.name != "__pycache__")
         assert {path.relative_to(ROOT).as_posix() for path in sources} <= set(wheel.namelist())
     demo = "import ranwatch.cli.main as cli; assert 'site/ranwatch' in cli.__file__; cli.main()"
     done = subprocess.run(
@@ -52,5 +51,6 @@ def test_a_python_without_venv_gets_the_remedy_and_does_not_block_the_next_make(
         (tmp_path / name).touch()
     failed = subprocess.run([*make, "install"], env=os.environ | {"PYTHONPATH": "broken"}, **options)
     assert failed.returncode and "apt install python3-venv" in failed.stderr
-    retried = subprocess.run([*make, "install", "PIP_INSTALL=.venv/bin/python -c 'import pip'"], **options)
+    stand_ins = "PIP_INSTALL=.venv/bin/python -c 'import pip'", "COMPILE=true"
+    retried = subprocess.run([*make, "install", *stand_ins], **options)
     assert retried.returncode == 0, retried.stderr

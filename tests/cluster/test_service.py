@@ -21,12 +21,13 @@ pytestmark = pytest.mark.long
 
 # A patterns monitor whose first window takes until the file $GO exists.
 STUCK_WORKER = """
-import os, time
+import os, threading, time
 from ranwatch.cli.main import main
 from ranwatch.monitors.patterns import PatternMonitor
 
 def stuck(monitor, window, assess=PatternMonitor.assess):
-    while not os.path.exists(os.environ["GO"]):
+    is_rehearsal = threading.current_thread() is threading.main_thread()
+    while not (is_rehearsal or os.path.exists(os.environ["GO"])):
         time.sleep(0.05)
     return assess(monitor, window)
 
