@@ -134,10 +134,8 @@ def _outages_recur(stored: Floats, period: Period) -> bool:
         for hour in range(1, 24):
             # An outage starts with the first of its hours, and counts once however long it lasts.
             if stored[day, hour] < 0 and not stored[day, hour - 1] < 0:
-                starts, starts_at_night = (
-                    True,
-                    starts_at_night or _step(period, day, hour) % 24 in NIGHT_HOURS,
-                )
+                starts = True
+                starts_at_night |= _step(period, day, hour) % 24 in NIGHT_HOURS
         days, nights = days + starts, nights + starts_at_night
     return days >= _HABIT_DAYS or nights >= _HABIT_NIGHTS
 
