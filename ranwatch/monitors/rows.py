@@ -28,18 +28,11 @@ class Rows:
     _records: pl.DataFrame
     _start: int = 0
     _stop: int | None = None
-    _values: dict[Hashable, Any] = field(default_factory=dict)
+    _values: dict[Hashable, NDArray[Any]] = field(default_factory=dict)
     _numbers: dict[tuple[str, CellIndex], NDArray[np.intp]] = field(default_factory=dict)
 
     def stretch(self, start: int, stop: int) -> "Rows":
         return Rows(self._records, start, stop, self._values, self._numbers)
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """Of all columns."""
-        if "names" not in self._values:
-            self._values["names"] = tuple(self._records.columns)
-        return self._values["names"]
 
     def values(self, names: tuple[str, ...]) -> NDArray[np.float64]:
         """Shape (names, rows). NaN for a missing value, and for a column that is absent or no measurement."""

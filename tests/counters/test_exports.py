@@ -153,3 +153,10 @@ def test_cells_that_cannot_be_judged_say_why_and_readings_show_what_was_expected
     assert (users.kpi, availability.kpi) == ("users", "availability")
     assert users.observed[row] == counters.rows.filter(of(BUSY))["users"][-1]
     assert users.expected[row] == pytest.approx(users.observed[row], rel=0.5)
+
+
+def test_a_column_of_traffic_may_join_an_export_in_the_middle_of_a_batch():
+    """The windows before it close together with those that have it."""
+    later = pl.when(pl.col("time_ms") >= at(2, 5)).then("dl_volume")
+    counters = with_columns(feed("kpis", 5, fault(BUSY, 4, 12, 3)), erlangs="users", payload=later)
+    assert counters.story() == outage(BUSY, at(4, 13), at(4, 17))

@@ -128,7 +128,7 @@ class DegradationMonitor(Monitor[DegradationState, DegradationSettings]):
 
     def _admit(self, window: Window) -> tuple[Ints | slice, Ints]:
         """The rows to use and their cells. None while the feed has had no column that is judged here."""
-        if not self._roster.number_of and self._columns.isdisjoint(window.rows.names):
+        if not self._roster.number_of and self._columns.isdisjoint(window.records.columns):
             return slice(0), np.zeros(0, np.intp)
         cells = self._roster.admit(window)
         usable = cells >= 0

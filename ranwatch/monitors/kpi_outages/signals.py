@@ -82,7 +82,7 @@ class Signals(Table):
 
     def _add_columns(self, window: Window, rows: Ints, cells: Ints) -> None:
         """Takes up the columns that look like traffic, if the known ones fail any of these cells."""
-        new = [name for name in _like_traffic(window.rows.names) if name not in self.columns]
+        new = [name for name in _like_traffic(tuple(window.records.columns)) if name not in self.columns]
         if not (new and len(rows)):
             return
         lead, known = self.lead[cells], window.rows.values(tuple(self.columns[:OTHER]))[:, rows]
