@@ -6,7 +6,6 @@ lists is another day that looks like that weekend.
 """
 
 from datetime import date
-from statistics import median
 
 import msgspec
 import numpy as np
@@ -95,7 +94,7 @@ class DaysOff(msgspec.Struct):
         known_cells, filled = known.sum(axis=1), np.where(known, by_weekday, 0)
         squares = np.sort(filled**2)[:, : 1 - _LEAST_WITNESSES]
         contrast = np.sqrt(squares.sum(axis=1) / np.maximum(known_cells, 1))
-        bar = max(_LEAST_CONTRAST, _TIMES_A_WORKING_DAY * median(contrast[known_cells > 0].tolist()))
+        bar = max(_LEAST_CONTRAST, _TIMES_A_WORKING_DAY * float(median_of_known(contrast[known_cells > 0])))
         self.weekend, self.holidays = [], []
         if np.count_nonzero(known_cells) > 3 and contrast.max() > bar:
             # The clearest day off shows what one looks like. Saturday is often a milder Sunday.

@@ -41,12 +41,6 @@ def distinct(values: Ints) -> list[int]:
     return list(ordered[run_starts(ordered)].tolist())
 
 
-def median(values: Floats) -> float:
-    """Of a few values without NaN, for which `np.median` takes five times as long."""
-    ordered = np.sort(values)
-    return float(ordered[(len(values) - 1) // 2] + ordered[len(values) // 2]) / 2
-
-
 def or_zero(values: Floats) -> Floats:
     return np.where(np.isnan(values), 0, values)
 

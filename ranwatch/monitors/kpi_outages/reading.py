@@ -15,7 +15,7 @@ from ranwatch.monitors.counters.history import MOST_TRAFFIC
 from ranwatch.monitors.counters.period import Period
 from ranwatch.monitors.kpi_outages.totals import amount_of
 
-SIGNALS = USERS, DOWNLINK, UPLINK, SET_UPS, OTHER = range(5)
+USERS, DOWNLINK, UPLINK, SET_UPS, OTHER = range(5)
 NO_COLUMN = -1
 _LARGEST_VALUE = 1e30
 _ROUNDS_TO_ZERO = 0.49

@@ -17,7 +17,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ranwatch.core.arrays import Flags, Floats, Ints, has_any
-from ranwatch.models.patterns.arrays import distance, known_mean, known_median, median, or_zero
+from ranwatch.models.medians import median_of_known
+from ranwatch.models.patterns.arrays import distance, known_mean, known_median, or_zero
 from ranwatch.models.patterns.features import Space
 from ranwatch.monitors.patterns.history import IS_WORKING, History
 
@@ -54,7 +55,7 @@ class JudgedDay:
     def regional_bar(self) -> float:
         """The move that a cell must exceed. A storm or a redefined counter moves most cells at once."""
         enough = len(self.cells) >= _SMALLEST_CROWD
-        return _REGION_FACTOR * median(self.from_anchor) if enough else 0.0
+        return _REGION_FACTOR * float(median_of_known(self.from_anchor)) if enough else 0.0
 
 
 def follow(history: History, space: Space, judged: JudgedDay, least: float, regional_bar: float) -> None:
