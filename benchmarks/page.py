@@ -26,7 +26,7 @@ from ranwatch.core.calendar import HOUR_MS, iso, moment
 from ranwatch.core.records import canonical
 from ranwatch.monitors.base import Readings
 from ranwatch.streams.alerts import Alert
-from ranwatch.streams.history import history_frame, history_messages
+from ranwatch.streams.history import history_messages
 from ranwatch.streams.kafka.connection import Broker
 from ranwatch.streams.kafka.inventory_topics import inventory_entries
 from ranwatch.streams.kafka.sending import Sender
@@ -80,8 +80,8 @@ def history(cells: int, hours: int, kpis: int) -> Iterator[Entry]:
     random, ids = np.random.default_rng(0), pl.Series([f"cell-{number}" for number in range(cells)])
     for start_ms in range(START_MS, START_MS + hours * HOUR_MS, HOUR_MS):
         readings = [Readings(kpi, ids, *random.random((2, cells), np.float32)) for kpi in KPIS[:kpis]]
-        frame = history_frame([(start_ms, start_ms + HOUR_MS, one) for one in readings])
-        yield from (("history", "", value) for value in history_messages(frame))
+        timed = [(start_ms, start_ms + HOUR_MS, one) for one in readings]
+        yield from (("history", "", value) for value in history_messages(timed))
 
 
 def publish(broker: Broker, cells: int, hours: int, kpis: int) -> None:

@@ -7,7 +7,6 @@ from time import monotonic, time
 
 import duckdb
 import msgspec
-import polars as pl
 from kafka.errors import KafkaError
 
 from ranwatch.console.web.history import HistoryStore
@@ -15,7 +14,7 @@ from ranwatch.console.web.state import PageState
 from ranwatch.core.calendar import DAY_MS
 from ranwatch.core.errors import InputError
 from ranwatch.core.settings.console import ConsoleSettings
-from ranwatch.streams.history import HISTORY_SCHEMA, read_history_message
+from ranwatch.streams.history import history_frame, read_history_message
 from ranwatch.streams.kafka.connection import Broker
 from ranwatch.streams.kafka.reading import LogReader, Message
 
@@ -93,8 +92,8 @@ class HistoryFollower:
 
     def _take(self, message: Message, bookmark: str) -> None:
         try:
-            readings = read_history_message(message.value or b"").select(*HISTORY_SCHEMA).cast(HISTORY_SCHEMA)
-        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+            readings = history_frame(read_history_message(message.value or b""))
+        except (ValueError, TypeError, OverflowError) as error:
             log.warning("Message %d of %s is skipped: %s", message.offset, message.topic, error)
             return
         self._store.bookmark = bookmark

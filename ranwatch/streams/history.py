@@ -1,8 +1,9 @@
 """What the monitors observed in each cell beside what they expected, and its form on the history topic."""
 
 from collections.abc import Iterator, Sequence
-from io import BytesIO
 
+import cramjam
+import msgspec
 import numpy as np
 import polars as pl
 
@@ -18,9 +19,22 @@ HISTORY_SCHEMA = pl.Schema(
         "expected": pl.Float32(),
     }
 )
-_ROWS_PER_MESSAGE = 20_000
+_READINGS_PER_MESSAGE, _CELLS_PER_ENTRY = 40_000, 2500
+_VALUE = np.dtype("<f4")
 TimedReadings = tuple[int, int, Readings]
 """The start and the end of a window, and readings from it."""
+
+
+class _Entry(msgspec.Struct, array_like=True):
+    """`TimedReadings` in a message, which is a list of these in MessagePack, compressed with Snappy."""
+
+    start_ms: int
+    end_ms: int
+    kpi: str
+    cell_ids: list[str] | None
+    """None if they are those of the entry before, as they mostly are."""
+    observed: bytes
+    expected: bytes
 
 
 def history_frame(readings: Sequence[TimedReadings]) -> pl.DataFrame:
@@ -42,13 +56,61 @@ def history_frame(readings: Sequence[TimedReadings]) -> pl.DataFrame:
     return pl.DataFrame(columns, HISTORY_SCHEMA, nan_to_null=True).drop_nulls("observed")
 
 
-def history_messages(frame: pl.DataFrame) -> Iterator[bytes]:
-    """Values for the history topic, as Arrow streams. A row may be sent twice; the later one stands."""
-    for rows in frame.iter_slices(_ROWS_PER_MESSAGE):
-        buffer = BytesIO()
-        rows.write_ipc_stream(buffer, compression="lz4")
-        yield buffer.getvalue()
+def history_messages(readings: Sequence[TimedReadings], most: int = _READINGS_PER_MESSAGE) -> Iterator[bytes]:
+    """Values for the history topic, of `most` readings. One may be sent twice; the later one stands."""
+    entries: list[_Entry] = []
+    room, last_ids = most, None
+    for entry in _entries(readings, min(most, _CELLS_PER_ENTRY)):
+        ids = entry.cell_ids or []
+        if len(ids) > room:
+            yield _message(entries)
+            entries, room = [], most
+        elif ids is last_ids:
+            entry.cell_ids = None
+        entries.append(entry)
+        room, last_ids = room - len(ids), ids
+    if entries:
+        yield _message(entries)
 
 
-def read_history_message(value: bytes) -> pl.DataFrame:
-    return pl.read_ipc_stream(BytesIO(value))
+def read_history_message(value: bytes) -> list[TimedReadings]:
+    """Raises ValueError if it is none."""
+    try:
+        entries = msgspec.msgpack.decode(cramjam.snappy.decompress_raw(value), type=list[_Entry])
+    except (cramjam.DecompressionError, msgspec.MsgspecError) as error:
+        raise ValueError(f"it holds no readings: {error}") from error
+    readings, ids = [], pl.Series(dtype=pl.String)
+    for entry in entries:
+        ids = ids if entry.cell_ids is None else pl.Series(entry.cell_ids, dtype=pl.String)
+        observed, expected = np.frombuffer(entry.observed, _VALUE), np.frombuffer(entry.expected, _VALUE)
+        if not len(ids) == len(observed) == len(expected):
+            raise ValueError("its cells and values differ in number")
+        readings.append((entry.start_ms, entry.end_ms, Readings(entry.kpi, ids, observed, expected)))
+    return readings
+
+
+def _entries(readings: Sequence[TimedReadings], most_cells: int) -> Iterator[_Entry]:
+    """Those of the same cells follow each other, and share one list of ids."""
+    for alike in _runs_of_same_cells(readings):
+        all_ids = alike[0][-1].cell_ids.to_list()
+        for first in range(0, len(all_ids), most_cells):
+            ids = all_ids[cells := slice(first, first + most_cells)]
+            for start_ms, end_ms, part in alike:
+                observed, expected = part.observed[cells].astype(_VALUE), part.expected[cells].astype(_VALUE)
+                yield _Entry(start_ms, end_ms, part.kpi, ids, observed.tobytes(), expected.tobytes())
+
+
+def _runs_of_same_cells(readings: Sequence[TimedReadings]) -> list[list[TimedReadings]]:
+    runs: list[list[TimedReadings]] = []
+    last_ids = None
+    for timed in readings:
+        ids = timed[-1].cell_ids
+        if last_ids is None or not (ids is last_ids or ids.equals(last_ids)):
+            runs.append([])
+        runs[-1].append(timed)
+        last_ids = ids
+    return runs
+
+
+def _message(entries: list[_Entry]) -> bytes:
+    return bytes(cramjam.snappy.compress_raw(msgspec.msgpack.encode(entries)))

@@ -23,11 +23,12 @@ from ranwatch.core.inventory import Inventory
 from ranwatch.core.settings import Settings
 from ranwatch.formats.times import LATEST_MS
 from ranwatch.formats.validate import Checked
+from ranwatch.monitors.base import Readings
 from ranwatch.monitors.registry import installed
 from ranwatch.streams.engine.advice import AdviceBoard
 from ranwatch.streams.engine.core import Engine
 from ranwatch.streams.engine.region import EngineSetup
-from ranwatch.streams.history import HISTORY_SCHEMA, history_messages, read_history_message
+from ranwatch.streams.history import history_frame, history_messages, read_history_message
 from ranwatch.streams.kafka import faust_internals
 from ranwatch.streams.kafka.checkpoints import Checkpoint, pack, unpack
 from ranwatch.streams.kafka.messages import decode_messages
@@ -148,11 +149,12 @@ def test_an_alert_gives_up_its_cells_last_and_then_says_how_many_there_were():
 
 def test_rows_that_are_too_many_for_a_message_are_split_and_all_kept():
     noise = np.random.default_rng(0).random(len(NAMES))
-    columns = [np.arange(len(NAMES)), np.arange(len(NAMES)), NAMES, NAMES, noise, noise]
-    rows = pl.DataFrame(columns, HISTORY_SCHEMA, orient="col")
-    parts = fitted("history", next(history_messages(rows)), LIMIT_BYTES)
-    assert max(map(len, parts)) <= LIMIT_BYTES
-    assert pl.concat(map(read_history_message, parts)).equals(rows)
+    readings = [(0, 60, Readings(kpi, pl.Series(NAMES), noise, noise[::-1])) for kpi in ("users", "drops")]
+    rows, (value,) = history_frame(readings), history_messages(readings, most=10**6)
+    parts = fitted("history", value, LIMIT_BYTES)
+    assert max(map(len, parts)) <= LIMIT_BYTES < len(value)
+    read = history_frame([one for part in parts for one in read_history_message(part)])
+    assert read.sort("kpi", "cell_id").equals(rows.sort("kpi", "cell_id"))
     lines = rows.write_ndjson().encode().rstrip()
     parts = fitted("kpis", lines, LIMIT_BYTES)
     assert max(map(len, parts)) <= LIMIT_BYTES and b"\n".join(parts) == lines

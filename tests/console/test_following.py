@@ -5,11 +5,15 @@ import time
 from contextlib import closing
 from threading import Thread
 
+import numpy as np
+import polars as pl
+
 from benchmarks.programs import free_port, wait_for
 from ranwatch.console.history_following import HistoryFollower
 from ranwatch.console.web.history import HistoryStore
 from ranwatch.console.web.state import PageState
 from ranwatch.core.settings.console import ConsoleSettings
+from ranwatch.monitors.base import Readings
 from ranwatch.streams.history import history_messages
 from ranwatch.streams.kafka.topics import ensure_topics
 from tests.console.samples import event, fetch, readings, send_alerts
@@ -42,7 +46,8 @@ def test_they_wait_for_the_topics_and_read_past_stray_messages(deployment):
 def test_a_history_from_another_topic_is_replaced(deployment, tmp_path):
     ensure_topics(deployment.broker)
     with closing(deployment.broker.producer()) as producer:
-        for value in history_messages(readings("new", "users", [1])):
+        new = Readings("users", pl.Series(["new"]), np.ones(1), np.ones(1))
+        for value in [b"damaged", *history_messages([(0, 60_000, new)])]:
             producer.send(deployment.broker.topic("history"), value).get()
     for topic_id in ("None", "another"):
         with HistoryStore(tmp_path) as store:

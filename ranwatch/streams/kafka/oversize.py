@@ -24,9 +24,9 @@ def fitted(topic: str, value: bytes, limit_bytes: int) -> list[bytes]:
     if len(value) <= limit_bytes:
         return [value]
     if topic == "history":
-        rows = read_history_message(value)
-        halves = [rows[: rows.height // 2], rows[rows.height // 2 :]] if rows.height > 1 else []
-        parts = [part for half in halves for part in history_messages(half)]
+        readings = read_history_message(value)
+        count = sum(len(part.observed) for *_, part in readings)
+        parts = list(history_messages(readings, (count + 1) // 2)) if count > 1 else []
     elif topic in (*DATA_STREAMS, "rejected") and b"\n" in value:
         lines = value.split(b"\n")
         parts = [b"\n".join(lines[: len(lines) // 2]), b"\n".join(lines[len(lines) // 2 :])]
