@@ -152,9 +152,11 @@ class MonitorRunner:
         return msgspec.structs.replace(self._saved, monitor=encoded)
 
     def save_copy(self) -> SavedRunner:
-        saved = self.save()
+        """Shares nothing. It is not compressed, since most copies are dropped before any checkpoint."""
+        saved = self._saved
+        encoded = saved.monitor or encode_state(self.monitor.state, compress=False)
         return msgspec.structs.replace(
-            saved, ledger=deepcopy(saved.ledger), dismissals=list(saved.dismissals)
+            saved, monitor=encoded, ledger=deepcopy(saved.ledger), dismissals=list(saved.dismissals)
         )
 
     def guarded(self, call: Callable[[], T]) -> T | None:

@@ -21,6 +21,8 @@ class SlowRunner:
         self.runner = runner
         self.queue: list[MonitorInput] = []
         self.queued_bytes = 0
+        self.state_bytes = 0
+        """As of the last lending."""
         self._restored = restored
         self._lent: tuple[SavedRunner, MonitorReport] | None = None
 
@@ -42,6 +44,7 @@ class SlowRunner:
         saved = msgspec.structs.replace(self.runner.save_copy(), queue=[work.closed for work in batch])
         self._lent = saved, self.runner.report(silent=False)
         self._restored, self.queue, self.queued_bytes = [], [], 0
+        self.state_bytes = len(saved.monitor or b"")
 
         def run(output: EngineOutput) -> None:
             for work in batch:

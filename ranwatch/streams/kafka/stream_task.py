@@ -15,7 +15,7 @@ from ranwatch.formats.validate import Checked
 from ranwatch.streams.engine.core import Engine
 from ranwatch.streams.engine.output import EngineOutput
 from ranwatch.streams.engine.region import EngineSetup
-from ranwatch.streams.history import TimedReadings, history_frame, history_messages
+from ranwatch.streams.history import TimedReadings, history_messages
 from ranwatch.streams.kafka.checkpoints import Checkpoint, CheckpointManifest, CheckpointStore, pack
 from ranwatch.streams.kafka.chores import AdviceQueue, RejectionWatch, TickSender, ViewPublisher
 from ranwatch.streams.kafka.inbox import Inbox
@@ -212,16 +212,19 @@ class StreamTask:
 
     def _send_readings(self) -> None:
         if self._readings:
-            for value in history_messages(history_frame(self._readings)):
+            for value in history_messages(self._readings):
                 self._sender.send("history", self.stream, value)
             self._readings, self._unsent_readings = [], 0
 
     def _run_slow_monitors(self, thread: ThreadPoolExecutor) -> None:
-        queued_bytes = sum(slow.queued_bytes for slow in self._engine.slow_runners())
+        busy = [slow for slow in self._engine.slow_runners() if slow.has_work]
+        queued_bytes = sum(slow.queued_bytes for slow in busy)
         is_full = queued_bytes > _SLOW_QUEUE_BYTES
-        if self._slow_job is None and (is_full or monotonic() >= self._slow_s):
+        # A queue that outgrows the state costs more in checkpoints and memory than a copy of the state does.
+        is_long = queued_bytes > sum(slow.state_bytes for slow in busy)
+        if self._slow_job is None and (is_full or is_long or monotonic() >= self._slow_s):
             started_s = thread_time()
-            if any(slow.has_work for slow in self._engine.slow_runners()):
+            if busy:
                 job = self._engine.lend_slow_work(self._services.inventory.current())
                 # Lending copies the monitors' state, which should take a small share of the time.
                 # The slow monitors of counters work by the day, and can wait longer.
