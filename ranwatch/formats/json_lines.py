@@ -20,7 +20,7 @@ MAX_BATCH_COLUMNS = 10_000
 _MAX_BATCH_CELLS = 50_000_000
 """A frame has room for every column in every row, so a batch of very many lines gets fewer columns."""
 _KEPT_TEXT_BYTES = 100_000
-_SCANNED_BYTES = 1 << 18
+_SHORT_BYTES, _SCANNED_BYTES = 1 << 13, 1 << 18
 _OBJECT = msgspec.json.Decoder(dict[str, msgspec.Raw])
 _NULL = msgspec.Raw(b"null")
 _UNREADABLE = (msgspec.MsgspecError, RecursionError, UnicodeError)
@@ -38,8 +38,8 @@ def decode_lines(stream: str, data: bytes, line_count: int | None = None) -> pl.
 
 
 def count_newlines(data: bytes) -> int:
-    """Five times as fast as `bytes.count`."""
-    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
+    """Five times as fast as `bytes.count`, unless the data is short."""
+    return data.count(b"\n") if len(data) < _SHORT_BYTES else _count(data, b"\n")
 
 
 def contains(data: bytes, text: bytes, rare_pair: bytes) -> bool:
@@ -48,16 +48,18 @@ def contains(data: bytes, text: bytes, rare_pair: bytes) -> bool:
     >>> [contains(data, b"abc", b"bc") for data in (b"", b"abc", b" abc", b"bc")]
     [False, True, True, False]
     """
-    return bool(_count_pair(data, rare_pair)) and text in data
+    return bool(_count(data, rare_pair)) and text in data
 
 
-def _count_pair(data: bytes, pair: bytes) -> int:
-    wanted, count = np.frombuffer(pair, np.uint16), 0
-    # A pair starts at an even place or at an odd one. Both passes over a block find it in the cache.
-    for block in range(0, len(data) - 1, _SCANNED_BYTES):
-        for start in (block, block + 1):
-            length = min(_SCANNED_BYTES, len(data) - start) // 2
-            count += int(np.count_nonzero(np.frombuffer(data, np.uint16, length, start) == wanted))
+def _count(data: bytes, text: bytes) -> int:
+    """How often a text of one, two or four bytes occurs, by comparing numbers of that size."""
+    size, count = len(text), 0
+    wanted = np.frombuffer(text, f"u{size}")
+    # It can start at any byte of a number. The passes after the first find their block in the cache.
+    for block in range(0, len(data), _SCANNED_BYTES):
+        for start in range(block, min(block + size, len(data))):
+            length = min(_SCANNED_BYTES, len(data) - start) // size
+            count += int(np.count_nonzero(np.frombuffer(data, wanted.dtype, length, start) == wanted))
     return count
 
 
@@ -134,7 +136,7 @@ def _read_uniform(stream: str, data: bytes) -> pl.DataFrame | None:
         name: pl.String() if name in textual else pl.Float64() for name in names if not name.startswith("_")
     }
     # A column costs time even if no line has it.
-    marks = MARKS if _count_pair(data, b'"_') else {}
+    marks = MARKS if _count(data, b'"_') else {}
     frame = pl.read_ndjson(data, schema=schema | marks)
     ticks = frame["_tick"].count() if marks else 0
 
@@ -148,12 +150,9 @@ def _read_uniform(stream: str, data: bytes) -> pl.DataFrame | None:
 
 def _has_only_keys(frame: pl.DataFrame, data: bytes) -> bool:
     """Whether the frame accounts for every key in the data, so that no line has a column that it lacks."""
-    unexplained = _count_pair(data, b'":') - sum(len(column) - column.null_count() for column in frame)
+    unexplained = _count(data, b'":') - sum(len(column) - column.null_count() for column in frame)
     if unexplained:
-        # Of JSON's values only null starts with this letter.
-        characters = np.frombuffer(data, np.uint8)
-        ends_key = (characters[1:-1] == ord(":")) & (characters[:-2] == ord('"'))
-        unexplained -= int(np.count_nonzero(ends_key & (characters[2:] == ord("n"))))
+        unexplained -= _count(data, b'":nu')
     return not unexplained or bool(unexplained == data.count(b'": null'))
 
 

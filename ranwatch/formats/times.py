@@ -1,5 +1,6 @@
 """Times as records give them, to epoch milliseconds."""
 
+import numpy as np
 import polars as pl
 
 from ranwatch.core.calendar import epoch_ms
@@ -8,6 +9,7 @@ from ranwatch.core.calendar import epoch_ms
 LATEST_MS = epoch_ms("2070-01-01T00:00:00Z")
 _ZONED = ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M%#z", "%Y%m%dT%H%M%S%.f%#z")
 _LOCAL = ("%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M", "%Y-%m-%d", "%Y%m%dT%H%M%S%.f")
+_MANY = 5000
 
 
 def to_epoch_ms(times: pl.Series, timezone: str, subjects: pl.DataFrame | None = None) -> pl.Series:
@@ -28,6 +30,8 @@ def to_epoch_ms(times: pl.Series, timezone: str, subjects: pl.DataFrame | None =
         return times.cast(pl.Int64) if times.dtype.time_unit == "ms" else times.dt.epoch("ms")
     if times.dtype != pl.String:
         return (times.cast(pl.Float64, strict=False) * 1000).round().cast(pl.Int64, strict=False)
+    if len(times) > _MANY and (parsed := _by_runs(times)) is not None:
+        return parsed
 
     seconds = times.cast(pl.Float64, strict=False)
     parsed = to_epoch_ms(seconds, timezone) if seconds.null_count() < len(seconds) else seconds.cast(pl.Int64)
@@ -42,6 +46,17 @@ def to_epoch_ms(times: pl.Series, timezone: str, subjects: pl.DataFrame | None =
             found = to_epoch_ms(moments, timezone, subjects)
             parsed = parsed.fill_null(found) if parsed.null_count() < len(parsed) else found
     return parsed
+
+
+def _by_runs(times: pl.Series) -> pl.Series | None:
+    """Reads a time once for the rows in a row that share it, if all have the usual spelling."""
+    starts = np.append(0, times[1:].ne_missing(times[:-1]).arg_true().to_numpy() + 1)
+    if 2 * len(starts) > len(times):
+        return None
+    moments = times.gather(starts).str.to_datetime(_ZONED[0], strict=False, time_unit="ms")
+    if moments.has_nulls():
+        return None
+    return pl.Series(times.name, moments.to_physical().to_numpy().repeat(np.diff(starts, append=len(times))))
 
 
 def _localise(local: pl.Series, timezone: str, subjects: pl.DataFrame | None) -> pl.Series:

@@ -2,6 +2,7 @@ import json
 from types import SimpleNamespace
 from unittest.mock import patch
 
+import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given, settings
@@ -137,11 +138,11 @@ def test_named_kpis_are_checked_where_they_are_given():
     assert checked.blanked == 2 and "cqi" not in checked.records
 
 
-@given(st.binary(max_size=9), st.binary(max_size=9))
-def test_a_pair_of_bytes_is_found_wherever_the_blocks_of_a_scan_end(before, after):
-    data = before + b'"_' + after
+@given(st.binary(max_size=9), st.sampled_from([b"\n", b'"_', b'":nu']), st.binary(max_size=9))
+def test_a_text_is_found_wherever_the_blocks_of_a_scan_end(before, text, after):
+    data = before + text + after
     with patch.object(json_lines, "_SCANNED_BYTES", 4):
-        assert json_lines._count_pair(data, b'"_') == data.count(b'"_')
+        assert json_lines._count(data, text) == data.count(text)
 
 
 def counters(prefix, count, value=1):
@@ -258,3 +259,10 @@ def test_an_optional_key_is_read_in_any_spelling_on_any_line(key):
     line = '{"time": "2026-03-02T08:00:00Z", "cell_id": "A", "rsrp": -90, "Vendor": 1%s}'
     data = "\n".join([line % "", line % f', "{key}": -11']).encode()
     assert json_lines.decode_lines("mdt", data)["rsrq"].cast(pl.Float64).to_list() == [None, -11]
+
+
+@pytest.mark.parametrize("odd", ["2026-03-02T10:00:00.25+01:00", "2026-03-02 09:00", "1772442000", "?", None])
+def test_times_that_many_rows_share_are_read_as_single_ones_are(odd):
+    written = pl.Series(["2026-03-02T08:00:00Z", odd, "2026-03-02T08:15:00Z"], dtype=pl.String)
+    rows = np.repeat([0, 1, 2, 0], [4000, 1, 3000, 2])
+    assert to_epoch_ms(written[rows], "UTC").to_list() == to_epoch_ms(written, "UTC")[rows].to_list()

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from ranwatch.core.frames import constant, distinct, with_column
 from ranwatch.core.inventory import Inventory
 from ranwatch.core.records import DEFAULT_REGION, SCHEMAS, canonical
-from ranwatch.formats.json_lines import contains, decode_lines, kept_text, line_starts
+from ranwatch.formats.json_lines import contains, count_newlines, decode_lines, kept_text
 from ranwatch.formats.validate import MAX_TEXT_BYTES, Checked, validate
 from ranwatch.formats.ves import VES_MARK, ves_records
 from ranwatch.streams.engine.failures import FAILURES
@@ -94,13 +94,13 @@ def read_values(stream: str, values: list[bytes | None], offsets: NDArray[np.int
     data = b"\n".join(texts)
     if stream == "kpis" and contains(data, VES_MARK, b"tH"):
         return _with_ves_events(texts, offsets)
-    positions, starts = offsets * LINES_PER_OFFSET, line_starts(data)
-    if len(starts) > len(texts):
+    positions = offsets * LINES_PER_OFFSET
+    if count_newlines(data) >= len(texts):
         if (tidy := list(map(_as_lines, texts))) != texts:
-            starts = line_starts(data := b"\n".join(tidy))
-        first_lines = np.asarray(starts.searchsorted(np.r_[0, np.cumsum([len(text) + 1 for text in tidy])]))
-        positions = np.repeat(positions - first_lines[:-1], np.diff(first_lines)) + np.arange(len(starts))
-    raw = decode_lines(stream, data, len(starts))
+            data = b"\n".join(tidy)
+        counts = np.array(list(map(count_newlines, tidy))) + 1
+        positions = (positions - counts.cumsum() + counts).repeat(counts) + np.arange(counts.sum())
+    raw = decode_lines(stream, data, len(positions))
     lines = raw.drop_in_place("_line").to_numpy()
     return raw.hstack([pl.Series("_position", positions[lines - 1])])
 
