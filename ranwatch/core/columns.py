@@ -34,8 +34,7 @@ class Columns(msgspec.Struct):
     def rearrange(self, entries: Ints) -> None:
         """Entry i becomes what `entries[i]` was."""
         for name, blank in self._blanks().items():
-            padded = np.concatenate([getattr(self, name), blank], axis=-1)
-            setattr(self, name, padded.take(entries, axis=-1, mode="clip"))
+            setattr(self, name, _rearranged(getattr(self, name), blank, entries))
         for part in self._parts():
             part.rearrange(entries)
 
@@ -53,3 +52,16 @@ class Columns(msgspec.Struct):
 
     def _parts(self) -> list["Columns"]:
         return [value for value in msgspec.structs.astuple(self) if isinstance(value, Columns)]
+
+
+def _rearranged(values: NDArray[Any], blank: NDArray[Any], entries: Ints) -> NDArray[Any]:
+    # As plain bytes, or NumPy would copy records field by field.
+    plain, length = np.dtype((np.void, values.itemsize)), values.shape[-1]
+    old, blank = values.view(plain), blank.astype(values.dtype, copy=False).view(plain)
+    if np.array_equal(entries[:length], np.arange(length)) and (entries[length:] >= length).all():
+        # It only grows, so whole rows can be copied.
+        new = blank.repeat(len(entries), axis=-1)
+        new[..., :length] = old
+    else:
+        new = np.concatenate([old, blank], axis=-1).take(entries, axis=-1, mode="clip")
+    return new.view(values.dtype)

@@ -16,6 +16,8 @@ def rising_order(values: Ints | Hashes) -> NDArray[np.intp]:
     >>> rising_order(np.array([1 << 40, 1, 0, 1])).tolist()
     [2, 1, 3, 0]
     """
+    if (values[1:] >= values[:-1]).all():
+        return np.arange(len(values))
     shift = max(0, int(np.bitwise_or.reduce(values)).bit_length() - _RADIX_BITS)
     rough = (values >> shift).astype(np.uint16).argsort(kind="stable")
     return rough.take(values.take(rough).argsort(kind="stable"))

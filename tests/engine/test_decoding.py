@@ -13,7 +13,7 @@ from ranwatch.core.inventory import Inventory
 from ranwatch.core.records import DATA_STREAMS, SCHEMAS
 from ranwatch.core.settings import Settings
 from ranwatch.formats import json_lines
-from ranwatch.formats.times import LATEST_MS
+from ranwatch.formats.times import LATEST_MS, to_epoch_ms
 from ranwatch.streams.engine.advice import AdviceBoard
 from ranwatch.streams.engine.core import Engine, monitors_by_stream
 from ranwatch.streams.engine.region import EngineSetup

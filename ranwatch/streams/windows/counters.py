@@ -279,7 +279,7 @@ class CounterWindower(Windower):
         held = self.held
         if self.closed:
             self._subjects()
-            merged_counters(self.schema, held, self.sources.index, self.closed, self.output)
+            merged_counters(self.schema, held, self.sources, self.closed, self.output)
             self.closed = []
         for outcome, parts in self._counted.items():
             if len(rows := np.concatenate([NO_ROWS, *parts])):

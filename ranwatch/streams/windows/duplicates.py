@@ -8,13 +8,13 @@ import numpy as np
 import polars as pl
 
 from ranwatch.core.arrays import Flags, Hashes, Ints
-from ranwatch.core.cell_index import CellIndex
 from ranwatch.core.records import Schema
 from ranwatch.core.sorting import rising_order, run_starts
 from ranwatch.monitors.rows import Rows
 from ranwatch.streams.routing import is_own
 from ranwatch.streams.windows.closed import ClosedWindow, WindowerOutput
 from ranwatch.streams.windows.held import HeldRecords
+from ranwatch.streams.windows.sources import Sources
 
 # Sorting ignores at most so many of a hash's lowest bits.
 _PLACE_BITS = 24
@@ -45,28 +45,33 @@ def unique_reports(
 def merged_counters(
     schema: Schema,
     held: HeldRecords,
-    sources: CellIndex,
+    sources: Sources,
     windows: Sequence[tuple[ClosedWindow, Ints]],
     output: WindowerOutput,
 ) -> None:
     """Give each window its rows of `held`. Rows with one key merge, and a column's later value stands.
 
     The rows are ordered by their subjects, so a cell or a relation has the same place in every period.
+    Cells are in the order of their ids, as in the monitors' arrays, which are then read from end to end.
     """
     frame = held.frame if held.parts else pl.DataFrame(schema=schema.dtypes)
     extra = sorted(name for name in frame.columns if name not in schema.dtypes and not name.startswith("_"))
     content = frame[:, [*schema.dtypes, *extra]]
     rows = np.concatenate([rows for _, rows in windows])
     places = np.arange(len(windows)).repeat([len(rows) for _, rows in windows])
-    hashes = held.subjects[rows]
-    if not schema.open_ended:
+    if schema.open_ended:
+        ranks = sources.ranks().view(np.uint64)
+        hashes = (ranks << np.uint64(64 - len(ranks).bit_length()))[held.sources[rows]]
+    else:
         # A window of handovers can hold several periods of one relation.
         starts_ms = np.array([window.start_ms for window, _ in windows])
-        hashes += ((content["time_ms"].to_numpy()[rows] - starts_ms[places]) << _PLACE_BITS).view(np.uint64)
+        into_window_ms = content["time_ms"].to_numpy()[rows] - starts_ms[places]
+        hashes = held.subjects[rows] + (into_window_ms << _PLACE_BITS).view(np.uint64)
     order, firsts, stops = _in_hash_order(hashes, places, len(windows))
     rows = rows[order]
     if firsts.all():
-        merged = content[rows]
+        is_stretch = len(rows) and (np.diff(rows) == 1).all()
+        merged = content.slice(rows[0], len(rows)) if is_stretch else content[rows]
     else:
         keys = firsts.cumsum()
         groups = content[rows[np.lexsort((rows, keys))]].group_by(
@@ -74,7 +79,7 @@ def merged_counters(
         )
         merged, rows = groups.agg(pl.all().drop_nulls().last()).drop("_key"), rows[firsts]
     converted = Rows(merged.clone())
-    converted.note_numbers(schema.cell_column, sources, held.sources[rows])
+    converted.note_numbers(schema.cell_column, sources.index, held.sources[rows])
     gappy = [column.name for column in merged.get_columns()[len(schema.dtypes) :] if column.has_nulls()]
     _share_out(merged, converted, [window for window, _ in windows], stops, gappy, output)
 

@@ -91,6 +91,7 @@ class Sources:
     def __init__(self, state: SourceState) -> None:
         self.state = state
         self._hashes = text_hashes([])
+        self._ranks: Ints | None = None
         self._rebuild(state.ids, state.table)
 
     @property
@@ -102,6 +103,12 @@ class Sources:
         if new := self.state.ids[len(self._hashes) :]:
             self._hashes = np.concatenate([self._hashes, text_hashes(new)])
         return self._hashes
+
+    def ranks(self) -> Ints:
+        """Each source's place in the order of the ids."""
+        if self._ranks is None:
+            self._ranks = self.index.ids.arg_sort().to_numpy().argsort()
+        return self._ranks
 
     def numbers(self, cell_ids: pl.Series) -> Ints:
         """A new cell gets a blank column, which counts for nothing until one of its records is taken."""
@@ -251,6 +258,7 @@ class Sources:
         self.state.ids, self.state.table = ids, np.ascontiguousarray(table)
         self.columns = SourceColumns(*self.state.table)
         self.index = CellIndex(ids)
+        self._ranks = None
 
 
 def _nth_highest(values: Floats, rank: int) -> float:
