@@ -20,7 +20,7 @@ from benchmarks.programs import SHARED
 from ranwatch.core.inventory import Inventory
 from ranwatch.core.settings import Settings
 from ranwatch.models.mobility import clustering, decomposition, membership
-from ranwatch.models.mobility.slices import NONE
+from ranwatch.models.mobility.entries import NONE
 from ranwatch.monitors.mobility.grouping import GroupingStep
 from ranwatch.monitors.mobility.monitor import MobilityMonitor
 from ranwatch.producers.simulator.scenarios.mobility import mobility_groups

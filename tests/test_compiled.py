@@ -77,12 +77,14 @@ from ranwatch.monitors.registry import installed
 from ranwatch.monitors.rehearsal import rehearse
 from ranwatch.producers.simulator.scenarios.counters import counter_simulation
 from ranwatch.producers.simulator.scenarios.degradations import degradation_simulation
+from ranwatch.producers.simulator.scenarios.mobility import mobility_changes
 from tests.harness import run
 
 rehearse(installed().values())
 print("rehearsed")
 run(counter_simulation(1, 21, days=9, faults=3))
 run(counter_simulation(2, 3, days=1, period_s=900, faults=0))
+run(mobility_changes(1), mobility={"still_db": 2})
 for own in ([], ["cqi < 9"]):
     run(degradation_simulation(1, 12, 6, 3), monitors=["degradations"], degradations={"thresholds": own})
 """

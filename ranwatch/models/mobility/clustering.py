@@ -5,8 +5,9 @@ from typing import Literal
 import numpy as np
 
 from ranwatch.core.arrays import Flags, Floats, Ints
-from ranwatch.models.mobility.membership import UNRELATED
-from ranwatch.models.mobility.slices import NONE, rank_within, recency, renumber
+from ranwatch.models.mobility.distances import UNRELATED
+from ranwatch.models.mobility.entries import NONE
+from ranwatch.models.mobility.slices import rank_within, recency, renumber
 
 Method = Literal["hdbscan", "dbscan"]
 PAPER_EPSILON = 0.3

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ranwatch.core.arrays import Flags, Floats, Ints
-from ranwatch.models.mobility.slices import numbered, strongest
+from ranwatch.core.compiled import jitable, kernel
+from ranwatch.models.mobility.entries import distinct_pairs, strongest
 
 ASSUMED_NOISE_DB = 2.0
 """The error of one report, for users who report too seldom to show their own."""
@@ -27,9 +28,7 @@ class TimeStep(NamedTuple):
 
 def average_reports(users: Ints, cells: Ints, levels_db: Floats, user_count: int, slots: int) -> TimeStep:
     """The mean of what was reported, so lost reports and uneven times bias nothing."""
-    width = int(cells.max(initial=0)) + 1
-    links, link = numbered(users.astype(np.int64) * width + cells)
-    user, cell = np.divmod(links, width)
+    user, cell, link = distinct_pairs(users, cells)
     reports = np.bincount(link)
     mean_db = np.bincount(link, levels_db) / reports
     scatter = np.bincount(link, levels_db**2) - reports * mean_db**2
@@ -44,29 +43,47 @@ def average_reports(users: Ints, cells: Ints, levels_db: Floats, user_count: int
     return TimeStep(*strongest(user, cell, mean_db, user_count, slots), noise_db2 * per_user(1 / reports))
 
 
-def at_rest(cells: Ints, levels_db: Floats, error_db2: Floats, known: Flags, still_db: float) -> Flags:
+def at_rest(cells: Ints, levels_db: Floats, error_db2: Floats, still_db: float) -> Flags:
     """Whose strongest cells stay audible, and vary by no more than `still_db` beyond twice their noise.
 
-    `cells` and `levels_db` are (users, steps, slots); `error_db2` and `known` are (users, steps).
+    `cells` and `levels_db` are (users, steps, slots), and each user has some step. `error_db2` is by both.
     """
-    so_far = known.cumsum(axis=1)
-    # A mover may linger under one cell, so the best cells of its first, middle and last steps are watched.
-    moments = np.column_stack([(so_far > part * (so_far[:, -1:] - 1)).argmax(axis=1) for part in (0, 0.5, 1)])
-    watched = (np.arange(len(known))[:, None], moments, slice(_WATCHED_CELLS))
-    # Users are the last axis from here on, since NumPy is slow along a short one.
-    shape = (len(known), 3 * _WATCHED_CELLS)
-    watched_cells = cells[watched].reshape(shape).T.copy()
-    series_db = np.zeros((known.shape[1], *watched_cells.shape), np.float32)
-    for slot_cells, slot_db in zip(cells.T.copy(), levels_db.T.copy(), strict=True):
-        series_db += (slot_cells[:, None] == watched_cells) * slot_db[:, None]
-    series_db *= levels_db[watched].reshape(shape).T > 0
+    is_still = np.empty(len(cells), np.bool_)
+    _judge_rest(is_still, cells, levels_db, error_db2, float(still_db), np.empty(cells.shape[1], np.intp))
+    return is_still
 
-    heard = np.count_nonzero(series_db, axis=0)
-    mean_db = series_db.sum(axis=0) / np.maximum(heard, 1)
-    scatter = (series_db**2).sum(axis=0) - heard * mean_db**2
-    freedom = (mean_db * np.maximum(heard - 1, 0)).sum(axis=0)
-    variance_db2 = (mean_db * scatter).sum(axis=0) / np.maximum(freedom, 1e-9)
-    steps = np.maximum(so_far[:, -1], 1)
-    audible = (mean_db * heard).sum(axis=0) >= (mean_db.sum(axis=0) * steps) / 2
-    still: Flags = variance_db2 <= still_db**2 + 2 * (error_db2 * known).sum(axis=1) / steps
-    return still & audible
+
+@kernel
+def _judge_rest(
+    is_still: Flags, cells: Ints, levels_db: Floats, error_db2: Floats, still_db: float, known: Ints
+) -> None:
+    """`known` is room for a user's known steps."""
+    for user in range(len(cells)):
+        count, error = 0, 0.0
+        for step in range(len(known)):
+            if levels_db[user, step, 0] > 0:
+                known[count], error = step, error + error_db2[user, step]
+                count += 1
+        # Each cell counts by its mean level.
+        weight = heard = scatter = freedom = 0.0
+        # A mover may linger under one cell, so the best cells of its first, middle and last steps count.
+        for step in (known[0], known[(count - 1) // 2], known[count - 1]):
+            for slot in range(_WATCHED_CELLS):
+                if levels_db[user, step, slot] > 0:
+                    steps, mean_db, squares = _course(cells[user], levels_db[user], cells[user, step, slot])
+                    weight, heard = weight + mean_db, heard + mean_db * steps
+                    scatter, freedom = scatter + mean_db * squares, freedom + mean_db * (steps - 1)
+        is_audible = heard >= weight * count / 2
+        is_still[user] = is_audible and scatter / max(freedom, 1e-9) <= still_db**2 + 2 * error / count
+
+
+@jitable
+def _course(cells: Ints, levels_db: Floats, cell: int) -> tuple[int, float, float]:
+    """The steps in which a user heard this cell, its mean level and the sum of the squared deviations."""
+    steps, total_db, squares = 0, 0.0, 0.0
+    for step in range(cells.shape[0]):
+        level_db = 0.0
+        for slot in range(cells.shape[1]):
+            level_db += (cells[step, slot] == cell) * levels_db[step, slot]
+        steps, total_db, squares = steps + (level_db > 0), total_db + level_db, squares + level_db**2
+    return steps, total_db / steps, squares - total_db**2 / steps

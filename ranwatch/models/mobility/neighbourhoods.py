@@ -5,7 +5,8 @@ from scipy.cluster.hierarchy import DisjointSet
 
 from ranwatch.core.arrays import Ints
 from ranwatch.models.mobility.clustering import MAX_SAMPLE
-from ranwatch.models.mobility.slices import NONE, Slices, strongest
+from ranwatch.models.mobility.entries import NONE, strongest
+from ranwatch.models.mobility.slices import Slices
 
 MAX_LOAD = 128
 """Users in a neighbourhood's fit. A single cell may exceed it."""

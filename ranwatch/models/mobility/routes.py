@@ -3,7 +3,8 @@
 import numpy as np
 
 from ranwatch.core.arrays import Ints
-from ranwatch.models.mobility.slices import NONE, Slices, strongest
+from ranwatch.models.mobility.entries import NONE, strongest
+from ranwatch.models.mobility.slices import Slices
 
 _HYSTERESIS_DB = 3.0
 _TREND = np.array([-1.0, 2.0])

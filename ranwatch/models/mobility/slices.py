@@ -5,15 +5,15 @@ A cell that a user did not report is a weak cell, and so zero. Only a step witho
 
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from ranwatch.core.arrays import Flags, Floats, Ints
-from ranwatch.core.sorting import rising_order, run_starts
+from ranwatch.core.compiled import kernel
+from ranwatch.core.sorting import run_starts
+from ranwatch.models.mobility.entries import NONE, distinct_pairs, row_sums, strongest
 
-NONE = -1
-"""In place of a group, a neighbourhood or a cell."""
 _OLDEST_WEIGHT = 0.3
 _MAX_BRIDGED_STEPS = 2
 
@@ -30,18 +30,6 @@ def renumber(labels: Ints) -> tuple[Ints, Ints]:
     return np.where(labels == NONE, NONE, np.searchsorted(old, labels)), old
 
 
-def numbered(keys: Ints) -> tuple[Ints, Ints]:
-    """The distinct keys, which are from zero up, and each one's place among them. `np.unique` is slower.
-
-    >>> [part.tolist() for part in numbered(np.array([7, 4, 7]))]
-    [[4, 7], [1, 0, 1]]
-    """
-    order, places = rising_order(keys), np.empty(len(keys), np.intp)
-    is_first = run_starts(ordered := keys[order])
-    places[order] = is_first.cumsum() - 1
-    return ordered[is_first], places
-
-
 def rank_within(sorted_keys: Ints) -> Ints:
     """How many equal keys come before each.
 
@@ -52,15 +40,14 @@ def rank_within(sorted_keys: Ints) -> Ints:
     return position - np.maximum.accumulate(position * run_starts(sorted_keys))
 
 
-def strongest(rows: Ints, columns: Ints, values: Floats, count: int, k: int) -> tuple[Ints, Floats]:
-    """The columns and values of the `k` largest entries in each of `count` rows, padded with NONE and 0."""
-    order = np.argsort(rows * (2.0 * np.abs(values).max(initial=0).item() + 1) - values, kind="stable")
-    place = rank_within(rows[order])
-    order, place = order[place < k], place[place < k]
-    best_columns, best_values = np.full((count, k), NONE), np.zeros((count, k))
-    best_columns[rows[order], place] = columns[order]
-    best_values[rows[order], place] = values[order]
-    return best_columns, best_values
+class Tracks(NamedTuple):
+    """The arrays of `Slices`, for compiled code."""
+
+    starts: Ints
+    cells: Ints
+    levels_db: Floats
+    known: Flags
+    energy: Floats
 
 
 @dataclass(frozen=True)
@@ -80,13 +67,13 @@ class Slices:
     @classmethod
     def from_slots(cls, cells: Ints, levels_db: Floats, known: Flags, cell_count: int) -> "Slices":
         """`cells` and `levels_db` are (users, steps, slots). A slot at level 0 is empty."""
-        filled = np.flatnonzero(levels_db != 0)
-        user = filled // (cells.shape[1] * cells.shape[2])
-        step = filled // cells.shape[2] - user * cells.shape[1]
-        keys, track = numbered(user * cell_count + cells.ravel()[filled])
-        tracks = np.zeros((len(keys), cells.shape[1]), np.float32)
-        tracks[track, step] = levels_db.ravel()[filled]
-        return cls(keys // cell_count, keys % cell_count, tracks, known, cell_count)
+        cells, levels_db = cells.astype(np.intp), np.ascontiguousarray(levels_db, np.float32)
+        users, steps, heard, levels = (np.empty(cells.size, kind) for kind in (*[np.intp] * 3, np.float32))
+        count = _list_filled(cells, levels_db, users, steps, heard, levels)
+        owners, track_cells, track = distinct_pairs(users[:count], heard[:count])
+        tracks = np.zeros((len(owners), cells.shape[1]), np.float32)
+        tracks.put(track * cells.shape[1] + steps[:count], levels[:count])
+        return cls(owners, track_cells, tracks, known, cell_count)
 
     def __len__(self) -> int:
         return len(self.known)
@@ -103,11 +90,11 @@ class Slices:
     @cached_property
     def energy(self) -> Floats:
         """(slices, steps): the sum of squares over cells."""
-        return self.summed(self.levels_db**2)
+        return row_sums(self.owners, self.levels_db**2, len(self))
 
-    def summed(self, values: Floats) -> Floats:
-        """(tracks, steps) to (slices, steps)."""
-        return _sums_between(self.starts, values)
+    @property
+    def tracks(self) -> Tracks:
+        return Tracks(self.starts, self.cells, self.levels_db, self.known, self.energy)
 
     def take(self, slices: Ints) -> "Slices":
         firsts = self.starts[slices]
@@ -119,16 +106,9 @@ class Slices:
 
     def totals(self, labels: Ints, count: int) -> tuple["Slices", Ints]:
         """The sum of each label's slices, and (count, steps) how many of them are known."""
-        keys = labels[self.owners].astype(np.int64) * self.cell_count + self.cells
-        tracks = np.flatnonzero(keys >= 0)
-        tracks = tracks[rising_order(keys[tracks])]
-        firsts = np.flatnonzero(run_starts(keys[tracks]))
-        levels_db = _sums_between(np.append(firsts, len(tracks)), self.levels_db.take(tracks, axis=0))
-        places = (labels[:, None] * self.steps + np.arange(self.steps))[
-            self.known & (labels != NONE)[:, None]
-        ]
-        reporting = np.bincount(places, minlength=count * self.steps).reshape(count, -1)
-        owners, cells = np.divmod(keys[tracks[firsts]], self.cell_count)
+        owners, cells, track = distinct_pairs(labels[self.owners], self.cells)
+        levels_db = row_sums(track, self.levels_db, len(owners))
+        reporting = row_sums(labels, self.known.astype(np.float32), count).astype(np.intp)
         return Slices(owners, cells, levels_db, reporting > 0, self.cell_count), reporting
 
     def means(self, labels: Ints, count: int) -> "Slices":
@@ -137,16 +117,8 @@ class Slices:
 
     def divided(self, counts: Ints) -> "Slices":
         """`counts` is (slices, steps)."""
-        return replace(self, levels_db=self.levels_db * shares(counts).take(self.owners, axis=0))
-
-    def levels_beside(self, others: "Slices", partners: Ints) -> Floats:
-        """For each track of `others`, what its slice's partner among these heard of that cell."""
-        keys = np.append(self.owners * self.cell_count + self.cells, len(self) * self.cell_count)
-        wanted = partners[others.owners].astype(np.int64) * self.cell_count + others.cells
-        tracks = keys.searchsorted(wanted)
-        levels_db = self.levels_db.take(tracks, axis=0, mode="clip")
-        levels_db[keys[tracks] != wanted] = 0
-        return levels_db
+        shares = (1 / np.maximum(counts, 1)).astype(np.float32)
+        return replace(self, levels_db=self.levels_db * shares.take(self.owners, axis=0))
 
     def strongest_over_time(self, weights: Floats, k: int) -> tuple[Ints, Floats]:
         """As `strongest`, for each slice's sum over the steps with these weights."""
@@ -177,13 +149,16 @@ class Slices:
         return by_cell[:-1].transpose(1, 2, 0)
 
 
-def shares(counts: Ints) -> Floats:
-    """One over each count, or zero."""
-    return ((counts > 0) / np.maximum(counts, 1)).astype(np.float32)
-
-
-def _sums_between(starts: Ints, rows: Floats) -> Floats:
-    """The sum of the rows from each start to the next. `np.add.reduceat` would not give 0 for none."""
-    entries = np.ones(len(rows), np.float32), np.arange(len(rows)), starts
-    sums: Floats = sparse.csr_array(entries, shape=(len(starts) - 1, len(rows))) @ rows
-    return sums
+@kernel
+def _list_filled(
+    cells: Ints, levels_db: Floats, users: Ints, steps: Ints, heard: Ints, levels: Floats
+) -> int:
+    """Lists the slots that are not empty in the last four arrays, and returns their number."""
+    count = 0
+    for user in range(cells.shape[0]):
+        for step in range(cells.shape[1]):
+            for slot in range(cells.shape[2]):
+                users[count], steps[count] = user, step
+                heard[count], levels[count] = cells[user, step, slot], levels_db[user, step, slot]
+                count += levels[count] != 0
+    return count

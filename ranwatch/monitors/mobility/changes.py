@@ -12,7 +12,7 @@ from collections.abc import Container, Mapping
 
 import msgspec
 
-from ranwatch.models.mobility.slices import NONE
+from ranwatch.models.mobility.entries import NONE
 from ranwatch.monitors.base import Finding, Json
 from ranwatch.monitors.mobility.groups import Group
 

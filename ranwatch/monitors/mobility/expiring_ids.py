@@ -10,7 +10,7 @@ import polars as pl
 
 from ranwatch.core.arrays import Flags, Ints
 from ranwatch.core.cell_index import CellIndex
-from ranwatch.models.mobility.slices import NONE
+from ranwatch.models.mobility.entries import NONE
 
 _FREE = np.iinfo(np.int64).max
 

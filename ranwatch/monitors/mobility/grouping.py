@@ -12,8 +12,9 @@ from ranwatch.core.arrays import Ints
 from ranwatch.models.drift import DriftTest
 from ranwatch.models.mobility import clustering, decomposition, membership
 from ranwatch.models.mobility.decomposition import CpModel
+from ranwatch.models.mobility.entries import NONE
 from ranwatch.models.mobility.neighbourhoods import home_cells, most_common, partition
-from ranwatch.models.mobility.slices import NONE, Slices, renumber
+from ranwatch.models.mobility.slices import Slices, renumber
 from ranwatch.monitors.mobility.settings import MobilitySettings
 
 DRIFT = DriftTest(tolerance=0.02, threshold=0.1)

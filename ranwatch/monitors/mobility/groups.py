@@ -8,7 +8,8 @@ import numpy as np
 
 from ranwatch.core.arrays import Ints
 from ranwatch.models.mobility import routes
-from ranwatch.models.mobility.slices import NONE, Slices, renumber
+from ranwatch.models.mobility.entries import NONE
+from ranwatch.models.mobility.slices import Slices, renumber
 from ranwatch.monitors.mobility.tensor import SlidingTensor
 
 Level = Literal["low", "medium", "high"]

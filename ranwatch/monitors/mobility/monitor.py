@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from ranwatch.core.arrays import Ints
-from ranwatch.models.mobility.membership import MIN_STEPS
-from ranwatch.models.mobility.slices import NONE
+from ranwatch.models.mobility.distances import MIN_STEPS
+from ranwatch.models.mobility.entries import NONE
 from ranwatch.monitors.base import Assessment, Gauge, Json, Monitor, Status, Window
 from ranwatch.monitors.mobility.changes import Changes, Moves
 from ranwatch.monitors.mobility.feed_gaps import FeedGaps

@@ -8,7 +8,8 @@ import polars as pl
 
 from ranwatch.core.arrays import Flags, Ints
 from ranwatch.models.mobility import motion
-from ranwatch.models.mobility.slices import NONE, Slices
+from ranwatch.models.mobility.entries import NONE
+from ranwatch.models.mobility.slices import Slices
 from ranwatch.monitors.mobility.expiring_ids import ExpiringIds
 from ranwatch.monitors.mobility.settings import MobilitySettings
 
@@ -95,7 +96,7 @@ class SlidingTensor(msgspec.Struct):
     def at_rest(self, users: Ints, still_db: float) -> Flags:
         levels_db = self.levels[users] * np.float32(_RESOLUTION_DB)
         error_db2 = self.error_db2[users].astype(np.float32)
-        return motion.at_rest(self.cells[users], levels_db, error_db2, self.known[users], still_db)
+        return motion.at_rest(self.cells[users], levels_db, error_db2, still_db)
 
     def slices(self, users: Ints) -> Slices:
         levels_db = self.levels[users] * np.float32(_RESOLUTION_DB)
