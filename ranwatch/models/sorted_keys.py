@@ -4,6 +4,7 @@ import numpy as np
 
 from ranwatch.core.arrays import Ints
 from ranwatch.core.compiled import kernel
+from ranwatch.core.sorting import run_starts
 
 KEY_SHIFT = 32
 """A key is one cell's number shifted by this, plus the other's."""
@@ -16,12 +17,19 @@ def places_among(keys: Ints, wanted: Ints) -> tuple[Ints, Ints]:
     >>> places_among(np.array([10, 30]), np.array([30, 20, 10, 20]))
     (array([2, 1, 0, 1]), array([20]))
     """
-    cell_count = (keys.item(-1) >> KEY_SHIFT) + 1 if len(keys) else 0
     places = np.empty(len(wanted), np.intp)
-    if _find(keys, wanted, np.zeros(cell_count + 1, np.intp), places):
+    if _find(keys, wanted, _room_for(keys), places):
         return places, _NONE
-    new = np.unique(wanted[places < 0])
-    return keys.searchsorted(wanted) + new.searchsorted(wanted), new
+    new = np.sort(wanted[places < 0])
+    new = new[run_starts(new)]
+    keys = np.insert(keys, keys.searchsorted(new), new)
+    _find(keys, wanted, _room_for(keys), places)
+    return places, new
+
+
+def _room_for(keys: Ints) -> Ints:
+    cell_count = (keys.item(-1) >> KEY_SHIFT) + 1 if len(keys) else 0
+    return np.zeros(cell_count + 1, np.intp)
 
 
 @kernel

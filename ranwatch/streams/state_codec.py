@@ -1,6 +1,5 @@
 """Saved state as MessagePack, with arrays in NumPy's format and frames in Arrow's. Nothing is pickled."""
 
-from functools import partial
 from io import BytesIO
 from typing import Any, TypeVar
 
@@ -16,15 +15,15 @@ _ARRAY, _FRAME, _COMPRESSED_ARRAY = 1, 2, 3
 _COMPRESSED_FROM_BYTES = 1 << 20
 
 
-def encode_state(state: Any, compress: bool = True) -> bytes:
-    return msgspec.msgpack.encode(state, enc_hook=partial(_pack, compress=compress))
+def encode_state(state: Any) -> bytes:
+    return msgspec.msgpack.encode(state, enc_hook=_pack)
 
 
 def decode_state(data: bytes, state_type: type[T]) -> T:
     return msgspec.msgpack.decode(data, type=state_type, ext_hook=_unpack)
 
 
-def _pack(value: Any, compress: bool) -> Any:
+def _pack(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
     buffer = BytesIO()
@@ -32,7 +31,7 @@ def _pack(value: Any, compress: bool) -> Any:
         # What `np.save` writes, with one copy of the values where that makes three.
         npy.write_array_header_1_0(buffer, npy.header_data_from_array_1_0(value))
         parts = (buffer.getbuffer(), value.ravel("A").view(np.uint8).data)
-        if value.nbytes < _COMPRESSED_FROM_BYTES or not compress:
+        if value.nbytes < _COMPRESSED_FROM_BYTES:
             return msgspec.msgpack.Ext(_ARRAY, b"".join(parts))
         return msgspec.msgpack.Ext(
             _COMPRESSED_ARRAY, b"".join(cramjam.zstd.compress(part, level=1) for part in parts)

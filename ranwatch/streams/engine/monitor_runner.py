@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import msgspec
@@ -151,13 +151,10 @@ class MonitorRunner:
         encoded = self._saved.monitor or encode_state(self.monitor.state)
         return msgspec.structs.replace(self._saved, monitor=encoded)
 
-    def save_copy(self) -> SavedRunner:
-        """Shares nothing. It is not compressed, since most copies are dropped before any checkpoint."""
-        saved = self._saved
-        encoded = saved.monitor or encode_state(self.monitor.state, compress=False)
-        return msgspec.structs.replace(
-            saved, monitor=encoded, ledger=deepcopy(saved.ledger), dismissals=list(saved.dismissals)
-        )
+    def save_later(self) -> Callable[[], SavedRunner]:
+        """Gives a `save` of the runner as it is now. It copies, since few copies are ever encoded."""
+        saved, state = deepcopy(self._saved), None if self._saved.monitor else deepcopy(self.monitor.state)
+        return cache(lambda: msgspec.structs.replace(saved, monitor=saved.monitor or encode_state(state)))
 
     def guarded(self, call: Callable[[], T]) -> T | None:
         try:

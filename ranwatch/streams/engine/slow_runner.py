@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import msgspec
 
@@ -9,6 +10,14 @@ from ranwatch.streams.engine.monitor_runner import MonitorInput, MonitorRunner, 
 from ranwatch.streams.engine.output import EngineOutput
 from ranwatch.streams.reports import MonitorReport
 from ranwatch.streams.windows.closed import ClosedWindow
+
+
+class _Lent(NamedTuple):
+    """The monitor as it was when it was lent, and the windows that it took along."""
+
+    save: Callable[[], SavedRunner]
+    report: MonitorReport
+    windows: list[ClosedWindow]
 
 
 class SlowRunner:
@@ -21,10 +30,8 @@ class SlowRunner:
         self.runner = runner
         self.queue: list[MonitorInput] = []
         self.queued_bytes = 0
-        self.state_bytes = 0
-        """As of the last lending."""
         self._restored = restored
-        self._lent: tuple[SavedRunner, MonitorReport] | None = None
+        self._lent: _Lent | None = None
 
     @property
     def is_lent(self) -> bool:
@@ -41,10 +48,9 @@ class SlowRunner:
     def lend(self, prepare: Callable[[ClosedWindow], MonitorInput]) -> Callable[[EngineOutput], None]:
         """Gives the work that is queued, as a function for the other thread."""
         batch = [*map(prepare, self._restored), *self.queue]
-        saved = msgspec.structs.replace(self.runner.save_copy(), queue=[work.closed for work in batch])
-        self._lent = saved, self.runner.report(silent=False)
+        windows = [work.closed for work in batch]
+        self._lent = _Lent(self.runner.save_later(), self.runner.report(silent=False), windows)
         self._restored, self.queue, self.queued_bytes = [], [], 0
-        self.state_bytes = len(saved.monitor or b"")
 
         def run(output: EngineOutput) -> None:
             for work in batch:
@@ -57,10 +63,9 @@ class SlowRunner:
         self._lent = None
 
     def report(self, silent: bool) -> MonitorReport:
-        return replace(self._lent[1], silent=silent) if self._lent else self.runner.report(silent)
+        return replace(self._lent.report, silent=silent) if self._lent else self.runner.report(silent)
 
     def save(self) -> SavedRunner:
-        saved, earlier = (
-            (self._lent[0], self._lent[0].queue) if self._lent else (self.runner.save(), self._restored)
-        )
+        lent = self._lent
+        saved, earlier = (lent.save(), lent.windows) if lent else (self.runner.save(), self._restored)
         return msgspec.structs.replace(saved, queue=[*earlier, *(work.closed for work in self.queue)])

@@ -39,6 +39,8 @@ _INBOX_BYTES = 8 << 20
 _MOST_UNSENT_READINGS = 200_000
 # Room for the windows that close during a long fit. Beyond it the stream waits.
 _SLOW_QUEUE_BYTES = 96 << 20
+# A longer queue would cost more in checkpoints, which carry it, than lending it to the slow thread does.
+_QUEUED_BYTES_PER_LENDING_S = 2e9
 # Two threads that make small NumPy calls pass the interpreter back and forth at each, which doubles their CPU
 # time. So the stream waits for its slow monitors, but never for the whole of a fit.
 _SLOW_TURN_S = 0.25
@@ -88,7 +90,7 @@ class StreamTask:
         self._unsent_readings = 0
         self._window_time = self._checkpoint_time = TimeSpent()
         self._saved_s, self._rest_s, self._chores_s, self._slow_s = monotonic(), 0.0, 0.0, 0.0
-        self._interval_s = _SHORTEST_INTERVAL_S
+        self._interval_s, self._lending_s = _SHORTEST_INTERVAL_S, 0.0
         self._unsaved = self._unreported = False
         self.snapshot = self._snapshot()
 
@@ -220,8 +222,7 @@ class StreamTask:
         busy = [slow for slow in self._engine.slow_runners() if slow.has_work]
         queued_bytes = sum(slow.queued_bytes for slow in busy)
         is_full = queued_bytes > _SLOW_QUEUE_BYTES
-        # A queue that outgrows the state costs more in checkpoints and memory than a copy of the state does.
-        is_long = queued_bytes > sum(slow.state_bytes for slow in busy)
+        is_long = queued_bytes > self._lending_s * _QUEUED_BYTES_PER_LENDING_S
         if self._slow_job is None and (is_full or is_long or monotonic() >= self._slow_s):
             started_s = thread_time()
             if busy:
@@ -229,7 +230,8 @@ class StreamTask:
                 # Lending copies the monitors' state, which should take a small share of the time.
                 # The slow monitors of counters work by the day, and can wait longer.
                 rest_per_work = 200 if SCHEMAS[self.stream].counters else 20
-                self._slow_s = monotonic() + rest_per_work * (thread_time() - started_s)
+                self._lending_s = thread_time() - started_s
+                self._slow_s = monotonic() + rest_per_work * self._lending_s
                 self._slow_job, is_full = (thread.submit(job), self.next_offset), False
                 wait([self._slow_job[0]], _SLOW_TURN_S)
             else:

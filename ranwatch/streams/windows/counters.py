@@ -260,10 +260,12 @@ class CounterWindower(Windower):
         return held.fingerprints
 
     def _subjects(self) -> Hashes:
-        """Likewise. It also joins the pieces of the frame, which makes taking rows from it faster."""
+        """Likewise."""
         held = self.held
         if (first := len(held.subjects)) < len(held.times_ms):
-            held.parts = [held.frame.rechunk()]
+            # A frame in one piece is quicker to read, but not worth copying many old rows for a few new ones.
+            if 2 * first < len(held.times_ms):
+                held.parts = [held.frame.rechunk()]
             held.subjects = np.concatenate([held.subjects, self._subjects_from(first)])
         return held.subjects
 
@@ -279,6 +281,7 @@ class CounterWindower(Windower):
         held = self.held
         if self.closed:
             self._subjects()
+            held.parts = [held.frame.rechunk()] if held.parts else []
             merged_counters(self.schema, held, self.sources, self.closed, self.output)
             self.closed = []
         for outcome, parts in self._counted.items():
