@@ -53,8 +53,10 @@ OVERSIZED = {
     "20,000,000 cells": far_corner,
     "without a whole <mv>": lambda: "<mdc><mv>" + f"<r>{'1' * 1000}</r>" * 9000,
     "without a whole <PMMOResult>": lambda: "<OMeS>" + f"<x>{'1' * 1000}</x>" * 9000,
-    "50,000 counters": lambda: "<mdc>" + "<mt>a</mt>" * 50_001,
-    "line 1: more than the limit of 4,000": lambda: f"<bulkPmMrDataFile><smr>{'a ' * 5000}</smr>",
+    "50,000 counters": lambda: "<mdc><md><mi>" + "<mt>a</mt>" * 50_001,
+    "line 1: more than the limit of 4,000": lambda: (
+        f"<bulkPmMrDataFile><measurement><smr>{'a ' * 5000}</smr>"
+    ),
     "declares XML entities": lambda: '<!DOCTYPE OMeS [<!ENTITY a "b">]><OMeS>&a;</OMeS>',
     "unpacks to over the limit": lambda: zipped({"a": b"\n" * 21_000_000}),
     "0: unpacks to over": lambda: zipped(dict.fromkeys("0123456789", gzip.compress(b"\n" * 9_000_000))),

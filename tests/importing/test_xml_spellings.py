@@ -27,6 +27,7 @@ PERFORMANCE = performance_file(
 )
 ASIDES = ['<!-- <r p="1">9</r> -->', "<!--\n</measValue> it's ]]>\n-->", "<?note <r p='1'>\n\"9</r>?>"]
 NAMES = ["r", "suspect", "measType", "measResults", "measValue", "measInfo", "granPeriod", "managedElement"]
+RECORDS = ["mv", "PMMOResult", "object", "meas"]
 ENCODINGS = ["UTF-8", "UTF-16", "ISO-8859-1"]
 ENTITIES = {"<": "&lt;", "&": "&amp;", ">": "&gt;", '"': "&quot;", "'": "&apos;"}
 
@@ -34,8 +35,9 @@ ENTITIES = {"<": "&lt;", "&": "&amp;", ">": "&gt;", '"': "&quot;", "'": "&apos;"
 class Speller(Random):
     """Writes a document with each choice that XML leaves open made at random."""
 
-    def document(self, plain, has_vendor_elements=False):
-        self.has_vendor_elements = has_vendor_elements
+    def document(self, plain, vendors_names=(), wraps=True):
+        """A vendor's elements get these names. If it `wraps`, some are only inside one of its own."""
+        self.vendors_names, self.wraps = vendors_names, wraps
         root, encoding = etree.fromstring(plain.encode()), self.choice(ENCODINGS)
         doctype = self.choice(["", '<!DOCTYPE x [<!ELEMENT r ANY><!-- ]> --><!ATTLIST r x CDATA "]>">]>'])
         body = self.element(root, {"v": "urn:vendor"}, {})
@@ -78,9 +80,9 @@ class Speller(Random):
         return one
 
     def between(self, bound):
-        if not self.has_vendor_elements or self.random() < 0.7:
+        if not self.vendors_names or self.random() < 0.7:
             return self.space() + self.aside()
-        name = self.choice(NAMES)
+        name = self.choice(self.vendors_names)
         prefix = self.choice([one for one, uri in bound.items() if uri == "urn:vendor"])
         inner = f'<{name} p="1">1</{name}>'
         return self.choice(
@@ -89,7 +91,7 @@ class Speller(Random):
                 f'<{name} xmlns="urn:vendor" p="1"/>',
                 f"<extension><more>{inner}</more>{inner}</extension>",
                 f"<v:{name}>{inner}</v:{name}>",
-            ]
+            ][: None if self.wraps and name not in RECORDS else 2]
         )
 
     def aside(self):
@@ -122,7 +124,7 @@ def file_of(path, content):
 def test_performance_files_alone_in_blocks_and_together(tmp_path, monkeypatch):
     expected = sorted(performance_rows(file_of(tmp_path / "plain", PERFORMANCE)))
     assert len(expected) == 11 and {"a<b>", "x&lt;é", "c\x92d"} < {row[-2] for row in expected}
-    files = [file_of(tmp_path / f"{n}", Speller(n).document(PERFORMANCE, n % 3)) for n in range(40)]
+    files = [file_of(tmp_path / f"{n}", Speller(n).document(PERFORMANCE, NAMES * (n % 3))) for n in range(40)]
     assert sorted(performance_rows(*files)) == sorted(expected * len(files))
     for seed, file in enumerate(files[:12]):
         monkeypatch.setattr(blocks, "_BLOCK_BYTES", 700 + 211 * seed)
@@ -142,8 +144,17 @@ def test_performance_files_alone_in_blocks_and_together(tmp_path, monkeypatch):
 def test_the_other_formats(tmp_path, plain, rows_of):
     expected = rows_of(file_of(tmp_path / "plain", plain))
     assert len(expected) > 2
-    for seed in range(15):
-        assert rows_of(file_of(tmp_path / "spelt", Speller(seed).document(plain))) == expected, seed
+    names = sorted({etree.QName(one).localname for one in etree.fromstring(plain.encode()).iter()})
+    for seed in range(60):
+        # In OMeS, any element of the format's own namespace can be a counter or a group of them.
+        spelt = Speller(seed).document(plain, names * (seed % 4), wraps=plain != OMES)
+        assert rows_of(file_of(tmp_path / "spelt", spelt)) == expected, seed
+
+
+def test_a_record_inside_a_vendors_namespace_refuses_the_file(tmp_path):
+    text = MDC.replace("<md>", '<v:all xmlns:v="urn:vendor"><md>').replace("</md>", "</md></v:all>")
+    with pytest.raises(InputError, match=r"line \d+: a mv is in a vendor's own element"):
+        imported(tmp_path, text)
 
 
 def test_latin_1_by_another_name_and_children_outside_the_roots_namespace(tmp_path):

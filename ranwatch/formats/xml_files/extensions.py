@@ -9,7 +9,7 @@ import polars as pl
 from ranwatch.core.arrays import Flags, Ints
 from ranwatch.formats.vendors.measurements import factorised
 
-_STANDARDS_SITE = "3gpp.org"
+STANDARDS_SITE = "3gpp.org"
 
 
 class Outline(NamedTuple):
@@ -65,7 +65,7 @@ def _are_of_foreign_namespace(
         if name in codes
     ]
     of_roots = set(zip(outline.roots, code_of_spelling[outline.spelling_of[outline.roots]], strict=True))
-    own = {"", *(uri for place, code, uri in bindings if (place, code) in of_roots or _STANDARDS_SITE in uri)}
+    own = {"", *(uri for place, code, uri in bindings if (place, code) in of_roots or STANDARDS_SITE in uri)}
     is_foreign = np.zeros(count := len(outline.depths), bool)
     if all(uri in own for _, _, uri in bindings):
         return is_foreign

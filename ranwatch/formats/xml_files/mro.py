@@ -18,7 +18,8 @@ from ranwatch.formats.tables.table import (
     rows_per_frame,
 )
 from ranwatch.formats.vendors.objects import cell_id_of_eci, local_cell_id
-from ranwatch.formats.xml_files.parsing import Element, finished_elements, invalid, local_name, text_of
+from ranwatch.formats.xml_files.own_elements import own_children, own_elements
+from ranwatch.formats.xml_files.parsing import Element, invalid, local_name, text_of
 
 _OF_THE_OBJECT = ["time", "cell_id", "ue_id", "report"]
 _SERVING_RSRP = re.compile(r"Sc(SS)?RSRP$", re.IGNORECASE)
@@ -66,7 +67,7 @@ def _frame(rows: Sequence[tuple[object, ...]], own_names: list[str], columns: di
 
 def _rows(file: InputFile) -> Iterator[Row]:
     names: list[str] = []
-    for number, element in enumerate(finished_elements(file, "smr", "object")):
+    for number, element in enumerate(own_elements(file, "object", {"smr": "measurement"})):
         if local_name(element) == "smr":
             names = text_of(element).split()
             if len(names) > MAX_COLUMNS:
@@ -79,7 +80,7 @@ def _rows(file: InputFile) -> Iterator[Row]:
             if user and "mmecode" in given:
                 user = f"{given.get('mmegroupid', '')}-{given['mmecode']}-{user}"
             described = (names, given.get("timestamp"), _cell(element, given), user, number)
-            yield from ((*described, v.sourceline, text_of(v)) for v in element.iterchildren("{*}v"))
+            yield from ((*described, v.sourceline, text_of(v)) for v in own_children(element, "v"))
 
 
 def _attributes(element: Element) -> dict[str, str]:

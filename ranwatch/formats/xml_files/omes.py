@@ -5,12 +5,13 @@ from collections.abc import Iterator
 
 from ranwatch.formats.tables.files import InputFile
 from ranwatch.formats.vendors.measurements import MeasuredObject
+from ranwatch.formats.xml_files.own_elements import own_children, own_elements
 from ranwatch.formats.xml_files.parsing import (
     Element,
     duration_s,
-    finished_elements,
     invalid,
     local_name,
+    text_of,
     time_ms,
 )
 
@@ -18,7 +19,7 @@ _NAME_PREFIX = re.compile(r"^(DN:)?(NE-)?")
 
 
 def omes_objects(file: InputFile, timezone: str) -> Iterator[MeasuredObject]:
-    for result in finished_elements(file, "PMMOResult"):
+    for result in own_elements(file, "PMMOResult"):
         try:
             yield _measured(result, timezone)
         except ValueError as error:
@@ -34,12 +35,19 @@ def _measured(result: Element, timezone: str) -> MeasuredObject:
         duration_s(setup.get("interval", ""), "M"),
     )
     # A second MO narrows the first, to a network or to a neighbour.
-    parts = [str(text).strip() for named in result.iterchildren("{*}MO") for text in named.itertext()]
+    parts = [text for named in own_children(result, "MO") for text in _texts(named)]
     name = "/".join(_NAME_PREFIX.sub("", part) for part in parts if part)
     if not name:
         raise ValueError("PMMOResult has no MO")
     counters = [
-        counter for group in result if local_name(group) != "MO" for counter in group.iterchildren("*")
+        counter
+        for group in own_children(result)
+        if local_name(group) != "MO"
+        for counter in own_children(group)
     ]
     names, values = list(map(local_name, counters)), [counter.text for counter in counters]
     return MeasuredObject("", "", name, start_ms, period_s, result.sourceline or 0, False, names, values)  # type: ignore[arg-type]
+
+
+def _texts(element: Element) -> list[str]:
+    return [text_of(element), *(text for child in own_children(element) for text in _texts(child))]

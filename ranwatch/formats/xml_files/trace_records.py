@@ -13,9 +13,9 @@ import polars as pl
 from ranwatch.formats.tables.files import InputFile
 from ranwatch.formats.tables.table import LINE, Table, UnknownColumnsError, rows_per_frame
 from ranwatch.formats.vendors.names import name_key
+from ranwatch.formats.xml_files.own_elements import own_elements
 from ranwatch.formats.xml_files.parsing import (
     Element,
-    finished_elements,
     invalid,
     local_name,
     text_of,
@@ -31,7 +31,8 @@ _SCHEMA = {
 _REPORT_S = 0.1
 _MAX_CELLS_IN_A_REPORT = 64
 _LOWEST_RSRP_INDEX = -17
-_ELEMENTS = ("fileSender", "traceCollec", "ue", "msg", "traceRecSession", "meas")
+_PARENTS = {"fileSender": "fileHeader", "traceCollec": "fileHeader", "traceRecSession": "traceCollecFile"}
+_PARENTS |= dict.fromkeys(["ue", "msg"], "traceRecSession")
 
 Row = dict[str, object]
 
@@ -63,7 +64,7 @@ def _rows(file: InputFile, timezone: str, sender: dict[str, str]) -> Iterator[Ro
     """Fills `sender` with the attributes of the file's sender."""
     begin, user, report_s, reports = "", None, -inf, 0
     cells: dict[str | None, Row] = {}
-    for element in finished_elements(file, *_ELEMENTS):
+    for element in own_elements(file, "meas", _PARENTS):
         match local_name(element):
             case "fileSender":
                 sender.update(element.items())  # type: ignore[arg-type]
