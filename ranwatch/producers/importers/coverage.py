@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from typing import NamedTuple
+from zlib import crc32
 
 import msgspec
 import polars as pl
@@ -52,8 +53,8 @@ class StreamCoverage(msgspec.Struct):
 
     filled: pl.DataFrame
     """A row for each `cell`, with a flag for each column that some need names."""
-    users: set[str]
-    """Some of the phones in `mdt`: enough to tell a drive test."""
+    users: set[int]
+    """Enough of the phones in `mdt` to tell a drive test. This is saved, so each is 16 bits of a checksum."""
 
     def is_complete_for(self, stream: str) -> bool:
         """One that another release saved may lack a column."""
@@ -86,7 +87,7 @@ class WatchableCells:
             tests["any KPI"] = pl.lit(_has_any_kpi(records))
         filled = records.select(cell=SCHEMAS[stream].cell_column, **tests).drop_nulls("cell")
         users = records["ue_id"].drop_nulls().unique().head(_LEAST_USERS) if stream == "mdt" else ()
-        self.merge(stream, StreamCoverage(filled, set(users)))
+        self.merge(stream, StreamCoverage(filled, {crc32(user.encode()) & 0xFFFF for user in users}))
 
     def merge(self, stream: str, more: StreamCoverage) -> None:
         known = self.streams.setdefault(stream, StreamCoverage(more.filled.clear(), set()))
