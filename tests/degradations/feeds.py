@@ -55,5 +55,5 @@ def watch(rows, period_ms=HOUR_MS, **settings):
     return new_driver(**settings).feed(windows_of(rows, period_ms))
 
 
-def between(rows, start, end):
-    return windows_of(rows.filter(HOUR.is_between(start, end, "left")))
+def between(rows, start, end, period_ms=HOUR_MS):
+    return windows_of(rows.filter(HOUR.is_between(start, end, "left")), period_ms)

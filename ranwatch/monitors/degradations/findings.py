@@ -56,12 +56,17 @@ def finding(
     cells: Ints,
     names: list[str],
     own: Flags,
+    has_slid: Flags,
     episodes: Episodes,
     thresholds: Sequence[Threshold],
 ) -> Finding:
-    """`own` marks the trouble's episodes, shape (indicators and thresholds, cells)."""
+    """`own` marks the trouble's episodes, shape (indicators and thresholds, cells).
+
+    `has_slid` is by indicator and cell: what is expected is from before a slow decline.
+    """
     rows = np.flatnonzero(own.any(axis=1)).tolist()
-    signs = [_sign(row, cells[own[row]], episodes, thresholds) for row in rows]
+    slid = {row for row in rows if row < COUNT and has_slid[row, own[row]].all()}
+    signs = [_sign(row, cells[own[row]], row in slid, episodes, thresholds) for row in rows]
     signs.sort(key=lambda sign: list(_CAUSES).index(sign.symptom))
     severity, users_affected = _harm(trouble, cells, own, episodes) if rows[0] < COUNT else ("info", None)
     stated = [thresholds[row - COUNT].severity for row in rows if row >= COUNT]
@@ -94,7 +99,9 @@ def finding(
     )
 
 
-def _sign(row: int, cells: Ints, episodes: Episodes, thresholds: Sequence[Threshold]) -> _Sign:
+def _sign(
+    row: int, cells: Ints, has_slid: bool, episodes: Episodes, thresholds: Sequence[Threshold]
+) -> _Sign:
     observed = median(episodes.observed[row, cells].tolist())
     if row >= COUNT:
         threshold = thresholds[row - COUNT]
@@ -110,7 +117,10 @@ def _sign(row: int, cells: Ints, episodes: Episodes, thresholds: Sequence[Thresh
         for value in (observed, expected)
     )
     at_load = " at this load" if indicator.symptom == "throughput" else ""
-    words = f"{indicator.words} is {now}, usually {usually}{at_load}"
+    before = (
+        f"and was {usually}{at_load} before a slow decline" if has_slid else f"usually {usually}{at_load}"
+    )
+    words = f"{indicator.words} is {now}, {before}"
     return _Sign(indicator.kpi, indicator.symptom, observed, expected, len(cells), words)
 
 

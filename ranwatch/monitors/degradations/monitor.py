@@ -198,6 +198,8 @@ class DegradationMonitor(Monitor[DegradationState, DegradationSettings]):
     ) -> None:
         state = self.state
         opened, closed = is_open & ~was_open, was_open & ~is_open
+        if has_any(opened):
+            state.baselines.note_opened(cells, opened[:COUNT])
         if has_any(closed):
             rows, columns = closed.nonzero()
             self._grouper.release(rows, cells[columns])
@@ -250,6 +252,5 @@ class DegradationMonitor(Monitor[DegradationState, DegradationSettings]):
         if has_any(has_left := ~own.any(axis=0)):
             cells, own = cells[~has_left], own[:, ~has_left]
         trouble.cells = cells.tolist()
-        return finding(
-            trouble, cells, self._roster.names(cells), own, self.state.episodes, self.settings.thresholds
-        )
+        names, has_slid = self._roster.names(cells), self.state.baselines.decline[:, cells] > 0
+        return finding(trouble, cells, names, own, has_slid, self.state.episodes, self.settings.thresholds)

@@ -13,15 +13,20 @@ _LEARNING_DAYS = int(DAYS_NEEDED.max())
 
 def is_chronic(state: DegradationState) -> tuple[Flags, Flags]:
     """By indicator and cell: bad on the whole, and bad at some hour of many days."""
+    usual, bad_day = _present_levels(state)
+    return usual > CHRONIC, (bad_day > np.maximum(CHRONIC, FLOOR)) & np.isfinite(FLOOR)
+
+
+def _present_levels(state: DegradationState) -> tuple[Floats, Floats]:
     baselines = state.baselines
-    return baselines.usual > CHRONIC, (baselines.bad_day > np.maximum(CHRONIC, FLOOR)) & np.isfinite(FLOOR)
+    return baselines.usual + baselines.decline, baselines.bad_day + baselines.decline
 
 
 def chronic_cells(state: DegradationState) -> pl.DataFrame:
     """One row for each cell and KPI, worst first. Throughputs are those of an unloaded cell."""
-    baselines, (always, at_times) = state.baselines, is_chronic(state)
+    (usual, bad_day), (always, at_times) = _present_levels(state), is_chronic(state)
     rows, cells = np.nonzero(always | at_times)
-    levels = np.stack([baselines.usual[rows, cells], baselines.bad_day[rows, cells], CHRONIC[rows, 0]])
+    levels = np.stack([usual[rows, cells], bad_day[rows, cells], CHRONIC[rows, 0]])
     excess = (np.where(always[rows, cells], levels[0], levels[1]) - levels[2]) / STEP[rows, 0]
     values: Floats = np.empty(levels.shape)
     for row, indicator in enumerate(INDICATORS):
