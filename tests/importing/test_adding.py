@@ -152,7 +152,7 @@ def test_a_date_that_reads_the_same_in_both_orders_settles_nothing(tmp_path):
 def test_no_user_id_outlasts_the_file_of_its_reports(tmp_path):
     reports = "time,ue_id,cell_id,rsrp\n" + "".join(f"{n},phone-{n},A,-90\n" for n in range(3))
     done = imported(tmp_path, reports)
-    assert "3 phone(s)" in imported(tmp_path, FIRST, out=done.trace).text
+    assert "3 phone(s)" in "".join(imported(tmp_path, FIRST, out=done.trace).report.coverage)
     ids = done["mdt"]["ue_id"].to_list()
     (done.trace / "mdt.csv.gz").unlink()
     assert not any(one.encode() in path.read_bytes() for one in ids for path in done.trace.iterdir())
