@@ -41,10 +41,10 @@ def peer_rates(address, folder, stream, rows, peers):
     return rates
 
 
-def worker_rate(address, folder, stream, cells, rows, per_message, program=None):
+def worker_rate(address, folder, stream, cells, rows, per_message, program=None, **settings):
     """Records per CPU-second, and peak memory. `program` is the `ranwatch` of another installation."""
     other = {"program": [program], "env": {"PYTHONPATH": ""}} if program else {}
-    with Deployment(address, folder, **{"kafka.partitions": 1}) as deployment:
+    with Deployment(address, folder, **{"kafka.partitions": 1}, **settings) as deployment:
         with deployment.publisher(per_message=per_message) as publisher:
             publisher.send("cells", cells)
             if per_message == 1:
@@ -54,10 +54,11 @@ def worker_rate(address, folder, stream, cells, rows, per_message, program=None)
             for piece in (rows[-1:] if per_message == 1 else rows).iter_slices(100_000):
                 publisher.send(stream, piece)
             publisher.mark_end()
-        with Deployment(address, folder, **{"kafka.partitions": 1}) as empty:
-            idle = empty.start_worker(**other).wait_until_ready()
-            start_up_s = cpu_s(idle.process)
         worker = deployment.start_worker(**other)
+        # Of this very process, since two starts can differ by a tenth of a whole run.
+        while "Assigned partitions" not in worker.log.read_text() and worker.process.poll() is None:
+            time.sleep(0.01)
+        start_up_s = cpu_s(worker.process)
         while worker.records() < rows.height or worker.metric("ranwatch_lag_messages"):
             time.sleep(1)
         assert worker.records(outcome="accepted") == rows.height
@@ -97,6 +98,10 @@ def compare(address, folder, options, name, cell_count):
         if options.beside:
             other, memory_mb = worker_rate(address, folder, stream, cells, rows, per_message, options.beside)
             print(f"  {'the other':>15}: {other:9,.0f} (ours is {rate / other:.2f} x), {memory_mb:,.0f} MB")
+        if options.bare:
+            idle = "[clusters]" if stream == "sinr" else "[mobility]"
+            bare, _ = worker_rate(address, folder, stream, cells, rows, per_message, monitors=idle)
+            print(f"  {'no monitors':>15}: {bare:9,.0f}")
     published, recorded = command_rates(address, folder, stream, cells, rows)
     print(f"  publish: {published:,.0f}, record: {recorded:,.0f}", flush=True)
 
@@ -108,6 +113,7 @@ def main():
     parser.add_argument("--records", type=int, default=2_000_000)
     parser.add_argument("--per-message", nargs="+", type=int, default=[1, 500])
     parser.add_argument("--beside", metavar="PROGRAM", help="the `ranwatch` of another version, to compare")
+    parser.add_argument("--bare", action="store_true", help="also run with the stream's monitors off")
     options = parser.parse_args()
     with workplace(options) as (address, folder):
         for name in options.feeds:

@@ -99,55 +99,63 @@ def _learn(
     is_open: Flags,
     since_ms: Ints,
 ) -> None:
-    quarter, hours = span.minute // 15, span.hours
-    sample = _sample_in(span)
     for place, cell in enumerate(cells):
         day = days[cell]
         if day.date > span.day:
             continue
         is_new_day, day.date = day.date < span.day, span.day
-        if is_new_day:
-            for byte in range(12):
-                day.quarters[byte] = 0
-        had_row = is_history and (day.quarters[quarter >> 3] >> (quarter & 7)) & 1 == 1
-        day.quarters[quarter >> 3] |= 1 << (quarter & 7)
-
+        had_row = _note_row(day, span.minute // 15, is_new_day) and is_history
         for row in range(COUNT):
             badness, variance = float(badnesses[row, place]), variances[row, place]
             # A count of no attempts has no rate and an infinite variance, and replaces a value too.
             is_given = not isnan(observed[row, place]) or isinf(variance)
-            if is_new_day or (is_given and hours >= _DAILY_FROM_HOURS):
+            if is_new_day or (is_given and span.hours >= _DAILY_FROM_HOURS):
                 _clear(day, row)
-            if not is_given:
-                continue
             if is_open[row, cell] and span.start_ms - since_ms[row, cell] >= _LEARNS_FROM_EPISODE_MS:
                 badness = np.nan
-            # A period with little volume can look bad by chance, which must not blunt the cell's busy hours.
-            own_variance = variance * (1.0 if row < FIRST_THROUGHPUT else min(hours, 1.0))
-            surely = badness - _CHANCE_DEVIATIONS * sqrt(own_variance)
-            added = hours * NOISE[row, 0] ** 2 / (NOISE[row, 0] ** 2 + variance * min(hours, 1.0))
+            if is_given:
+                _take_value(day, row, span, badness, variance, had_row)
 
-            is_correction = had_row and span.minute <= day.latest_minute[row]
-            if span.minute > day.latest_minute[row]:
-                day.latest_minute[row] = span.minute
-            if sample >= 0:
-                day.samples[row, sample] = _code(row, badness)
-            _keep_if_worst(day, row, span.minute, _code(row, surely), is_correction)
-            halves = day.halves
-            weight = from_half(halves[0, row])
-            mean, worst = from_half(halves[1, row]), from_half(halves[2, row])
-            if is_correction:
-                mean, worst = _corrected(day, row, mean, worst, badness)
-                # The first sending may have had no volume. A period stands for a quarter of the day so far.
-                least_weight = added * max(day.latest_minute[row] / (4 * 60 * hours), 1.0)
-                weight = weight if isnan(badness) else max(weight, least_weight)
-                if isnan(mean + worst):
-                    weight = mean = worst = 0.0
-            elif not isnan(badness):
-                worst = max(surely, -1000.0) if weight == 0 or surely > worst else worst
-                weight += added
-                mean += (badness - mean) * added / max(weight, 1e-30)
-            halves[0, row], halves[1, row], halves[2, row] = to_half(weight), to_half(mean), to_half(worst)
+
+@jitable
+def _note_row(day: Record, quarter: int, is_new_day: bool) -> bool:
+    """Returns whether this quarter of an hour has had a row before."""
+    if is_new_day:
+        for byte in range(12):
+            day.quarters[byte] = 0
+    byte, bit = quarter >> 3, 1 << (quarter & 7)
+    had_row: bool = day.quarters[byte] & bit != 0
+    day.quarters[byte] |= bit
+    return had_row
+
+
+@jitable
+def _take_value(day: Record, row: int, span: Span, badness: float, variance: float, had_row: bool) -> None:
+    hours, halves = span.hours, day.halves
+    # A period with little volume can look bad by chance, which must not blunt the cell's busy hours.
+    own_variance = variance * (1.0 if row < FIRST_THROUGHPUT else min(hours, 1.0))
+    surely = badness - _CHANCE_DEVIATIONS * sqrt(own_variance)
+    added = hours * NOISE[row, 0] ** 2 / (NOISE[row, 0] ** 2 + variance * min(hours, 1.0))
+
+    is_correction = had_row and span.minute <= day.latest_minute[row]
+    day.latest_minute[row] = max(day.latest_minute[row], span.minute)
+    sample = _sample_in(span)
+    if sample >= 0:
+        day.samples[row, sample] = _code(row, badness)
+    _keep_if_worst(day, row, span.minute, _code(row, surely), is_correction)
+    weight, mean, worst = from_half(halves[0, row]), from_half(halves[1, row]), from_half(halves[2, row])
+    if is_correction:
+        mean, worst = _corrected(day, row, mean, worst, badness)
+        # The first sending may have had no volume. A period stands for a quarter of the day so far.
+        least_weight = added * max(day.latest_minute[row] / (4 * 60 * hours), 1.0)
+        weight = weight if isnan(badness) else max(weight, least_weight)
+        if isnan(mean + worst):
+            weight = mean = worst = 0.0
+    elif not isnan(badness):
+        worst = max(surely, -1000.0) if weight == 0 or surely > worst else worst
+        weight += added
+        mean += (badness - mean) * added / max(weight, 1e-30)
+    halves[0, row], halves[1, row], halves[2, row] = to_half(weight), to_half(mean), to_half(worst)
 
 
 @jitable
