@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from importlib import import_module
 
 import msgspec
@@ -11,7 +12,12 @@ import pytest
 
 from benchmarks.programs import ROOT
 from ranwatch import Assessment, Finding, Monitor, Settings, Status
+from ranwatch.formats.validate import Checked
 from ranwatch.monitors.registry import installed
+from ranwatch.streams.engine.core import Engine
+from ranwatch.streams.kafka.checkpoints import Checkpoint, pack, unpack
+from ranwatch.streams.routing import with_regions
+from ranwatch.streams.state_codec import plain_json
 from ranwatch.testing import CHECKS, MonitorTrial, check_monitor
 from tests.engine.feeds import periods
 
@@ -25,6 +31,25 @@ def trial(request):
 @pytest.mark.parametrize("check", CHECKS)
 def test_our_monitors_keep_the_promises(trial, check):
     check(trial)
+
+
+@pytest.mark.parametrize("trial", [name for name, one in installed().items() if one.slow], indirect=True)
+def test_a_checkpoint_taken_while_a_slow_monitor_works_loses_and_repeats_nothing(trial):
+    setup, inventory = replace(trial.setup(), has_threads=True), trial.inventory
+    rows = with_regions(setup.stream, trial.records, inventory.latest).with_row_index("_position")
+    engine, half = Engine(setup), rows.height // 2
+    for start, stop in ((0, half), (half, rows.height)):
+        engine.take_back()
+        engine.feed(Checked(rows[start:stop], pl.DataFrame(), 0), inventory, stop)
+        alerts = engine.lend_slow_work(inventory)().alerts
+    restored = Engine(setup, unpack(pack(Checkpoint(engine.save()))).engine)
+    assert restored.lend_slow_work(inventory)().alerts == alerts
+    for one in (engine, restored):
+        one.take_back()
+    ours, theirs = (
+        [plain_json(runner.monitor.current()) for runner in one.runners()] for one in (engine, restored)
+    )
+    assert ours == theirs != [{}]
 
 
 class Hours(msgspec.Struct):
