@@ -106,7 +106,7 @@ def _refit_whole_window(monitor):
     _, (_, time_factors, cell_factors) = watch.around(_cp)(dense, rank)
     movers = np.flatnonzero(~users["static"])
     slices = tensor.slices(movers)
-    model = decomposition.Model(cells, normalize(cell_factors, axis=0), normalize(time_factors, axis=0))
+    model = decomposition.CpModel(cells, normalize(cell_factors, axis=0), normalize(time_factors, axis=0))
     _, embeddings, _ = decomposition.project(model, slices, new_step=False)
     labels = membership.merge(slices, clustering.find_cores(embeddings, slices.known, "hdbscan", 3))
     proposed = clustering.nearest_group(embeddings, slices.known, labels)
