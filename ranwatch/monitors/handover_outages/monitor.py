@@ -19,7 +19,8 @@ from ranwatch.monitors.counters.traffic import PERIODS_FOR_LEVEL, TrafficTest
 from ranwatch.monitors.days_off import DaysOff
 from ranwatch.monitors.handover_outages.borders import Borders
 from ranwatch.monitors.handover_outages.findings import Findings, WatchedSources
-from ranwatch.monitors.handover_outages.relations import MOST_ATTEMPTS, Relations
+from ranwatch.monitors.handover_outages.late_rows import WHOLE_SHARE, CountedHours, LateInbound
+from ranwatch.monitors.handover_outages.relations import Relations
 from ranwatch.monitors.handover_outages.settings import HandoverOutageSettings
 from ranwatch.monitors.roster import CellRoster, JudgedCells, RosterState
 
@@ -52,10 +53,7 @@ class HandoverState(msgspec.Struct):
     relations: Relations = msgspec.field(default_factory=_no_relations)
     days_off: DaysOff = msgspec.field(default_factory=DaysOff)
     period_ms: int = HOUR_MS
-    live_since_ms: int | None = None
-    """The start of the first window that was judged."""
-    history_until_ms: int = 0
-    """The middle of the latest period that has come from before then."""
+    counted: CountedHours = msgspec.field(default_factory=CountedHours)
 
 
 class HandoverOutageMonitor(Monitor[HandoverState, HandoverOutageSettings]):
@@ -78,7 +76,6 @@ class HandoverOutageMonitor(Monitor[HandoverState, HandoverOutageSettings]):
         state, roster = self.state, self._roster
         relations, test = state.relations, state.cells.traffic
         period, state.period_ms = Period.of(window, state.days_off), window.length_ms
-        state.live_since_ms = window.start_ms if state.live_since_ms is None else state.live_since_ms
         new_day = window.start_ms // DAY_MS > state.cells.reviewed_ms // DAY_MS
         if len(dropped := roster.review(window)) or new_day:
             relations.drop(dropped)
@@ -96,6 +93,7 @@ class HandoverOutageMonitor(Monitor[HandoverState, HandoverOutageSettings]):
         seen = self._observe(period, attempts, watched, unheard)
         state.days_off.observe(period.hour, period.length_ms, seen.cells, seen.traffic)
         test.judge(seen, self.settings.evidence_needed, needs_cycle=period.length_ms > FAST_PERIOD_MS)
+        state.counted.note_judged(period, roster.in_use, unheard, seen.starved)
         healthy = (seen.traffic >= 0) & (test.runs.evidence < SUSPICIOUS)
         relations.learn_shares(attempts, healthy & ~unheard, healthy)
         relations.judge_success(period, tried, succeeded)
@@ -116,23 +114,20 @@ class HandoverOutageMonitor(Monitor[HandoverState, HandoverOutageSettings]):
         return Assessment(findings, judged, ended_ms=ended_ms, readings=[self._readings(seen)])
 
     def learn_history(self, window: Window) -> None:
-        """Learns only periods from before the live feed began. Later ones have been summed and judged."""
-        state, roster = self.state, self._roster
-        if window.records.is_empty() or window.start_ms >= (state.live_since_ms or window.end_ms):
+        if window.records.is_empty():
             return
+        state, roster, test = self.state, self._roster, self.state.cells.traffic
         period = Period.of(window, state.days_off)
-        roster.admit(window, "source_cell_id")
-        target = roster.admit(window, "target_cell_id")
-        attempts = np.minimum(window.rows.values(("attempts",))[0], MOST_ATTEMPTS)[target >= 0]
-        inbound = np.bincount(target[target >= 0], attempts, len(roster)) / _counts_per_unit(period)
-        cells = np.setdiff1d(roster.in_use.nonzero()[0], roster.numbers_of(window.in_maintenance))
-        history, traffic = state.cells.traffic.history, inbound[cells]
-        if window.start_ms < state.history_until_ms:
-            # It may be a part of a period, or a few corrections. The largest part errs on the quiet side.
-            traffic = np.fmax(traffic, history.hourly.get(np.array(period.hour), cells))
-        state.history_until_ms = max(state.history_until_ms, window.start_ms + window.length_ms // 2)
-        history.learn(period, cells, traffic)
-        state.days_off.observe(period.hour, period.length_ms, cells, traffic)
+        late = self._read_late(window, period)
+        sums = test.history.hourly.get(np.array(period.hour), np.arange(len(roster)))
+        # A late row from within an outage is no more usual than the rows around it.
+        is_unusual = (sums < 0) | (test.runs.alarmed & (test.runs.since_ms <= period.start_ms))
+        is_unusual[roster.numbers_of(window.in_maintenance)] = True
+        cells, counts_per_unit = (late.is_told_of & ~is_unusual).nonzero()[0], _counts_per_unit(period)
+        mended = state.counted.at(period.hour).mended(period, np.fmax(sums, 0), late, counts_per_unit)
+        test.history.learn(period._replace(share_of_hour=1.0), cells, mended[cells])
+        whole = cells[late.share_first[cells] >= WHOLE_SHARE]
+        state.days_off.observe(period.hour, period.length_ms, whole, late.first[whole] / counts_per_unit)
 
     def dismiss(self, cells: Sequence[str], start_ms: int, end_ms: int) -> None:
         numbers, relations = self._roster.numbers_of(cells), self.state.relations
@@ -166,6 +161,19 @@ class HandoverOutageMonitor(Monitor[HandoverState, HandoverOutageSettings]):
         target = self._roster.admit(window, "target_cell_id")
         return self.state.relations.add_up(source, target, window.rows.values(("attempts", "successes")))
 
+    def _read_late(self, window: Window, period: Period) -> LateInbound:
+        roster, relations = self._roster, self.state.relations
+        source, target = roster.admit(window, "source_cell_id"), roster.admit(window, "target_cell_id")
+        counts = window.rows.values(("attempts", "successes"))
+        attempts = relations.add_up(source, target, counts)[0]
+        has_row = relations.add_up(source, target, np.ones_like(counts))[0] > 0
+        sources = np.bincount(source[source >= 0], minlength=len(roster)) > 0
+        is_first = self.state.counted.note_late(period, sources)[relations.source]
+        is_again, shares = has_row & ~is_first, relations.shares(len(roster))
+        by_relation = attempts * is_first, attempts * is_again, shares * is_first, shares * is_again
+        sums = [relations.inbound(values, len(roster)) for values in by_relation]
+        return LateInbound._make([*sums, relations.inbound(has_row | is_first, len(roster)) > 0])
+
     def _unheard(self, window: Window, attempts: Floats) -> Flags:
         """The sources whose files have not come, here or in another region."""
         unheard = self._borders.unheard(self.state.relations.source, attempts)
@@ -175,7 +183,7 @@ class HandoverOutageMonitor(Monitor[HandoverState, HandoverOutageSettings]):
 
     def _observe(self, period: Period, attempts: Floats, watched: Flags, unheard: Flags) -> Observation:
         relations, test, count = self.state.relations, self.state.cells.traffic, len(watched)
-        inbound = np.bincount(relations.target, attempts, count) / _counts_per_unit(period)
+        inbound = relations.inbound(attempts, count) / _counts_per_unit(period)
         seen = test.observe(period, np.arange(count), _counts_per_unit(period))
         fed_share = relations.fed_share(attempts, seen.expected * seen.counts_per_unit, unheard)
         traffic = np.where(watched & (fed_share == fed_share), np.minimum(inbound, MOST_TRAFFIC), np.nan)

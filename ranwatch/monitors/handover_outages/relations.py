@@ -73,9 +73,13 @@ class Relations(Table):
         gone = np.isin(self.source, cells) | np.isin(self.target, cells)
         self.rearrange((~gone & (self.attempts > FORGOTTEN)).nonzero()[0])
 
+    def inbound(self, values: Floats | Flags, cell_count: int) -> Floats:
+        """The sum over the relations into each cell."""
+        return np.bincount(self.target, values, cell_count).astype(np.float64, copy=False)
+
     def shares(self, cell_count: int) -> Floats:
         """Each relation's part in its target's inbound handovers."""
-        return self.attempts / (np.bincount(self.target, self.attempts, cell_count)[self.target] + 1e-9)
+        return self.attempts / (self.inbound(self.attempts, cell_count)[self.target] + 1e-9)
 
     def fed_share(self, attempts: Floats, forecast: Floats, unheard: Flags) -> Floats:
         """What share of its forecast each cell can expect, given how active its sources are toward others.

@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from ranwatch.core.ring import Ring
+from ranwatch.monitors.handover_outages.late_rows import CountedHours
 from ranwatch.monitors.handover_outages.monitor import HandoverCells, HandoverState
 from ranwatch.monitors.handover_outages.relations import Relations
 from ranwatch.streams.migrations import counter_state
@@ -18,4 +20,6 @@ def from_version_1(old: Old) -> HandoverState:
     cells.rearrange(np.arange(len(ids)))
     cells.refusals.alarmed[:] = np.isin(ids, old["refusing"])
     relations = Relations.of(**old["relations"] | {"runs": counter_state.runs_of(old["relations"]["runs"])})
-    return HandoverState(cells, relations, counter_state.days_off_of(traffic), old["period_ms"])
+    hours = cells.traffic.history.hourly.steps
+    counted = CountedHours(Ring(np.full((len(hours), 1), len(ids), np.float32), hours.copy()))
+    return HandoverState(cells, relations, counter_state.days_off_of(traffic), old["period_ms"], counted)
