@@ -45,12 +45,14 @@ def nearest_peers(groups: Slices, limits: Floats) -> Ints:
 
 
 def _nearest(first: Slices, second: Slices, limits: Floats, are_peers: bool) -> Ints:
-    """Only slices that share a cell cost time."""
-    order = rising_order(second.cells)
-    starts = second.cells[order].searchsorted(np.arange(second.cell_count + 1))
-    by_cell = starts, second.owners[order], second.levels_db.take(order, axis=0)
+    """Only slices that share a cell at some step cost time."""
+    tracks, steps = second.levels_db.nonzero()
+    order = rising_order(places := second.cells[tracks] * second.steps + steps)
+    starts = places[order].searchsorted(np.arange(second.cell_count * second.steps + 1))
+    by_place = starts, second.owners[tracks[order]], second.levels_db[tracks, steps][order]
     found, room = np.full(len(first), NONE), (np.zeros(len(second)), np.empty(len(second), np.intp))
-    _find_nearest(found, first.tracks, second.tracks, by_cell, limits, are_peers, room)
+    widest_limit = min(float(limits.max(initial=0)), UNRELATED)
+    _find_nearest(found, first.tracks, second.tracks, by_place, limits, widest_limit, are_peers, room)
     return found
 
 
@@ -117,40 +119,45 @@ def _find_nearest(
     found: Ints,
     first: Tracks,
     second: Tracks,
-    by_cell: tuple[Ints, Ints, Floats],
+    by_place: tuple[Ints, Ints, Floats],
     limits: Floats,
+    widest_limit: float,
     are_peers: bool,
     room: tuple[Floats, Ints],
 ) -> None:
     products, met = room
     for one in range(len(found)):
-        least = UNRELATED
+        least = widest_limit
         for lag in range(-int(are_peers), int(are_peers) + 1):
-            for other in met[: _multiply(products, met, first, one, by_cell, lag)]:
+            for other in met[: _multiply(products, met, first, one, by_place, lag)]:
                 distance = _shared_distance(products[other], first, one, second, other, lag)
-                limit = _limit_of_peers(first.known, one, other, limits) if are_peers else limits[other]
-                if distance < min(least, limit):
-                    found[one], least = other, distance
                 products[other] = 0
+                if distance >= least:
+                    continue
+                limit = _limit_of_peers(first.known, one, other, limits) if are_peers else limits[other]
+                if distance < limit:
+                    found[one], least = other, distance
 
 
 @jitable
 def _multiply(
-    products: Floats, met: Ints, first: Tracks, one: int, by_cell: tuple[Ints, Ints, Floats], lag: int
+    products: Floats, met: Ints, first: Tracks, one: int, by_place: tuple[Ints, Ints, Floats], lag: int
 ) -> int:
-    """Adds up a slice's products with all others. Lists in `met` those above zero, and gives their number."""
-    starts, owners, levels_db = by_cell
-    count = 0
+    """Adds up a slice's products with all others, lists those in `met`, and gives their number.
+
+    `by_place` has the others' levels in order of cell and step.
+    """
+    starts, owners, levels_db = by_place
+    count, steps = 0, first.known.shape[1]
     for track in range(first.starts[one], first.starts[one + 1]):
-        for beside in range(starts[first.cells[track]], starts[first.cells[track] + 1]):
-            product, other = 0.0, owners[beside]
-            for step in _steps_with(lag, levels_db.shape[1]):
-                product += first.levels_db[track, step] * levels_db[beside, step + lag]
-            if product > 0:
+        for step in _steps_with(lag, steps):
+            level_db, place = float(first.levels_db[track, step]), first.cells[track] * steps + step + lag
+            for beside in range(starts[place], starts[place + 1] if level_db > 0 else 0):
+                other = owners[beside]
                 if products[other] == 0:
                     met[count] = other
                     count += 1
-                products[other] += product
+                products[other] += level_db * levels_db[beside]
     return count
 
 
