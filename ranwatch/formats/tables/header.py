@@ -6,12 +6,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ranwatch.core.errors import InputError
-from ranwatch.formats.tables.table import LINE, MAX_COLUMNS, PROBLEM, IsKnown
+from ranwatch.formats.tables.table import LINE, MAX_COLUMNS, PROBLEM, IsKnown, listed
 
 HEAD_ROWS = 60
 _NUMBER_OR_DATE = re.compile(r"[-+]?[.,]?\d[\d\s.,:/_TZeE+-]*%?")
 _UNIT_OR_COUNTER_ID = re.compile(r"\D+|[A-Za-z][\w.]+|\d{7,}")
 _NO_VALUE = re.compile(r"|-+|n/?a|nan|nil|null|none|#.*|[-+]?inf(inity)?", re.IGNORECASE)
+_ONLY_IN_DATA = re.compile(
+    r"""
+    \d[-/.]\d\d?[-/.]\d | \d:\d\d  # a date or a clock time
+    | ^[-+]?\d{1,6}([.,]\d+)?$     # a number too short to be a counter's id
+    | \s-\d                        # a signal level in a row that was not split
+    | \d{11}                       # an IMSI, IMEI or phone number
+    | ":                           # a piece of JSON
+    """,
+    re.VERBOSE,
+)
 
 Rows = Sequence[Sequence[str]]
 
@@ -77,6 +87,13 @@ def unique_names(written: Sequence[str]) -> list[str]:
             name = f"{name} (column {place})"
         names[name] = None
     return list(names)
+
+
+def listed_columns(names: Sequence[str]) -> str:
+    """For a message. In a file without a header the names are a row of data, which may hold a user id."""
+    if any(map(_ONLY_IN_DATA.search, names)):
+        return "a row that looks like data, where the column names should be"
+    return listed(names)
 
 
 def _describes_columns(row: Sequence[str], data: Rows) -> bool:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 import polars as pl
 
 from ranwatch.core.records import DATA_STREAMS, SCHEMAS
-from ranwatch.formats.tables.table import IsKnown, Table, UnknownColumnsError, listed
+from ranwatch.formats.tables.header import listed_columns
+from ranwatch.formats.tables.table import IsKnown, Table, UnknownColumnsError
 from ranwatch.formats.validate import ARRIVED
 from ranwatch.formats.vendors.kpis import NAMED_KPIS, KpiSources, kpi_name, kpi_sources
 from ranwatch.formats.vendors.meanings import meanings
@@ -129,7 +130,7 @@ def map_columns(table: Table, sample: pl.DataFrame, names: Names, options: Impor
     if "cells" in causes and not options.maps:
         raise causes["cells"]
     raise UnknownColumnsError(
-        f"{table.label}: add --stream; the columns {listed(sample.columns)} do not tell it"
+        f"{table.label}: add --stream; the columns do not tell it. Found {listed_columns(sample.columns)}"
     )
 
 
@@ -187,7 +188,7 @@ class _Mapper:
         if source is None:
             raise UnknownColumnsError(
                 f"{self._label}: --map {written}={text}: no such column among "
-                f"{listed(self._table.sample.columns)}; for a constant write {written}=const:{text}"
+                f"{listed_columns(self._table.sample.columns)}; for a constant write {written}=const:{text}"
             )
         self._mapping.sources[name] = source
 
@@ -262,6 +263,7 @@ class _Mapper:
             f"--map {name}={_EXAMPLE_CONSTANTS[name]}" for name in missing if name in _EXAMPLE_CONSTANTS
         ]
         return UnknownColumnsError(
-            f"{self._label}: no column for {', '.join(missing)}. Found {listed(self._table.sample.columns)}; "
+            f"{self._label}: no column for {', '.join(missing)}. "
+            f"Found {listed_columns(self._table.sample.columns)}; "
             f"recognised: {found}. Add {additions}" + (f", or {' '.join(constants)}" if constants else "")
         )

@@ -15,10 +15,11 @@ from ranwatch.core.settings.imports import ImportSettings
 from ranwatch.formats.json_lines import MAX_LINE_BYTES, count_newlines, decode_lines
 from ranwatch.formats.tables.delimited import delimited_table
 from ranwatch.formats.tables.files import InputFile
+from ranwatch.formats.tables.header import listed_columns
 from ranwatch.formats.tables.json_rows import array_items
 from ranwatch.formats.tables.parquet import parquet_table
 from ranwatch.formats.tables.rows import holds_numbers, id_text, plain_rows
-from ranwatch.formats.tables.table import LINE, PROBLEM, Table, listed
+from ranwatch.formats.tables.table import LINE, PROBLEM, Table
 from ranwatch.formats.tables.times import TimeReader
 from ranwatch.formats.validate import ARRIVED
 from ranwatch.formats.vendors.names import name_key
@@ -107,7 +108,7 @@ def _fields_of_columns(table: Table, by_key: dict[str, Field]) -> dict[str, Fiel
         field.name for field in by_key.values() if field.required and field not in fields.values()
     ]:
         raise InputError(
-            f"{table.label}: no column {', '.join(missing)} among {listed(table.columns)}; "
+            f"{table.label}: no column {', '.join(missing)} among {listed_columns(table.columns)}; "
             "`ranwatch import` reads files with other column names"
         )
     return fields
